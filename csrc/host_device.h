@@ -1,0 +1,19 @@
+// Annotations for code that both the host compiler and nvcc build.
+#pragma once
+
+#ifdef __CUDACC__
+#define HOST_DEVICE __host__ __device__ __forceinline__
+#else
+#define HOST_DEVICE inline
+#endif
+
+#ifdef __CUDA_ARCH__
+#define UNROLL _Pragma("unroll")
+#define DEVICE_UNROLL UNROLL
+#elif defined(__CUDACC__)
+#define UNROLL
+#define DEVICE_UNROLL
+#else
+#define UNROLL _Pragma("GCC unroll 32")
+#define DEVICE_UNROLL
+#endif

@@ -1,0 +1,39 @@
+// Layout: rows of `width` elements that share a row key, such as a batch of permutations.
+#pragma once
+
+#include <algorithm>
+
+#include "launch/cpu/convert.h"
+#include "launch/cpu/isa.h"
+#include "launch/cpu/threads.h"
+
+namespace paddle_rng::cpu {
+
+// The sampler has `width`, `row_key(bits, row)` and `map<kLanes>(key, columns)`, which replaces
+// columns by their values. Many lanes at once fill the vector units.
+template <class S, class Bits>
+void fill_rows(const Arrays& arrays, const Region& region, const Bits& bits, const S& sampler) {
+  constexpr int kTile = 1024, kLanes = 64;
+  in_parallel(arrays.count, kGrain, [&](int64_t begin, int64_t end) {
+    alignas(64) int64_t values[kTile];
+    for (int64_t first = begin; first < end; first += kTile) {
+      const int count = std::min<int64_t>(kTile, end - first);
+      vectorized([&, first, count] {
+        for (int i = 0; i < count; ++i) values[i] = region.index_of(first + i);
+        for (int i = 0; i < count;) {
+          const int64_t row = values[i] / sampler.width, start = row * sampler.width;
+          const int row_end =
+              std::lower_bound(values + i, values + count, start + sampler.width) - values;
+          for (int j = i; j < row_end; ++j) values[j] -= start;
+          const auto key = sampler.row_key(bits, row);
+          for (; i + kLanes <= row_end; i += kLanes) sampler.template map<kLanes>(key, values + i);
+          for (; i + 8 <= row_end; i += 8) sampler.template map<8>(key, values + i);
+          for (; i < row_end; ++i) sampler.template map<1>(key, values + i);
+        }
+      });
+      store(arrays, first, count, values);
+    }
+  });
+}
+
+}  // namespace paddle_rng::cpu

@@ -1,0 +1,38 @@
+// Layout: one engine's words, used in order. Rejected words shift all that follows.
+#pragma once
+
+#include "engines/mt19937_64.h"
+#include "launch/cpu/tile.h"
+
+namespace paddle_rng::cpu {
+
+// Moves the accepted samples to the front, and returns their number.
+template <class S>
+int keep_accepted(Tile<S>& tile, int samples) {
+  int kept = 0;
+  for (int i = 0; i < samples; ++i) {
+    for (int v = 0; v < S::kValues; ++v) {
+      tile.values[kept * S::kValues + v] = tile.values[i * S::kValues + v];
+    }
+    kept += tile.results[i];
+  }
+  return kept;
+}
+
+template <class S>
+void fill_sequential(const Arrays& arrays, Twister& engine, const S& sampler) {
+  Tile<S> tile;
+  for (int64_t element = 0; element < arrays.count;) {
+    // Never more samples than are missing, so the engine stops where a plain loop would.
+    const int64_t missing = arrays.count - element;
+    int samples = std::min<int64_t>(tile.kSamples, math::ceil_div<int64_t>(missing, S::kValues));
+    vectorized([&] { engine.fill(tile.words, samples * S::kWords); });
+    tile.load(arrays, element, samples, 0);
+    if (!tile.run(sampler, samples, tile.values)) samples = keep_accepted(tile, samples);
+    const int count = std::min<int64_t>(missing, samples * S::kValues);
+    tile.store(arrays, element, count, 0);
+    element += count;
+  }
+}
+
+}  // namespace paddle_rng::cpu

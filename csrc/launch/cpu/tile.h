@@ -1,0 +1,57 @@
+// The inner loop of the elementwise CPU launchers: a sampler over words that fit the L1 cache.
+#pragma once
+
+#include <algorithm>
+
+#include "launch/cpu/convert.h"
+#include "launch/cpu/isa.h"
+#include "launch/sampler.h"
+
+namespace paddle_rng::cpu {
+
+inline constexpr int kTileBlocks = 256;
+
+template <class S>
+struct Tile {
+  using Word = typename S::Word;
+  using Value = typename S::Value;
+  static constexpr int kSamples = kTileBlocks * kSamplesPerBlock<S>;
+
+  alignas(64) Word words[kSamples * S::kWords];
+  alignas(64) Value values[kSamples * S::kValues];
+  // As wide as a word, because a narrower type would make the loop use more registers.
+  alignas(64) Word results[kSamples];
+
+  // Runs the first `samples` samples into `to`, and says whether all were accepted.
+  bool run(const S& shared_sampler, int samples, Value* to) {
+    return vectorized([&] {
+      const S sampler = shared_sampler;
+      return run_into(sampler, samples, words, to, results);
+    });
+  }
+
+  void load(const Arrays& arrays, int64_t element, int count, int slot) {
+    if constexpr (S::kReadsInput) cpu::load(arrays, element, count, values + slot);
+  }
+
+  void store(const Arrays& arrays, int64_t element, int count, int slot) const {
+    cpu::store(arrays, element, count, values + slot);
+    if constexpr (S::kMasks) {
+      if (arrays.mask) std::copy_n(results + slot, count, arrays.mask + element);
+    }
+  }
+
+ private:
+  static bool run_into(const S& sampler, int samples, const Word* __restrict words,
+                       Value* __restrict values, Word* __restrict results) {
+    Word accepted = 1;
+    for (int64_t i = 0; i < samples; ++i) {
+      const Word result = sample(sampler, words + i * S::kWords, values + i * S::kValues);
+      if constexpr (S::kRejects || S::kMasks) results[i] = result;
+      if constexpr (S::kRejects) accepted &= result;
+    }
+    return accepted;
+  }
+};
+
+}  // namespace paddle_rng::cpu

@@ -1,0 +1,76 @@
+// Grid shapes, launches and scratch memory, all on torch's current device and stream.
+#pragma once
+
+#include <c10/core/Allocator.h>
+#include <c10/cuda/CUDAException.h>
+#include <c10/cuda/CUDAStream.h>
+
+#include <algorithm>
+
+#include "math/exact.h"
+
+namespace paddle_rng::cuda {
+
+inline constexpr int kThreads = 256;
+inline constexpr int kWarp = 32;
+inline constexpr unsigned kWholeWarp = 0xFFFFFFFF;
+
+inline int multiprocessors() {
+  int count;
+  C10_CUDA_CHECK(
+      cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, c10::cuda::current_device()));
+  return count;
+}
+
+inline int tune(const char* name, int fallback) { const char* v = getenv(name); return v ? atoi(v) : fallback; }
+
+// How many of `items` each thread takes. More of them spread a thread's set-up (claiming the
+// ticket, the round keys), but only once the card is full.
+inline int items_per_thread(int64_t items, int most) {
+  constexpr int kBlocksToFill = 16;
+  return std::clamp<int64_t>(items / (kThreads * kBlocksToFill * multiprocessors()), 1, most);
+}
+
+// At least one, so that an empty draw still moves its generator.
+inline unsigned blocks_for(int64_t items, int per_block = kThreads) {
+  return std::max<int64_t>(1, math::ceil_div<int64_t>(items, per_block));
+}
+
+// This thread's first item, when each block takes `per_thread` rounds of consecutive items.
+__device__ inline int64_t first_item(int per_thread = 1) {
+  return int64_t{blockIdx.x} * (per_thread * kThreads) + threadIdx.x;
+}
+
+template <class... Parameters, class... Arguments>
+void launch(void (*kernel)(Parameters...), dim3 grid, int threads, const Arguments&... arguments) {
+  kernel<<<grid, threads, 0, c10::cuda::getCurrentCUDAStream()>>>(arguments...);
+  C10_CUDA_KERNEL_LAUNCH_CHECK();
+}
+
+// For a kernel with grid-wide barriers. All its blocks must fit on the card at once.
+template <class... Parameters>
+void launch_cooperative(void (*kernel)(Parameters...), int blocks, int threads,
+                        std::type_identity_t<Parameters>... arguments) {
+  void* addresses[] = {&arguments...};
+  C10_CUDA_CHECK(cudaLaunchCooperativeKernel(kernel, blocks, threads, addresses, 0,
+                                             c10::cuda::getCurrentCUDAStream()));
+}
+
+template <class T>
+void clear(T* memory, int64_t count) {
+  C10_CUDA_CHECK(cudaMemsetAsync(memory, 0, count * sizeof(T), c10::cuda::getCurrentCUDAStream()));
+}
+
+// Take all of a draw's scratch before its first launch: running out then moves no generator.
+template <class T>
+class Scratch {
+ public:
+  explicit Scratch(int64_t count)
+      : memory_(c10::GetAllocator(c10::kCUDA)->allocate(count * sizeof(T))) {}
+  T* get() const { return static_cast<T*>(memory_.get()); }
+
+ private:
+  c10::DataPtr memory_;
+};
+
+}  // namespace paddle_rng::cuda

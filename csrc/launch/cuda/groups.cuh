@@ -1,0 +1,124 @@
+// Layout: block g yields the g-th group of consecutive elements.
+//
+// `Source` makes the bits from a Position: `source.at(position)`. Bits have `cursor<kStride>(g)`,
+// whose `next()` gives the blocks g, g + kStride and so on. Regions and rejecting samplers need
+// `at(g, attempt)` too.
+#pragma once
+
+#include "launch/cuda/grid.cuh"
+#include "launch/cuda/pack.cuh"
+#include "launch/cuda/ticket.cuh"
+#include "launch/sampler.h"
+
+namespace paddle_rng::cuda {
+
+// One group, whose slots [begin, end) are the output from `element + begin` on.
+template <class T, bool kWhole, class S, class Bits, class NextBlock>
+__device__ __forceinline__ void draw_group(const Arrays& arrays, const Bits& bits, const S& sampler,
+                                           int64_t index, const NextBlock& next_block,
+                                           int64_t element, int begin = 0, int end = 0) {
+  const T* input = static_cast<const T*>(arrays.input);
+  T* output = static_cast<T*>(arrays.output);
+  Group<S> group;
+  if constexpr (S::kReadsInput && kWhole) {
+    load_pack(input + element, group.value);
+  } else if constexpr (S::kReadsInput) {
+    UNROLL
+    for (int i = 0; i < kGroupSize<S>; ++i) {
+      group.value[i] = i >= begin && i < end ? typename S::Value(input[element + i]) : 0;
+    }
+  }
+
+  group.sample_from(sampler, next_block());
+  if constexpr (S::kRejects) group.retry(sampler, bits, index);
+
+  if constexpr (kWhole) {
+    store_pack(output + element, group.value);
+    if constexpr (S::kMasks) {
+      if (arrays.mask) store_pack(arrays.mask + element, group.result);
+    }
+  } else {
+    UNROLL
+    for (int i = 0; i < kGroupSize<S>; ++i) {
+      if (i < begin || i >= end) continue;
+      output[element + i] = T(group.value[i]);
+      if constexpr (S::kMasks) {
+        if (arrays.mask) arrays.mask[element + i] = group.result[i];
+      }
+    }
+  }
+}
+
+// The first `whole_groups` groups use wide accesses. The rest are the tail, or a misaligned view.
+template <class T, class S, class Source>
+__global__ void __launch_bounds__(kThreads)
+    dense_groups(Arrays arrays, Ticket ticket, Source source, S sampler, int64_t first_group,
+                 int64_t whole_groups, int per_thread) {
+  constexpr int kSize = kGroupSize<S>;
+  const auto bits = source.at(claim(ticket));
+  int64_t group = first_item(per_thread);
+  auto cursor = bits.template cursor<kThreads>(first_group + group);
+  const auto next_block = [&] { return cursor.next(); };
+
+  const int whole_rounds =
+      math::clamp<int64_t>((whole_groups - group + kThreads - 1) / kThreads, 0, per_thread);
+  int round = 0;
+  for (; round < whole_rounds; ++round, group += kThreads) {
+    draw_group<T, true>(arrays, bits, sampler, first_group + group, next_block, group * kSize);
+  }
+  for (; round < per_thread && group * kSize < arrays.count; ++round, group += kThreads) {
+    const int end = min(arrays.count - group * kSize, int64_t{kSize});
+    draw_group<T, false>(arrays, bits, sampler, first_group + group, next_block, group * kSize, 0,
+                         end);
+  }
+}
+
+// An item is one of the `groups_per_run` groups that a run can touch.
+template <class T, class S, class Source>
+__global__ void __launch_bounds__(kThreads)
+    region_groups(Arrays arrays, const __grid_constant__ Region region, Ticket ticket,
+                  Source source, S sampler, int64_t groups_per_run, int64_t items, int per_thread) {
+  constexpr int64_t kSize = kGroupSize<S>;
+  const auto bits = source.at(claim(ticket));
+  int64_t item = first_item(per_thread);
+  for (int round = 0; round < per_thread && item < items; ++round, item += kThreads) {
+    const int64_t run = item / groups_per_run, start = region.start_of(run);
+    const int64_t group = start / kSize + item % groups_per_run;
+    const int64_t within = group * kSize - start;
+    draw_group<T, false>(
+        arrays, bits, sampler, group, [&] { return bits.at(group); },
+        run * region.run_length + within, max(-within, int64_t{0}),
+        min(region.run_length - within, kSize));
+  }
+}
+
+// The output is the draw's elements from group `first_group` on.
+template <class S, class Source>
+void fill_groups(const Arrays& arrays, const Ticket& ticket, const Source& source, const S& sampler,
+                 int64_t first_group = 0) {
+  const int64_t groups = math::ceil_div<int64_t>(arrays.count, kGroupSize<S>);
+  const int64_t whole_groups = is_aligned(arrays) ? arrays.count / kGroupSize<S> : 0;
+  const int per_thread = items_per_thread(groups, tune("T_GROUPS", 16));
+  visit_filled_by<typename S::Value>(arrays.dtype, [&]<class T>(T) {
+    launch(dense_groups<T, S, Source>, blocks_for(groups, per_thread * kThreads), kThreads, arrays,
+           ticket, source, sampler, first_group, whole_groups, per_thread);
+  });
+}
+
+template <class S, class Source>
+void fill_groups(const Arrays& arrays, const Region& region, const Ticket& ticket,
+                 const Source& source, const S& sampler) {
+  constexpr int64_t kSize = kGroupSize<S>;
+  if (region.axes == 0 && region.first % kSize == 0) {
+    return fill_groups(arrays, ticket, source, sampler, region.first / kSize);
+  }
+  const int64_t groups_per_run = math::ceil_div(region.run_length + kSize - 1, kSize);
+  const int64_t items = arrays.count / region.run_length * groups_per_run;
+  const int per_thread = items_per_thread(items, 8);
+  visit_filled_by<typename S::Value>(arrays.dtype, [&]<class T>(T) {
+    launch(region_groups<T, S, Source>, blocks_for(items, per_thread * kThreads), kThreads, arrays,
+           region, ticket, source, sampler, groups_per_run, items, per_thread);
+  });
+}
+
+}  // namespace paddle_rng::cuda

@@ -1,0 +1,57 @@
+// Wide loads and stores, converting between a dtype and its working type.
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include "launch/arrays.h"
+#include "launch/dtypes.h"
+#include "math/exact.h"
+
+namespace paddle_rng::cuda {
+
+template <class T, int kSize>
+struct alignas(sizeof(T) * kSize < 16 ? sizeof(T) * kSize : 16) Pack {
+  T element[kSize];
+};
+
+// Whether packs of up to 16 bytes may start at `memory`.
+inline bool is_aligned(const void* memory) { return reinterpret_cast<uintptr_t>(memory) % 16 == 0; }
+
+inline bool is_aligned(const Arrays& arrays) {
+  return is_aligned(arrays.output) && is_aligned(arrays.input) && is_aligned(arrays.mask);
+}
+
+template <class T, class Value, int kSize>
+__device__ void load_pack(const T* from, Value (&values)[kSize]) {
+  const auto pack = *reinterpret_cast<const Pack<T, kSize>*>(from);
+  UNROLL
+  for (int i = 0; i < kSize; ++i) values[i] = Value(pack.element[i]);
+}
+
+template <class T, class Value, int kSize>
+__device__ void store_pack(T* to, const Value (&values)[kSize]) {
+  if constexpr (sizeof(T) == 2) {
+    // One instruction rounds a pair.
+    using Pair = std::conditional_t<std::is_same_v<T, c10::Half>, __half2, __nv_bfloat162>;
+    Pack<uint32_t, kSize / 2> pack;
+    UNROLL
+    for (int i = 0; i < kSize / 2; ++i) {
+      Pair pair;
+      if constexpr (std::is_same_v<T, c10::Half>) {
+        pair = __floats2half2_rn(values[2 * i], values[2 * i + 1]);
+      } else {
+        pair = __floats2bfloat162_rn(values[2 * i], values[2 * i + 1]);
+      }
+      pack.element[i] = math::bit_cast<uint32_t>(pair);
+    }
+    *reinterpret_cast<decltype(pack)*>(to) = pack;
+  } else {
+    Pack<T, kSize> pack;
+    UNROLL
+    for (int i = 0; i < kSize; ++i) pack.element[i] = T(values[i]);
+    *reinterpret_cast<decltype(pack)*>(to) = pack;
+  }
+}
+
+}  // namespace paddle_rng::cuda

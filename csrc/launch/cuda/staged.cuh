@@ -1,0 +1,96 @@
+// Runs a staged sampler (see launch/sampler.h). A block queues its tile by stage in shared memory,
+// so that a warp runs one method at a time, and no lane waits for another's rejections.
+#pragma once
+
+#include <utility>
+
+#include "launch/arrays.h"
+#include "launch/cuda/grid.cuh"
+#include "launch/cuda/ticket.cuh"
+#include "launch/dtypes.h"
+#include "launch/sampler.h"
+
+namespace paddle_rng::cuda {
+
+template <class Value, int kStages>
+struct StagedTile {
+  static constexpr int kMostPerThread = 8;
+  static constexpr int kElements = kThreads * kMostPerThread;
+
+  Value values[kElements];  // An element's input, until it is settled.
+  uint16_t queues[kStages][kElements];
+  // One for each stage, then one for each further attempt, so that none is ever reset.
+  int lengths[kStages + kMaxAttempts];
+
+  // The compiler turns these atomics into one for each warp.
+  __device__ void push(int queue, int counter, int element) {
+    queues[queue][atomicAdd(&lengths[counter], 1)] = element;
+  }
+};
+
+// The sampler has `run<kStage>(bits, index, attempt, value)`.
+template <class T, class S, class Source>
+__global__ void __launch_bounds__(kThreads)
+    staged_tiles(Arrays arrays, const __grid_constant__ Region region, Ticket ticket, Source source,
+                 int per_thread) {
+  using Value = WorkingType<T>;
+  using Tile = StagedTile<Value, S::kStages>;
+  constexpr int kLast = S::kStages - 1;
+  __shared__ Tile tile;
+  const int64_t first = int64_t{blockIdx.x} * per_thread * kThreads;
+  const int count = min(arrays.count - first, int64_t{per_thread * kThreads});
+
+  UNROLL
+  for (int round = 0; round < Tile::kMostPerThread; ++round) {
+    const int i = round * kThreads + threadIdx.x;
+    if (i < count) tile.values[i] = Value(static_cast<const T*>(arrays.input)[first + i]);
+  }
+  for (int i = threadIdx.x; i < S::kStages + kMaxAttempts; i += kThreads) tile.lengths[i] = 0;
+  const auto bits = source.at(claim(ticket));
+  __syncthreads();
+
+  for (int i = threadIdx.x; i < count; i += kThreads) {
+    const int stage = S::stage_of(tile.values[i]);
+    if (stage == kInvalidInput) tile.values[i] = NAN;
+    UNROLL
+    for (int s = 0; s < S::kStages; ++s) {
+      if (s == stage) tile.push(s, s, i);
+    }
+  }
+
+  // Returns whether there was anything to do.
+  const auto drain = [&]<int kStage>(int queue, int next_queue, uint32_t attempt) {
+    __syncthreads();
+    const int length = tile.lengths[kStage + attempt];
+    for (int slot = threadIdx.x; slot < length; slot += kThreads) {
+      const int i = tile.queues[queue][slot];
+      if (!S::template run<kStage>(bits, region.index_of(first + i), attempt, tile.values[i])) {
+        tile.push(next_queue, kStage + attempt + 1, i);
+      }
+    }
+    return length > 0;
+  };
+  [&]<int... kStage>(std::integer_sequence<int, kStage...>) {
+    (drain.template operator()<kStage>(kStage, kStage + 1, 0), ...);
+  }(std::make_integer_sequence<int, kLast>{});
+  // The last stage's queue and the first, which is free by now, take turns.
+  for (uint32_t attempt = 0, queue = kLast; attempt < kMaxAttempts; ++attempt, queue = kLast - queue) {
+    if (!drain.template operator()<kLast>(queue, kLast - queue, attempt)) break;
+  }
+
+  for (int i = threadIdx.x; i < count; i += kThreads) {
+    static_cast<T*>(arrays.output)[first + i] = T(tile.values[i]);
+  }
+}
+
+template <class S, class Source>
+void fill_staged(const Arrays& arrays, const Region& region, const Ticket& ticket,
+                 const Source& source) {
+  const int per_thread = items_per_thread(4 * arrays.count, tune("T_STAGED", StagedTile<float, 1>::kMostPerThread));
+  visit_floating(arrays.dtype, [&]<class T>(T) {
+    launch(staged_tiles<T, S, Source>, blocks_for(arrays.count, per_thread * kThreads), kThreads,
+           arrays, region, ticket, source, per_thread);
+  });
+}
+
+}  // namespace paddle_rng::cuda

@@ -1,0 +1,67 @@
+// Layout: the output is rows of `width` elements, and the block (column, draw) yields that column
+// of kGroupSize successive rows. A thread takes neighbouring columns, so that its stores are wide.
+#pragma once
+
+#include "launch/cuda/grid.cuh"
+#include "launch/cuda/pack.cuh"
+#include "launch/cuda/ticket.cuh"
+#include "launch/sampler.h"
+
+namespace paddle_rng::cuda {
+
+template <class T>
+inline constexpr int kColumnsPerThread = sizeof(T) == 8 ? 2 : 4;
+
+// Bits are made from a Position, and have `columns(first, draw, blocks)`.
+template <class T, class S, class Bits>
+__global__ void __launch_bounds__(kThreads)
+    strided_columns(T* output, int64_t count, int64_t wide_count, int width, Ticket ticket,
+                    S sampler, int draws_per_thread) {
+  constexpr int kColumns = kColumnsPerThread<T>, kRows = kGroupSize<S>;
+  const Bits bits{claim(ticket)};
+  const uint32_t column = (blockIdx.x * kThreads + threadIdx.x) * kColumns;
+  if (column >= width) return;
+  int64_t draw = int64_t{blockIdx.y} * draws_per_thread;
+  int64_t element = draw * kRows * width + column;
+  for (int round = 0; round < draws_per_thread && element < count; ++round, ++draw) {
+    Block blocks[kColumns];
+    bits.columns(column, draw, blocks);
+    Group<S> groups[kColumns];
+    UNROLL
+    for (int c = 0; c < kColumns; ++c) groups[c].sample_from(sampler, blocks[c]);
+
+    if (element + ((kRows - 1) * width + kColumns) <= wide_count) {
+      UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        typename S::Value values[kColumns];
+        UNROLL
+        for (int c = 0; c < kColumns; ++c) values[c] = groups[c].value[row];
+        store_pack(output + element + row * width, values);
+      }
+    } else {
+      UNROLL
+      for (int slot = 0; slot < kRows * kColumns; ++slot) {
+        const int row = slot / kColumns, c = slot % kColumns;
+        const int64_t target = element + (row * width + c);
+        if (target < count) output[target] = T(groups[c].value[row]);
+      }
+    }
+    element += kRows * width;
+  }
+}
+
+template <class Bits, class S>
+void fill_strided(const Arrays& arrays, int64_t width, const Ticket& ticket, const S& sampler) {
+  constexpr int64_t kMaxGridHeight = 65535;
+  visit_filled_by<typename S::Value>(arrays.dtype, [&]<class T>(T) {
+    const int64_t across = blocks_for(std::min(width, arrays.count), kThreads * kColumnsPerThread<T>);
+    const int64_t draws = math::ceil_div(arrays.count, width * kGroupSize<S>);
+    const int per_thread = std::max<int64_t>(items_per_thread(across * kThreads * draws, tune("T_STRIDED", 4)),
+                                             math::ceil_div(draws, kMaxGridHeight));
+    launch(strided_columns<T, S, Bits>, dim3(across, blocks_for(draws, per_thread)), kThreads,
+           static_cast<T*>(arrays.output), arrays.count,
+           is_aligned(arrays.output) ? arrays.count : 0, width, ticket, sampler, per_thread);
+  });
+}
+
+}  // namespace paddle_rng::cuda

@@ -1,0 +1,36 @@
+// Unbiased integers below a bound by multiplying and rejecting (Lemire, 2019).
+#pragma once
+
+#include "launch/sampler.h"
+#include "streams/draw.h"
+
+namespace paddle_rng {
+
+// A word is rejected if the low half of word * range is below this.
+template <class Word>
+HOST_DEVICE Word rejection_threshold(Word range) {
+  return Word(-range) % range;
+}
+
+template <class Value, class Word>
+struct BoundedInteger : Sampler<Value, Word> {
+  static constexpr bool kRejects = true;
+
+  uint64_t low;
+  Word range;      // Zero stands for all words,
+  Word whole_word;  // in which case this is all ones.
+  Word threshold;
+
+  explicit BoundedInteger(const Draw& draw)
+      : low(draw.low),
+        range(draw.span() + 1),
+        whole_word(range == 0 ? ~Word{0} : 0),
+        threshold(range == 0 ? 0 : rejection_threshold(range)) {}
+
+  HOST_DEVICE bool operator()(const Word* word, Value* value) const {
+    *value = Value(low + (math::high_product(*word, range) | (*word & whole_word)));
+    return Word(*word * range) >= threshold;
+  }
+};
+
+}  // namespace paddle_rng

@@ -1,0 +1,78 @@
+// The sequential shuffle's result, without running it in sequence.
+//
+// Step i puts the value i at its target, and moves what was there to position i. So a position ends
+// with the last step that targeted it or, failing that, with what its own step moved there: the
+// step that targeted the same place before, or what that place's own step had moved there, and so
+// on. Sorting the steps by target finds all these links; a chain is one link long on average.
+#include "launch/cuda/sequential.cuh"
+#include "launch/cuda/sort.cuh"
+#include "streams/paddle_cpu/shuffle_targets.cuh"
+
+namespace paddle_rng::paddle_cpu {
+namespace {
+
+// In moved[i], marks a position to look up in place of a value.
+constexpr uint32_t kFollow = 1u << 31;
+
+__global__ void rewind(const Twister* engine, Twister* copy, TargetScratch* scratch) {
+  copy->word[threadIdx.x] = engine->word[threadIdx.x];
+  if (threadIdx.x == 0) copy->position = 0;
+  if (threadIdx.x < 3) scratch->counts[threadIdx.x] = 0;
+}
+
+// last_step is zero where no step targets a position.
+__global__ void link_steps(const uint32_t* targets, const uint32_t* steps, uint32_t n,
+                           uint32_t* moved, uint32_t* last_step) {
+  const int64_t i = cuda::first_item();
+  if (i >= n) return;
+  const uint32_t target = targets[i], step = steps[i];
+  const bool is_first = i == 0 || targets[i - 1] != target;
+  moved[step] = !is_first ? steps[i - 1] : target == step ? step : target | kFollow;
+  if (i == n - 1 || targets[i + 1] != target) last_step[target] = step;
+}
+
+template <class T>
+__global__ void follow_links(const uint32_t* moved, const uint32_t* last_step, uint32_t n, T* output) {
+  const int64_t i = cuda::first_item();
+  if (i >= n) return;
+  uint32_t value = last_step[i];
+  if (value == 0) value = moved[i];
+  while (value & kFollow) value = moved[value & ~kFollow];
+  output[i] = T(value);
+}
+
+// Whole generations, with room for the expected rejections and ten standard deviations more.
+uint32_t words_to_prepare(uint32_t n) {
+  const double rejections = std::pow(n, 3) / 12 * 0x1p-64;
+  const int64_t words = n / 2 + 1.1 * rejections + 10 * std::sqrt(rejections) + 2 * Twister::kWords;
+  return math::ceil_div<int64_t>(words, Twister::kWords) * Twister::kWords;
+}
+
+}  // namespace
+
+void shuffle_on_cuda(const Arrays& arrays, uint32_t n, Twister* engine) {
+  if (arrays.count == 0) return;
+  const uint32_t word_count = words_to_prepare(n);
+  const cuda::Scratch<uint64_t> words(word_count);
+  const cuda::Scratch<Twister> rewound(1);
+  const cuda::Scratch<TargetScratch> scratch(1);
+  cuda::PairSort pairs(n, std::bit_width((n - 1) | 1));
+  const int target_blocks = std::min<int>(cuda::multiprocessors(), cuda::blocks_for(n / 2, kTargetThreads));
+
+  for (int64_t first = 0; first < arrays.count; first += n) {
+    cuda::launch(rewind, 1, Twister::kWords, engine, rewound.get(), scratch.get());
+    cuda::fill_sequential({c10::kUInt64, word_count, words.get()}, rewound.get(), cuda::UntemperedWords{});
+    cuda::launch_cooperative(draw_targets, target_blocks, kTargetThreads, words.get(), word_count, n,
+                             engine, scratch.get(), pairs.keys(), pairs.values());
+    pairs.sort();
+    uint32_t *moved = pairs.spare(0), *last_step = pairs.spare(1);
+    cuda::clear(last_step, n);
+    cuda::launch(link_steps, cuda::blocks_for(n), cuda::kThreads, pairs.keys(), pairs.values(), n, moved, last_step);
+    visit_index_dtype(arrays.dtype, [&]<class T>(T) {
+      cuda::launch(follow_links<T>, cuda::blocks_for(n), cuda::kThreads, moved, last_step, n,
+                   static_cast<T*>(arrays.output) + first);
+    });
+  }
+}
+
+}  // namespace paddle_rng::paddle_cpu

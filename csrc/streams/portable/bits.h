@@ -1,0 +1,87 @@
+// Which Philox block the portable stream uses for what. docs/portable.md is the definition.
+#pragma once
+
+#include "engines/generator_state.h"
+#include "engines/philox.h"
+#include "math/exact.h"
+
+namespace paddle_rng::portable {
+
+// Keeps the uses of one key apart. The numbers are part of the stream.
+enum class Domain : uint32_t {
+  kGiven = 0,  // As an origin: the Position is the key itself.
+  kSeed = 1,
+  kGeneratorCall = 2,
+  kTorchCall = 3,
+  kSplit = 4,
+  kFoldIn = 5,
+  kRandint = 16,
+  kRandperm = 17,
+  kGaussian = 18,
+  kUniform = 19,
+  kTruncatedNormal = 20,
+  kExponential = 21,
+  kBernoulli = 22,
+  kPoisson = 23,
+  kDropout = 24,
+};
+
+using Key = Position;
+
+struct Bits {
+  Key key;
+  Domain domain;
+
+  HOST_DEVICE uint64_t counter_high(uint32_t attempt) const {
+    return key.offset ^ (uint64_t(domain) << 56 | uint64_t{attempt} << 32);
+  }
+
+  HOST_DEVICE Block at(uint64_t index, uint32_t attempt = 0) const {
+    return philox(key.seed, Block::of(index, counter_high(attempt)));
+  }
+
+  template <int kStride>
+  struct Cursor {
+    const Bits& bits;
+    uint64_t index;
+    HOST_DEVICE Block next() { return bits.at((index += kStride) - kStride); }
+  };
+
+  template <int kStride>
+  HOST_DEVICE Cursor<kStride> cursor(uint64_t index) const {
+    return {*this, index};
+  }
+};
+
+HOST_DEVICE Key derive(Key parent, Domain domain, uint64_t index) {
+  const Block block = Bits{parent, domain}.at(index);
+  return {block.low(), block.high()};
+}
+
+// The key of a draw, from a seed and a call number unless it was given.
+HOST_DEVICE Key key_at(Position position, Domain origin) {
+  return origin == Domain::kGiven ? position : derive({position.seed, 0}, origin, position.offset);
+}
+
+struct Source {
+  Domain origin, domain;
+  HOST_DEVICE Bits at(Position position) const { return {key_at(position, origin), domain}; }
+};
+
+// In [0, 1), in steps of 2^-24 or 2^-52.
+HOST_DEVICE float half_open_unit(uint32_t word) {
+  return math::mul(float(int32_t(word >> 8)), 0x1p-24f);
+}
+HOST_DEVICE double half_open_unit(uint64_t word) {
+  return math::bit_cast<double>(word >> 12 | 0x3FF0000000000000) - 1;
+}
+
+// In (0, 1), from 2^-32 or 2^-53 up. Neither uses the word's lowest bit.
+HOST_DEVICE float open_unit(uint32_t word) {
+  return math::fma(float(int32_t(word >> 1)), 0x1.fffffep-32f, 0x1p-32f);
+}
+HOST_DEVICE double open_unit(uint64_t word) {
+  return math::bit_cast<double>(word >> 12 | 0x3FF0000000000000) - (1 - 0x1p-53);
+}
+
+}  // namespace paddle_rng::portable
