@@ -34,6 +34,7 @@ struct Draw {
   int64_t low, last;  // The least and the greatest value of randint and randperm.
   Arrays arrays;
   Region region;
+  bool has_region;  // Asked for, even if it covers the whole draw.
 
   // The number of integers to choose from, less one.
   uint64_t span() const { return uint64_t(last) - uint64_t(low); }

@@ -15,12 +15,13 @@ inline constexpr int kThreads = 256;
 inline constexpr int kWarp = 32;
 inline constexpr unsigned kWholeWarp = 0xFFFFFFFF;
 
-inline int multiprocessors() {
-  int count;
-  C10_CUDA_CHECK(
-      cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, c10::cuda::current_device()));
-  return count;
+inline int attribute(cudaDeviceAttr which) {
+  int value;
+  C10_CUDA_CHECK(cudaDeviceGetAttribute(&value, which, c10::cuda::current_device()));
+  return value;
 }
+
+inline int multiprocessors() { return attribute(cudaDevAttrMultiProcessorCount); }
 
 inline int tune(const char* name, int fallback) { const char* v = getenv(name); return v ? atoi(v) : fallback; }
 

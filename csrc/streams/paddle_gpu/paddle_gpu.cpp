@@ -100,9 +100,9 @@ bool depends_on_card(Distribution distribution, bool per_op_seed) {
 
 }  // namespace
 
-void check(const Draw& draw, Setting setting) {
+void check(const Draw& draw, bool knows_card, bool per_op_seed) {
   check_paddle_limits(draw);
-  TORCH_CHECK_VALUE(setting.threads > 0 || !depends_on_card(draw.distribution, setting.per_op_seed),
+  TORCH_CHECK_VALUE(knows_card || !depends_on_card(draw.distribution, per_op_seed),
                     "paddle_gpu's numbers depend on the card, and this draw is not on one: pass "
                     "card=, such as card=\"A100\"");
   if (draw.distribution == Distribution::kRandint) {
@@ -110,7 +110,7 @@ void check(const Draw& draw, Setting setting) {
                       "paddle_gpu needs low and high to fit int32, got low=", draw.low,
                       " and high - 1=", draw.last, kUsePortable);
   }
-  if (draw.distribution == Distribution::kUniform && setting.per_op_seed) {
+  if (draw.distribution == Distribution::kUniform && per_op_seed) {
     TORCH_CHECK_VALUE(c10::elementSize(draw.arrays.dtype) > 2,
                       "Paddle's GPU uniform with a per-op seed has no usable numbers in dtype ",
                       draw.arrays.dtype, ": draw float32 and convert", kUsePortable);

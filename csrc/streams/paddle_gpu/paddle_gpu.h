@@ -15,7 +15,7 @@ struct Setting {
 };
 
 // Throws if the stream has no answer for this draw.
-void check(const Draw& draw, Setting setting);
+void check(const Draw& draw, bool knows_card, bool per_op_seed);
 
 void draw_on_cpu(const Draw& draw, Setting setting, Ticket& ticket);
 void draw_on_cuda(const Draw& draw, Setting setting, Ticket& ticket);

@@ -1,0 +1,11 @@
+// The generators of the deterministic seed operator. Their states are on the CPU.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+namespace paddle_rng::ops::named {
+
+void add(const std::string& name, const at::Tensor& state);
+at::Tensor state_of(std::string_view name);
+
+}  // namespace paddle_rng::ops::named

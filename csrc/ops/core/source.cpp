@@ -1,0 +1,184 @@
+#include "ops/core/source.h"
+
+#include <ATen/Context.h>
+#include <ATen/ops/empty.h>
+
+#include "launch/cuda/runtime.h"
+#include "ops/core/checks.h"
+#include "ops/core/global_generator.h"
+#include "ops/core/tape.h"
+#include "ops/core/torch_generator.h"
+
+namespace paddle_rng::ops {
+namespace {
+
+using portable::Domain;
+
+constexpr Numbers kPortable = {Stream::kPortable};
+
+// `stream` and `card` say which numbers a seed or a state gives. Elsewhere they must agree.
+Numbers agreeing(const Source& source, const Numbers& in_force, const char* origin) {
+  if (!source.stream && !source.card) return in_force;
+  const Numbers named = Numbers::parse(source.stream.value_or(name_of(in_force.stream)), source.card);
+  TORCH_CHECK_VALUE(named.stream == in_force.stream, "stream is '", name_of(named.stream),
+                    "', but ", origin, " gives '", name_of(in_force.stream),
+                    "'. Choose a stream with seed=, pr.seed or a Generator");
+  TORCH_CHECK_VALUE(!source.card || named.card_threads == in_force.card_threads, "card is ",
+                    *source.card, ", but ", origin, " has another. Choose a card with seed=, "
+                    "pr.seed or a Generator");
+  return in_force;
+}
+
+Numbers agreeing_with_global(const Source& source, const std::optional<Numbers>& seeded) {
+  return agreeing(source, seeded.value_or(kPortable), seeded ? "pr.seed" : "torch's generator");
+}
+
+// `words` is a key, or one seed.
+void draw_from_words(const Job& job, const Numbers& numbers, const at::Tensor& words, Domain origin) {
+  const c10::Device needed_on = engine_device(job, numbers);
+  if (words.device() != needed_on) {
+    check_not_capturing(job.device, "the key or seed tensor is on another device, where a replay "
+                        "would not read it. Move it to the output's device");
+  }
+  const at::Tensor near =
+      (words.is_cpu() ? words : words.to(needed_on)).to(at::kLong).resolve_neg().contiguous();
+  const auto* word = static_cast<const uint64_t*>(near.const_data_ptr());
+  Ticket ticket = {.seed_at = word, .offset_at = origin == Domain::kGiven ? word + 1 : nullptr};
+  if (near.is_cpu()) ticket = {ticket.read()};
+  run(job, numbers, ticket, origin);
+}
+
+void draw_from_torch(const Job& job, const at::Generator& generator) {
+  Ticket ticket;
+  if (generator.device().is_cpu()) {
+    check_not_capturing(job.device, "the torch.Generator is on the CPU. Use a CUDA one");
+    ticket = take_from_cpu_generator(generator);
+  } else if constexpr (kWithCuda) {
+    ticket = take_from_cuda_generator(generator);
+    TORCH_CHECK(!ticket.seed_at || job.device.is_cuda(),
+                "a CUDA graph cannot capture a draw on the CPU");
+  }
+  run(job, kPortable, ticket, Domain::kTorchCall);
+}
+
+const at::Generator& torch_default(c10::Device device) {
+  return at::globalContext().defaultGenerator(device);
+}
+
+void repeat(const Job& job, const tape::Entry& entry) {
+  if (entry.kind == tape::Entry::kTorchDefault) {
+    draw_from_torch(job, torch_default(job.device));
+  } else if (entry.kind == tape::Entry::kKey) {
+    draw_from_words(job, kPortable, entry.tensor, Domain::kGiven);
+  } else {
+    const at::Tensor state = LockedState(entry.tensor).clone();
+    LockedState(state).draw(job, entry.numbers);
+  }
+}
+
+void record(const Job& job, tape::Entry::Kind kind, at::Tensor tensor = {}, Numbers numbers = {}) {
+  tape::record({kind, job.draw.distribution, job.draw.arrays.count, std::move(tensor), numbers});
+}
+
+void draw_from_state(const Job& job, const Numbers& numbers, LockedState& state) {
+  tape::check_not_in_backward();
+  if (!tape::is_recording()) return state.draw(job, numbers);
+  at::Tensor before = state.clone();
+  state.draw(job, numbers);
+  record(job, tape::Entry::kState, std::move(before), numbers);
+}
+
+void draw_from_torch_default(const Job& job, const at::Generator& generator) {
+  draw_from_torch(job, generator);
+  if (tape::is_recording()) record(job, tape::Entry::kTorchDefault);
+}
+
+void draw_from_given_generator(const Job& job, const at::Generator& generator) {
+  if (generator == torch_default(job.device)) return draw_from_torch_default(job, generator);
+  tape::check_not_in_backward();
+  if (!tape::is_recording()) return draw_from_torch(job, generator);
+  const at::Tensor key = at::empty({2}, at::TensorOptions(job.device).dtype(at::kLong));
+  const Draw key_draw = {.distribution = Distribution::kKey, .arrays = {at::kLong, 2, key.data_ptr()}};
+  draw_from_torch({key_draw, job.device}, generator);
+  draw_from_words(job, kPortable, key, Domain::kGiven);
+  record(job, tape::Entry::kKey, key);
+}
+
+void draw_from_global(const Job& job, const Source& source) {
+  const bool seeded = global::visit(job, [&](LockedState& state, const Numbers& numbers) {
+    agreeing_with_global(source, numbers).check(job.draw, job.device);
+    draw_from_state(job, numbers, state);
+  });
+  if (seeded) return;
+  agreeing_with_global(source, std::nullopt).check(job.draw, job.device);
+  draw_from_torch_default(job, torch_default(job.device));
+}
+
+}  // namespace
+
+void check_keys(const at::Tensor& keys) {
+  check_strided("key", keys);
+  TORCH_CHECK_VALUE(keys.scalar_type() == at::kLong && keys.dim() > 0 && keys.sym_size(-1) == 2,
+                    "key must be two int64 words, from pr.key, pr.split or pr.fold_in, got a ",
+                    name_of(keys.scalar_type()), " tensor of shape ", keys.sym_sizes());
+}
+
+void Source::check() const {
+  const bool has_seed = seed != 0;
+  TORCH_CHECK_VALUE(has_seed + !!seed_tensor + !!key + !!state + !!generator <= 1,
+                    "a call takes one source of randomness, but this one has",
+                    has_seed ? c10::str(" seed=", seed) : "", seed_tensor ? " seed_tensor=" : "",
+                    key ? " key=" : "", state || generator ? " generator=" : "",
+                    state && generator ? " state=" : "");
+  if (seed_tensor) check_one_integer("seed", *seed_tensor);
+  if (key) {
+    check_keys(*key);
+    TORCH_CHECK_VALUE(key->dim() == 1, "key must be one key, got shape ", key->sym_sizes(),
+                      ". torch.vmap maps over a batch of keys");
+  }
+  if (state) {
+    check_state(*state);
+    TORCH_CHECK_VALUE(stream, "state needs its Generator's stream too: pass **generator.kwargs()");
+  }
+  if (generator) {
+    TORCH_CHECK_VALUE(generator->device().is_cpu() || (kWithCuda && generator->device().is_cuda()),
+                      "this build cannot draw from a torch.Generator on ", generator->device(),
+                      ": use one on the CPU");
+  }
+}
+
+std::optional<c10::Device> Source::device() const {
+  if (key || state) return (key ? key : state)->device();
+  return generator ? std::optional(generator->device()) : std::nullopt;
+}
+
+Numbers Source::numbers() const {
+  if (key) return agreeing(*this, kPortable, "a key");
+  if (generator) return agreeing(*this, kPortable, "a torch.Generator");
+  if (!state && !is_pure()) return agreeing_with_global(*this, global::numbers());
+  Numbers named = Numbers::parse(stream.value_or("paddle"), card);
+  named.per_op_seed = !state;
+  return named;
+}
+
+void Source::draw(const Job& job) const {
+  if (!is_pure()) {
+    if (const auto entry = tape::replay(job.draw.distribution, job.draw.arrays.count)) {
+      return repeat(job, *entry);
+    }
+    if (!state && !generator) return draw_from_global(job, *this);
+  }
+  const Numbers given = numbers();
+  given.check(job.draw, job.device);
+  if (key) return draw_from_words(job, given, *key, Domain::kGiven);
+  if (seed_tensor) return draw_from_words(job, given, *seed_tensor, Domain::kSeed);
+  if (generator) return draw_from_given_generator(job, *generator);
+  if (state) {
+    LockedState locked(*state);
+    return draw_from_state(job, given, locked);
+  }
+  Ticket ticket = {{uint64_t(seed.expect_int()), 0}};
+  run(job, given, ticket, Domain::kSeed);
+}
+
+}  // namespace paddle_rng::ops

@@ -1,0 +1,57 @@
+// Which numbers a draw gives, and the call into that stream's code.
+#pragma once
+
+#include <c10/core/Device.h>
+#include <c10/util/OptionalArrayRef.h>
+
+#include <string_view>
+
+#include "launch/ticket.h"
+#include "streams/draw.h"
+#include "streams/portable/bits.h"
+
+namespace paddle_rng::ops {
+
+// kPaddle stands for one of the next two, by the device.
+enum class Stream { kPaddle, kPaddleCpu, kPaddleGpu, kPortable };
+
+const char* name_of(Stream stream);
+
+struct Numbers {
+  Stream stream;
+  int64_t card_threads = 0;  // Zero for the card at hand.
+  bool per_op_seed = false;
+
+  bool operator==(const Numbers&) const = default;
+
+  static Numbers parse(std::string_view stream, c10::OptionalArrayRef<int64_t> card);
+
+  // The stream that serves this distribution there: never kPaddle.
+  Stream on(c10::Device device, Distribution distribution) const;
+
+  // Throws if that stream has no answer. It reads no memory, so it serves meta tensors too.
+  void check(const Draw& draw, c10::Device device) const;
+};
+
+// A checked draw on the memory of the current device, which is the CPU or a CUDA one.
+struct Job {
+  Draw draw;
+  c10::Device device;
+};
+
+// Whether the job takes its numbers from mt19937_64 rather than from a Ticket.
+bool uses_twister(const Job& job, const Numbers& numbers);
+
+// Where the job's engine has to be: the job's device, or the host if its C library is needed.
+c10::Device engine_device(const Job& job, const Numbers& numbers);
+
+// For paddle_cpu. `engine` lies on engine_device().
+void run(const Job& job, Twister* engine);
+
+// `origin` says how the portable stream gets a key from the ticket.
+void run(const Job& job, const Numbers& numbers, Ticket& ticket, portable::Domain origin);
+
+// Refuses work that a CUDA graph would do once, and then not repeat.
+void check_not_capturing(c10::Device device, const char* reason);
+
+}  // namespace paddle_rng::ops

@@ -1,0 +1,44 @@
+// What lets activation checkpointing see the same numbers twice. pr.checkpoint records the state
+// before each draw of the forward pass, and the recomputation draws from those records.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <memory>
+
+#include "ops/core/stream.h"
+
+namespace paddle_rng::ops::tape {
+
+struct Entry {
+  enum Kind {
+    kState,         // `tensor` is a generator's state, for `numbers`.
+    kKey,           // `tensor` is a portable key.
+    kTorchDefault,  // Checkpointing restores this generator itself.
+    kSeedValue,     // `tensor` is what the seed operator gave.
+  };
+
+  Kind kind;
+  Distribution distribution;
+  int64_t count;
+  at::Tensor tensor;
+  Numbers numbers;
+};
+
+using Tape = std::vector<Entry>;
+
+// For this thread. Tapes nest, as checkpoints do.
+void begin(std::shared_ptr<Tape> tape, bool replay);
+void end();
+
+bool is_recording();
+void record(const Entry& entry);
+
+// The entry that this draw must repeat, if a tape is being replayed.
+std::optional<Entry> replay(Distribution distribution, int64_t count);
+
+// A draw during backward is almost always a recomputation that would give a wrong gradient.
+void check_not_in_backward();
+void allow_in_backward(bool allow);  // Calls nest, and hold for all threads.
+
+}  // namespace paddle_rng::ops::tape

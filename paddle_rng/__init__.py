@@ -1,0 +1,74 @@
+"""PaddlePaddle's random operators for PyTorch, and a stream that is the same on every device.
+
+Importing this registers ``torch.ops.paddle_rng``.
+"""
+
+from . import _torch_private, data, init, nn
+from ._checkpoint import allow_draws_in_backward, checkpoint
+from ._generator import Generator
+from ._in_place import bernoulli_, exponential_, normal_, truncated_normal_, uniform_
+from ._keys import fold_in, key, next_key, split
+from ._library import build_info
+from ._samplers import (
+    bernoulli,
+    dropout,
+    exponential,
+    gaussian,
+    poisson,
+    randint,
+    randperm,
+    seed_tensor,
+    truncated_normal,
+    uniform,
+)
+from ._seeding import (
+    follow_torch,
+    fork_rng,
+    get_random_seed_generator,
+    get_rng_state,
+    seed,
+    set_random_seed_generator,
+    set_rng_state,
+)
+
+manual_seed = seed
+
+__version__ = "0.1.0"
+__all__ = [
+    "Generator",
+    "allow_draws_in_backward",
+    "bernoulli",
+    "bernoulli_",
+    "build_info",
+    "checkpoint",
+    "data",
+    "dropout",
+    "exponential",
+    "exponential_",
+    "fold_in",
+    "follow_torch",
+    "fork_rng",
+    "gaussian",
+    "get_random_seed_generator",
+    "get_rng_state",
+    "init",
+    "key",
+    "manual_seed",
+    "next_key",
+    "nn",
+    "normal_",
+    "poisson",
+    "randint",
+    "randperm",
+    "seed",
+    "seed_tensor",
+    "set_random_seed_generator",
+    "set_rng_state",
+    "split",
+    "truncated_normal",
+    "truncated_normal_",
+    "uniform",
+    "uniform_",
+]
+
+_torch_private.register(globals())

@@ -1,0 +1,106 @@
+"""From arguments as people write them to the plain types of an operator's schema."""
+
+import operator
+from collections.abc import Sequence
+from types import EllipsisType
+from typing import Any
+
+import torch
+
+Shape = Sequence[int] | int
+Card = str | Sequence[int]
+Device = torch.device | str | int
+Region = slice | EllipsisType | Sequence[slice | EllipsisType]
+
+INT64_MAX = 2**63 - 1
+
+# (SMs, threads on each), from NVIDIA's data sheets. A bare name is the SXM card.
+CARDS = {
+    "P100": (56, 2048),
+    "V100": (80, 2048),
+    "T4": (40, 1024),
+    "A10": (72, 1536),
+    "A30": (56, 2048),
+    "A40": (84, 1536),
+    "A100": (108, 2048),
+    "A800": (108, 2048),
+    "L4": (58, 1536),
+    "L40": (142, 1536),
+    "L40S": (142, 1536),
+    "H20": (78, 2048),
+    "H100": (132, 2048),
+    "H100-PCIE": (114, 2048),
+    "H200": (132, 2048),
+    "H800": (132, 2048),
+    "RTX3090": (82, 1536),
+    "RTX4090": (128, 1536),
+}
+
+_DTYPES = {
+    name: getattr(torch, name)
+    for name in ("float16", "bfloat16", "float32", "float64", "int32", "int64")
+}
+
+
+def integer(name: str, value: Any) -> int:
+    """An int, from anything that is exactly one. Symbolic integers stay symbolic."""
+    if isinstance(value, int | torch.SymInt):
+        return value  # type: ignore[return-value]
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, got {value!r}") from None
+
+
+def word(name: str, value: Any) -> int:
+    """A signed or unsigned 64-bit integer, as the int64 with the same bits."""
+    number = integer(name, value)
+    if not -(2**63) <= number < 2**64:
+        raise ValueError(f"{name} must be in [-2**63, 2**64), got {number}")
+    return number - 2**64 if number > INT64_MAX else number
+
+
+def sizes(shape: Any) -> Any:
+    if isinstance(shape, tuple | list):
+        return shape
+    if hasattr(shape, "tolist"):
+        shape = shape.tolist()
+    return tuple(shape) if isinstance(shape, Sequence) else (shape,)
+
+
+def dtype_named(name: Any) -> torch.dtype:
+    """Takes "float32", and NumPy's dtypes too."""
+    text = getattr(name, "__name__", None) or str(name)
+    if text not in _DTYPES:
+        raise TypeError(f"dtype must be a torch.dtype or one of {list(_DTYPES)}, got {name!r}")
+    dtype: torch.dtype = _DTYPES[text]
+    return dtype
+
+
+def card_sizes(card: Card | None) -> list[int] | None:
+    if card is None:
+        return None
+    if isinstance(card, str):
+        known = CARDS.get(card.upper().replace(" ", ""))
+        if known:
+            return list(known)
+    elif isinstance(card, Sequence) and len(card) == 2:
+        return [word("card", size) for size in card]
+    raise ValueError(
+        f"card must be (sm_count, max_threads_per_sm) or one of {list(CARDS)}, got {card!r}"
+    )
+
+
+def flat_region(region: Region, rank: int) -> list[int]:
+    """Start, stop and step for each axis."""
+    given = list(region) if isinstance(region, tuple | list) else [region]
+    flat: list[int] = []
+    for position, part in enumerate(given):
+        if part is ... and all(other is not ... for other in given[:position]):
+            flat += [0, INT64_MAX, 1] * (rank - len(given) + 1)
+        elif isinstance(part, slice):
+            for bound, default in (part.start, 0), (part.stop, INT64_MAX), (part.step, 1):
+                flat.append(default if bound is None else integer("region", bound))
+        else:
+            raise TypeError(f"region must hold slices and at most one ..., got {region!r}")
+    return flat

@@ -1,0 +1,143 @@
+"""A source of randomness that a model can own."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils.data import get_worker_info
+from typing_extensions import Self
+
+from ._arguments import Card, Device, card_sizes, word
+from ._library import control
+from ._state_format import State, decode, encode
+
+
+def seeded_state(seed: int, stream: str, card: Card | None) -> State:
+    if not isinstance(stream, str):
+        raise TypeError(f"stream must be a string, got {stream!r}")
+    sizes = card_sizes(card)
+    control.check_numbers(stream, sizes)
+    return State(stream, sizes, control.seeded_state(word("seed", seed)))
+
+
+class Generator(torch.nn.Module):
+    """Gives what the global generators give after ``pr.seed(seed, stream, card)``.
+
+    It is a module: it moves with ``.to()``, its sequence unbroken, and is saved in
+    ``state_dict()``. On a CUDA device its draws need nothing from the host.
+    """
+
+    state: Tensor
+
+    def __init__(
+        self,
+        seed: int,
+        stream: str = "paddle",
+        card: Card | None = None,
+        device: Device | None = None,
+    ) -> None:
+        super().__init__()
+        self.stream, self.card, words = seeded_state(seed, stream, card)
+        self._seeded_in = os.getpid()
+        # state_dict() holds get_state() instead, which is checked and names the stream.
+        self.register_buffer("state", words, persistent=False)
+        self._move(torch.empty(0, device=device).device)
+
+    @property
+    @torch.jit.unused
+    def device(self) -> torch.device:
+        return self.state.device
+
+    def manual_seed(self, seed: int) -> Self:
+        return self._load(seeded_state(seed, self.stream, self.card))
+
+    def get_state(self) -> Tensor:
+        """A copy of the state, stream and card included, as an int64 tensor on the CPU."""
+        return encode(State(self.stream, self.card, self._words()))
+
+    def set_state(self, state: Tensor) -> Self:
+        """Go on from ``get_state()`` of any generator. The device stays as it is."""
+        return self._load(decode(state))
+
+    def random64(self) -> int:
+        """The next raw word of ``paddle_cpu``, unsigned."""
+        if self.stream not in ("paddle", "paddle_cpu"):
+            raise ValueError(f"random64 is a word of paddle_cpu, but the stream is {self.stream!r}")
+        state = self.kwargs()["state"]
+        reachable = state if self._has_kernels() else state.cpu()
+        value: int = control.next_word(reachable)
+        if reachable is not state:
+            state.copy_(reachable)
+        return value % 2**64
+
+    def kwargs(self) -> dict[str, Any]:
+        """What makes an operator draw from this: ``ops.gaussian(shape, **generator.kwargs())``."""
+        if get_worker_info() is not None and self._seeded_in != os.getpid():
+            raise RuntimeError(
+                "this Generator was copied into a DataLoader worker, where every worker and epoch "
+                "would repeat its numbers. Call generator.manual_seed(get_worker_info().seed) in "
+                "worker_init_fn, or draw from the global source"
+            )
+        return {"state": self.state, "stream": self.stream, "card": self.card}
+
+    def get_extra_state(self) -> Tensor:
+        return self.get_state()
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.set_state(state)
+
+    def extra_repr(self) -> str:
+        return f"stream={self.stream!r}, card={self.card}, device={self.device}"
+
+    def __getstate__(self) -> dict[str, Any]:
+        # torch.multiprocessing would otherwise share one state, unlocked, among processes.
+        return {**super().__getstate__(), "_buffers": {"state": self._words().to(self.device)}}
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        # Only the device is taken from `fn`: to_empty() and type() would destroy the state.
+        self._move(fn(self.state.new_empty(0)).device)
+        return self
+
+    def _has_kernels(self) -> bool:
+        return self.state.is_cpu or (self.state.is_cuda and control.has_cuda())
+
+    def _words(self) -> Tensor:
+        words: Tensor = control.read_state(self.state) if self._has_kernels() else self.state.cpu()
+        return words
+
+    def _load(self, state: State) -> Self:
+        # In place, because compiled code and CUDA graphs hold the buffer.
+        if self._has_kernels():
+            control.write_state(self.state, state.words)
+        else:
+            self.state.copy_(state.words)
+        self.stream, self.card, self._seeded_in = state.stream, state.card, os.getpid()
+        self._remember_card()
+        return self
+
+    def _move(self, device: torch.device) -> None:
+        # A state on meta would be lost, so a model that is built there keeps it where it is.
+        if device.type != "meta" and device != self.device:
+            with torch.inference_mode(False):
+                self.state = self._words().to(device)
+            self._remember_card()
+
+    def _remember_card(self) -> None:
+        """So that the sequence goes on unbroken on the CPU, or on another card."""
+        if self.card is None and self.state.is_cuda and self.stream in ("paddle", "paddle_gpu"):
+            card = torch.cuda.get_device_properties(self.device)
+            self.card = [card.multi_processor_count, card.max_threads_per_multi_processor]
+
+
+def _keep_states_from_ddp(parent: torch.nn.Module, name: str, child: torch.nn.Module | None) -> None:
+    """DistributedDataParallel would broadcast rank 0's state over every other rank's."""
+    if isinstance(parent, DistributedDataParallel) and name == "module" and child is not None:
+        for path, module in child.named_modules(remove_duplicate=False):
+            if isinstance(module, Generator):
+                parent.parameters_to_ignore.add(f"{path}.state".lstrip("."))
+
+
+torch.nn.modules.module.register_module_module_registration_hook(_keep_states_from_ddp)

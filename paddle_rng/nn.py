@@ -1,0 +1,125 @@
+"""Layers that draw. Each takes a ``generator``; without one it uses the global source."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from ._arguments import sizes
+from ._generator import Generator
+from ._samplers import dropout, gaussian, poisson
+
+__all__ = ["Dropout", "GaussianNoise", "PoissonNoise", "replace_dropout"]
+
+_Model = TypeVar("_Model", bound=torch.nn.Module)
+
+
+class Dropout(torch.nn.Module):
+    """``paddle.nn.Dropout``. See ``paddle_rng.dropout`` for the arguments."""
+
+    def __init__(
+        self,
+        p: float = 0.5,
+        axis: int | Sequence[int] | None = None,
+        mode: str = "upscale_in_train",
+        *,
+        generator: Generator | None = None,
+    ) -> None:
+        super().__init__()
+        dropout(torch.empty(0, device="cpu"), p, training=False, mode=mode)  # Checks them.
+        self.p = float(p)
+        self.axis = None if axis is None else list(sizes(axis))
+        self.mode = mode
+        self.generator = generator
+
+    def forward(self, x: Tensor) -> Tensor:
+        return dropout(x, self.p, self.axis, self.training, self.mode, generator=self.generator)
+
+    def extra_repr(self) -> str:
+        return f"p={self.p}, axis={self.axis}, mode={self.mode!r}"
+
+
+class GaussianNoise(torch.nn.Module):
+    """Adds normal noise in training."""
+
+    def __init__(
+        self, std: float = 1.0, mean: float = 0.0, *, generator: Generator | None = None
+    ) -> None:
+        super().__init__()
+        gaussian(0, mean, std, seed=1, dtype=torch.float64, device="cpu")  # Checks them.
+        self.std = float(std)
+        self.mean = float(mean)
+        self.generator = generator
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training:
+            return x
+        return x + gaussian(
+            x.shape, self.mean, self.std, dtype=x.dtype, device=x.device, generator=self.generator
+        )
+
+    def extra_repr(self) -> str:
+        return f"std={self.std}, mean={self.mean}"
+
+
+class PoissonNoise(torch.nn.Module):
+    """In training, shot noise: ``poisson(x * scale) / scale``, whose mean is ``x``.
+
+    The gradient is zero, as in ``paddle_rng.poisson``, so the layers before this one learn only
+    with ``grad="straight_through"``.
+    """
+
+    def __init__(
+        self, scale: float = 1.0, grad: str = "zero", *, generator: Generator | None = None
+    ) -> None:
+        super().__init__()
+        if not 0 < scale < float("inf"):
+            raise ValueError(f"scale must be positive and finite, got {scale}")
+        self.scale = float(scale)
+        self.grad = grad
+        self.generator = generator
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training:
+            return x
+        return poisson(x * self.scale, self.grad, generator=self.generator) / self.scale
+
+    def extra_repr(self) -> str:
+        return f"scale={self.scale}, grad={self.grad!r}"
+
+
+class _ChannelDropout(Dropout):
+    """Drops whole channels, with or without a batch axis, as torch's Dropout1d to 3d do."""
+
+    def __init__(self, p: float, spatial_axes: int, generator: Generator | None) -> None:
+        super().__init__(p, generator=generator)
+        self.spatial_axes = spatial_axes
+
+    def forward(self, x: Tensor) -> Tensor:
+        # Dropout2d alone reads an input that is one axis short as a batch.
+        unbatched = x.dim() == self.spatial_axes + 1 and self.spatial_axes != 2
+        axis = [0] if unbatched else [0, 1]
+        return dropout(x, self.p, axis, self.training, self.mode, generator=self.generator)
+
+
+def _replacement(module: torch.nn.Module, generator: Generator | None) -> Dropout | None:
+    if type(module) is torch.nn.Dropout:
+        return Dropout(module.p, generator=generator).train(module.training)
+    for axes, kind in enumerate((torch.nn.Dropout1d, torch.nn.Dropout2d, torch.nn.Dropout3d), 1):
+        if type(module) is kind:
+            return _ChannelDropout(module.p, axes, generator).train(module.training)
+    return None
+
+
+def replace_dropout(model: _Model, *, generator: Generator | None = None) -> _Model:
+    """Swap the ``Dropout`` and ``Dropout1d`` to ``3d`` modules inside ``model`` for ours.
+
+    It returns ``model``. Functional dropout, and that inside attention and RNNs, stays torch's.
+    """
+    if _replacement(model, None):
+        raise ValueError(f"model is itself {model}: use paddle_rng.nn.Dropout in its place")
+    for path, module in list(model.named_modules(remove_duplicate=False)):
+        if replacement := _replacement(module, generator):
+            model.set_submodule(path, replacement)
+    return model
