@@ -11,20 +11,20 @@ from ._library import ops
 def key(seed: int | Tensor, device: Device | None = None) -> Tensor:
     """The key of a 64-bit seed, which may be an integer tensor of one element."""
     if isinstance(seed, Tensor):
-        return call(ops.key.tensor, (seed, seed.device if device is None else device), None)
+        return call(ops.key.tensor, (seed, seed.device if device is None else device), {})
     return call(ops.key, (word("seed", seed),), {"device": device})
 
 
 def split(key: Tensor, n: int) -> Tensor:
     """``n`` independent keys, of shape (n, 2). Fewer are a prefix of more."""
-    return call(ops.split, (key, n), None)
+    return call(ops.split, (key, n), {})
 
 
 def fold_in(key: Tensor, data: int | Tensor) -> Tensor:
     """An independent key for each 64-bit ``data``, such as a step, a layer or a rank."""
     if isinstance(data, Tensor):
-        return call(ops.fold_in.tensor, (key, data), None)
-    return call(ops.fold_in.default, (key, word("data", data)), None)
+        return call(ops.fold_in.tensor, (key, data), {})
+    return call(ops.fold_in.default, (key, word("data", data)), {})
 
 
 def next_key(device: Device | None = None, **options: Unpack[SeedOptions]) -> Tensor:

@@ -7,13 +7,24 @@
 
 namespace paddle_rng::math {
 
+// float(x), which GCC 12 drops if it vectorises a pair of them that are widened again.
+HOST_DEVICE float to_float32(float x) { return x; }
+HOST_DEVICE float to_float32(double x) {
+#ifdef __CUDA_ARCH__
+  return float(x);
+#else
+  const volatile float narrow = float(x);
+  return narrow;
+#endif
+}
+
 // The nearest value of `dtype`. Half types round through float32, as their samplers do.
 template <class T>
 HOST_DEVICE T rounded(T x, c10::ScalarType dtype) {
   if (dtype == c10::kDouble) return x;
   if (dtype == c10::kHalf) return float(c10::Half(float(x)));
   if (dtype == c10::kBFloat16) return float(c10::BFloat16(float(x)));
-  return float(x);
+  return to_float32(x);
 }
 
 // The least value of `dtype` above `x`, which must be a value of it.

@@ -7,6 +7,7 @@
 
 #include "launch/arrays.h"
 #include "launch/dtypes.h"
+#include "math/rounding.h"
 
 namespace paddle_rng {
 
@@ -41,7 +42,7 @@ struct Draw {
   int64_t permutation_size() const { return last + 1; }
 
   // Paddle's operators take float32 scalars, whatever the dtype of their output.
-  float narrow_parameter(int i) const { return float(parameters[i]); }
+  float narrow_parameter(int i) const { return math::to_float32(parameters[i]); }
 };
 
 // A Bernoulli outcome. A kernel cannot raise an error, so a bad probability gives NaN.

@@ -1,0 +1,63 @@
+"""Makes a call that a file of tests/vectors describes."""
+
+import torch
+from support import new_name
+from vectors.record_paddle_cpu import make_input
+
+import paddle_rng as pr
+
+_INITIALIZERS = {name.replace("_", ""): getattr(pr.init, name) for name in pr.init.__all__}
+_LAYERS = {"Conv2D": "Conv2d", "Conv2DTranspose": "ConvTranspose2d"}
+
+
+def _random64():
+    state = pr.get_rng_state()
+    generator = pr.Generator(0).set_state(state["generator"])
+    word = generator.random64()
+    pr.set_rng_state({**state, "generator": generator.get_state()})
+    return torch.tensor([word], dtype=torch.uint64)
+
+
+def replay(call, device, stream, card=None):
+    op, dtype, a = call["op"], getattr(torch, call["dtype"]), call["args"]
+    seeded = {"seed": a["seed"], "stream": stream, "card": card} if a.get("seed") else {}
+    factory = {"dtype": dtype, "device": device, **seeded}
+    if "x" in a:
+        x = torch.from_numpy(make_input(a["x"]))
+        if dtype == torch.float16:  # NumPy rounds to it directly, and torch through float32.
+            x = torch.from_numpy(x.numpy().astype("float16"))
+        x = x.to(dtype).reshape(a.get("shape", -1)).to(device)
+    elif "shape" in a:
+        x = torch.empty(a["shape"], dtype=dtype, device=device)
+
+    match op:
+        case "random64":
+            return _random64()
+        case "seed_op":
+            pr.set_random_seed_generator(name := new_name(), a["generator_seed"])
+            seeds = [pr.seed_tensor(0, True, name, device=device) for _ in range(a["count"])]
+            return torch.cat(seeds)
+        case "randint":
+            return pr.randint(a["low"], a["high"], a["shape"], **factory)
+        case "randperm":
+            return pr.randperm(a["n"], **factory)
+        case "gaussian":
+            return pr.gaussian(a["shape"], a["mean"], a["std"], **factory)
+        case "uniform":
+            return pr.uniform(a["shape"], a["min"], a["max"], **factory)
+        case "truncated_gaussian_random":
+            return pr.truncated_normal(a["shape"], a["mean"], a["std"], a["a"], a["b"], **factory)
+        case "poisson" | "bernoulli":
+            return getattr(pr, op)(x)
+        case "dropout":
+            return pr.dropout(x, a["p"], a.get("axis"), mode=a["mode"], **seeded)
+        case "uniform_" | "normal_" | "exponential_" | "bernoulli_":
+            parameters = {name: value for name, value in a.items() if name not in ("shape", "seed")}
+            return getattr(pr, op)(x, **parameters, **seeded)
+        case "initializer":
+            return _INITIALIZERS[a["name"].lower()](x, **a["kwargs"])
+        case "layer":
+            kind = getattr(torch.nn, _LAYERS.get(a["name"], a["name"]))
+            weight = pr.init.like_paddle(kind(*a["args"], **a["kwargs"]).to(device)).weight.detach()
+            return weight.t() if a["name"] == "Linear" else weight
+    raise ValueError(op)
