@@ -68,11 +68,13 @@ def generate(name: str, text: str) -> str:
 
 
 def host_sources() -> list[str]:
-    """The operators are compiled as one file: torch's headers cost ten seconds each time."""
+    """Each folder that uses tensors is one file, as torch's headers cost ten seconds each time."""
     paths = sorted(Path("csrc").rglob("*.cpp"))
-    operators = [path for path in paths if path.parts[1] == "ops"]
-    includes = "".join(f'#include "{path.relative_to("csrc").as_posix()}"\n' for path in operators)
-    return [generate("all_ops.cpp", includes)] + [p.as_posix() for p in paths if p not in operators]
+    joined = []
+    for folder in "ops", "python":
+        includes = [f'#include "{Path(*p.parts[1:])}"\n' for p in paths if p.parts[1] == folder]
+        joined.append(generate(f"all_{folder}.cpp", "".join(includes)))
+    return joined + [str(path) for path in paths if path.parts[1] not in ("ops", "python")]
 
 
 def wheel_header_flags() -> list[str]:
@@ -89,7 +91,6 @@ def library() -> Extension:
     common = {
         "include_dirs": [str(Path("csrc").resolve()), str(GENERATED.resolve())],
         "depends": [path.as_posix() for path in Path("csrc").rglob("*.*")],
-        "py_limited_api": True,
     }
     if not with_cuda:
         cpu: Extension = cpp_extension.CppExtension(
@@ -115,9 +116,5 @@ setup(
     ext_modules=[library()],
     cmdclass={"build_ext": cpp_extension.BuildExtension},
     install_requires=[f"torch=={RELEASE}"],
-    # The library uses no Python API, so one wheel serves every Python.
-    options={
-        "bdist_wheel": {"py_limited_api": "cp310"},
-        "build": {"build_base": f"build/torch-{torch.__version__}"},
-    },
+    options={"build": {"build_base": f"build/torch-{torch.__version__}"}},
 )

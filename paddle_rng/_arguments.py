@@ -44,7 +44,7 @@ _DTYPES = {
 
 def integer(name: str, value: Any) -> int:
     """An int, from anything that is exactly one. Symbolic integers stay symbolic."""
-    if isinstance(value, int | torch.SymInt):
+    if isinstance(value, (int, torch.SymInt)):
         return value  # type: ignore[return-value]
     try:
         return operator.index(value)
@@ -61,7 +61,7 @@ def word(name: str, value: Any) -> int:
 
 
 def sizes(shape: Any) -> Any:
-    if isinstance(shape, tuple | list):
+    if isinstance(shape, (tuple, list)):
         return shape
     if hasattr(shape, "tolist"):
         shape = shape.tolist()

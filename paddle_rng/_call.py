@@ -4,6 +4,7 @@ from typing import Any, TypedDict
 
 import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 
 from . import _torch_private
 from ._arguments import Card, Device, Region, Shape, card_sizes, dtype_named, flat_region, sizes, word
@@ -108,11 +109,19 @@ def _converted(options: Any, shape: Any) -> dict[str, Any]:
 
 
 def call(op: Any, arguments: tuple[Any, ...], options: Any, shape: Any = None) -> Tensor:
-    if options:
-        options = _converted(options, shape)
+    """Plain arguments go straight to C++. Only those that it declines are converted."""
+    result: Tensor | None = None
+    if not is_compiling() and "region" not in options:
+        generator = options.get("generator")
+        if not isinstance(generator, Generator):
+            result = op.attempt(arguments, options)
+        elif "stream" not in options and "card" not in options:
+            result = op.attempt(arguments, {**options, "generator": None, **generator.kwargs()})
+    if result is not None:
+        return result
+    options = _converted(options, shape)
     try:
-        result: Tensor = op(*arguments, **options)
+        return op(*arguments, **options)  # type: ignore[no-any-return]
     except RuntimeError:
         _torch_private.check_argument_types(op, arguments, options)
         raise
-    return result

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import torch.utils.checkpoint
 
-from ._library import Tape, control
+from ._library import control
 
 
 def checkpoint(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -19,7 +19,7 @@ def checkpoint(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     if torch.compiler.is_compiling():
         return torch.utils.checkpoint.checkpoint(function, *args, **kwargs)
 
-    tape, has_run = Tape(), False
+    tape, has_run = control.Tape(), False
 
     def taped(*args: Any, **kwargs: Any) -> Any:
         nonlocal has_run

@@ -71,7 +71,7 @@ class Generator(torch.nn.Module):
         value: int = control.next_word(reachable)
         if reachable is not state:
             state.copy_(reachable)
-        return value % 2**64
+        return value
 
     def kwargs(self) -> dict[str, Any]:
         """What makes an operator draw from this: ``ops.gaussian(shape, **generator.kwargs())``."""
@@ -81,7 +81,8 @@ class Generator(torch.nn.Module):
                 "would repeat its numbers. Call generator.manual_seed(get_worker_info().seed) in "
                 "worker_init_fn, or draw from the global source"
             )
-        return {"state": self.state, "stream": self.stream, "card": self.card}
+        # self.state would go through Module.__getattr__, which is a fifth of a small call.
+        return {"state": self._buffers["state"], "stream": self.stream, "card": self.card}
 
     def get_extra_state(self) -> Tensor:
         return self.get_state()
@@ -102,7 +103,7 @@ class Generator(torch.nn.Module):
         return self
 
     def _has_kernels(self) -> bool:
-        return self.state.is_cpu or (self.state.is_cuda and control.has_cuda())
+        return self.state.is_cpu or (self.state.is_cuda and control.has_cuda)
 
     def _words(self) -> Tensor:
         words: Tensor = control.read_state(self.state) if self._has_kernels() else self.state.cpu()

@@ -11,7 +11,7 @@ from ._library import ops
 def key(seed: int | Tensor, device: Device | None = None) -> Tensor:
     """The key of a 64-bit seed, which may be an integer tensor of one element."""
     if isinstance(seed, Tensor):
-        return call(ops.key.tensor, (seed, seed.device if device is None else device), {})
+        return ops.key.tensor(seed, seed.device if device is None else device)  # type: ignore[no-any-return]
     return call(ops.key, (word("seed", seed),), {"device": device})
 
 
@@ -22,9 +22,9 @@ def split(key: Tensor, n: int) -> Tensor:
 
 def fold_in(key: Tensor, data: int | Tensor) -> Tensor:
     """An independent key for each 64-bit ``data``, such as a step, a layer or a rank."""
-    if isinstance(data, Tensor):
-        return call(ops.fold_in.tensor, (key, data), {})
-    return call(ops.fold_in.default, (key, word("data", data)), {})
+    if isinstance(data, Tensor) and isinstance(key, Tensor):
+        return ops.fold_in.tensor(key, data)  # type: ignore[no-any-return]
+    return call(ops.fold_in, (key, word("data", data)), {})
 
 
 def next_key(device: Device | None = None, **options: Unpack[SeedOptions]) -> Tensor:

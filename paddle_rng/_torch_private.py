@@ -18,7 +18,7 @@ from torch.utils._device import _device_constructors
 from torch.utils.checkpoint import CheckpointPolicy
 
 from . import _vmap
-from ._library import ops
+from ._library import control, ops
 
 _FACTORIES = (
     "seed",
@@ -32,6 +32,18 @@ _FACTORIES = (
     "exponential",
     "key",
     "next_key",
+)
+_WITH_INPUT = (
+    "poisson",
+    "bernoulli",
+    "dropout",
+    "split",
+    "fold_in",
+    "uniform_",
+    "normal_",
+    "truncated_normal_",
+    "exponential_",
+    "bernoulli_",
 )
 _library = torch.library.Library("paddle_rng", "FRAGMENT")
 _VMAP_MODE = torch._C.DispatchKeySet(torch._C.DispatchKey.FuncTorchVmapMode)  # type: ignore[attr-defined]
@@ -71,6 +83,12 @@ def _register_vmap(op: Any, rule: Callable[..., _vmap.Mapped]) -> None:
 
 def register(public: dict[str, Any]) -> None:
     """Tell torch what the schemas cannot. ``public`` is the package's namespace."""
+    for name in _FACTORIES + _WITH_INPUT:
+        packet, qualified = getattr(ops, name), f"paddle_rng::{name}"
+        packet.attempt, packet._op = control.direct_calls(qualified, packet._op)
+        packet._op.__module__ = "torch._ops.paddle_rng"
+        _register_builtin(packet._op, qualified)
+
     for name in "_draw_global", "_next_seed":
         _library._register_effectful_op(f"paddle_rng::{name}", EffectType.ORDERED)
     for name in "_draw_global", "_draw_from", "_next_seed":
@@ -92,7 +110,7 @@ def register(public: dict[str, Any]) -> None:
 
 def check_argument_types(op: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
     """Raise a TypeError for the first argument that the operator's schema cannot take."""
-    schema = getattr(op, "default", op)._schema
+    schema = op.default._schema
     name = schema.name.removeprefix("paddle_rng::")
     declared = {argument.name: argument.real_type for argument in schema.arguments}
     for argument, value in {**dict(zip(declared, arguments, strict=False)), **options}.items():

@@ -7,6 +7,7 @@
 
 #include "launch/cpu/convert.h"
 #include "launch/cuda/runtime.h"
+#include "ops/core/state_lock.h"
 
 namespace paddle_rng::ops {
 namespace {

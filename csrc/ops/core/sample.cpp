@@ -1,6 +1,5 @@
 #include "ops/core/sample.h"
 
-#include <ATen/Context.h>
 #include <ATen/MemoryOverlap.h>
 #include <ATen/ops/empty.h>
 #include <torch/csrc/autograd/variable.h>
@@ -106,8 +105,6 @@ at::Tensor sample(const Request& request, const Source& source, Out out, const a
     torch::autograd::impl::bump_version(*out);
     return *out;
   }
-  // Python's own factories do this before they reach ATen.
-  at::globalContext().lazyInitDevice(device.type());
   const at::Tensor result = at::empty_symint(shape, at::TensorOptions(device).dtype(request.dtype));
   draw_into(result, request, source, mask);
   return deliver(result, out);

@@ -2,6 +2,7 @@
 
 #include <ATen/Context.h>
 #include <ATen/ops/empty.h>
+#include <torch/csrc/utils/device_lazy_init.h>
 
 #include "launch/cuda/runtime.h"
 #include "ops/core/checks.h"
@@ -62,6 +63,12 @@ void draw_from_torch(const Job& job, const at::Generator& generator) {
 }
 
 const at::Generator& torch_default(c10::Device device) {
+  // Until Python has started CUDA, it only queues what torch.manual_seed gives it.
+  static std::atomic<bool> cuda_started = false;
+  if (device.is_cuda() && !cuda_started) {
+    torch::utils::device_lazy_init(at::kCUDA);
+    cuda_started = true;
+  }
   return at::globalContext().defaultGenerator(device);
 }
 

@@ -1,0 +1,152 @@
+#include "python/direct_call.h"
+
+#include <ATen/PythonTorchFunctionTLS.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <torch/csrc/Device.h>
+#include <torch/csrc/Dtype.h>
+#include <torch/csrc/Exceptions.h>
+#include <torch/csrc/Generator.h>
+#include <torch/csrc/autograd/python_variable.h>
+#include <torch/csrc/utils/python_strings.h>
+
+namespace paddle_rng::python {
+namespace {
+
+bool read_integer(PyObject* object, int64_t& value) {
+  if (!PyLong_CheckExact(object)) return false;
+  int overflow;
+  value = PyLong_AsLongLongAndOverflow(object, &overflow);
+  return overflow == 0;
+}
+
+// Empty if the object is not plainly of that kind.
+std::optional<c10::IValue> plain_value(PyObject* object, c10::TypeKind kind) {
+  using enum c10::TypeKind;
+  int64_t integer;
+  if (kind == TensorType && THPVariable_CheckExact(object)) return THPVariable_Unpack(object);
+  if (kind == SymIntType && read_integer(object, integer)) return integer;
+  if (kind == FloatType && PyFloat_CheckExact(object)) return PyFloat_AsDouble(object);
+  if (kind == FloatType && read_integer(object, integer)) return double(integer);
+  if (kind == BoolType && PyBool_Check(object)) return object == Py_True;
+  if (kind == StringType && PyUnicode_CheckExact(object)) return THPUtils_unpackString(object);
+  if (kind == ScalarTypeType && THPDtype_Check(object)) {
+    return reinterpret_cast<THPDtype*>(object)->scalar_type;
+  }
+  if (kind == DeviceObjType && THPDevice_Check(object)) {
+    return reinterpret_cast<THPDevice*>(object)->device;
+  }
+  if (kind == DeviceObjType && PyUnicode_CheckExact(object)) {
+    return c10::Device(THPUtils_unpackString(object));
+  }
+  if (kind == GeneratorType && PyObject_TypeCheck(object, (PyTypeObject*)THPGeneratorClass)) {
+    return reinterpret_cast<THPGenerator*>(object)->cdata;
+  }
+  // The samplers' lists are all of integers.
+  if (kind == ListType && (PyTuple_Check(object) || PyList_Check(object))) {
+    c10::List<int64_t> integers;
+    for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(object); ++i) {
+      if (!read_integer(PySequence_Fast_GET_ITEM(object, i), integer)) return std::nullopt;
+      integers.push_back(integer);
+    }
+    return integers;
+  }
+  return std::nullopt;
+}
+
+class DirectCall {
+ public:
+  DirectCall(const std::string& name, py::object fallback)
+      : op_(c10::Dispatcher::singleton().findSchemaOrThrow(name.c_str(), "")),
+        fallback_(std::move(fallback)) {
+    for (const c10::Argument& argument : op_.schema().arguments()) {
+      const auto optional = argument.real_type()->cast<c10::OptionalType>();
+      const auto type = optional ? optional->getElementType() : argument.real_type();
+      parameters_.push_back({PyUnicode_InternFromString(argument.name().c_str()), type->kind(),
+                             optional != nullptr, argument.default_value()});
+    }
+  }
+
+  static PyObject* attempt(PyObject* self, PyObject* const* pair, Py_ssize_t count) {
+    HANDLE_TH_ERRORS
+    TORCH_CHECK_TYPE(count == 2 && PyTuple_Check(pair[0]) && PyDict_Check(pair[1]),
+                     "expected a tuple and a dict");
+    if (PyObject* result = of(self).run(pair[0], pair[1])) return result;
+    Py_RETURN_NONE;
+    END_HANDLE_TH_ERRORS
+  }
+
+  static PyObject* call(PyObject* self, PyObject* args, PyObject* kwargs) {
+    HANDLE_TH_ERRORS
+    if (PyObject* result = of(self).run(args, kwargs)) return result;
+    return PyObject_Call(of(self).fallback_.ptr(), args, kwargs);
+    END_HANDLE_TH_ERRORS
+  }
+
+ private:
+  struct Parameter {
+    PyObject* name;
+    c10::TypeKind kind;
+    bool is_optional;
+    std::optional<c10::IValue> default_value;
+
+    // `object` is null if the caller left it out.
+    std::optional<c10::IValue> value_of(PyObject* object) const {
+      if (!object) return default_value;
+      if (is_optional && object == Py_None) return c10::IValue();
+      return plain_value(object, kind);
+    }
+  };
+
+  static const DirectCall& of(PyObject* capsule) {
+    return *static_cast<DirectCall*>(PyCapsule_GetPointer(capsule, nullptr));
+  }
+
+  // Null if it declines.
+  PyObject* run(PyObject* args, PyObject* kwargs) const {
+    const Py_ssize_t positional = PyTuple_GET_SIZE(args);
+    Py_ssize_t keywords_left = kwargs ? PyDict_GET_SIZE(kwargs) : 0;
+    if (at::impl::torch_function_mode_enabled() || positional > std::ssize(parameters_)) {
+      return nullptr;
+    }
+    torch::jit::Stack stack;
+    stack.reserve(parameters_.size());
+    for (const Parameter& parameter : parameters_) {
+      PyObject* object = nullptr;
+      if (std::ssize(stack) < positional) {
+        object = PyTuple_GET_ITEM(args, stack.size());
+      } else if (keywords_left > 0 && (object = PyDict_GetItem(kwargs, parameter.name))) {
+        --keywords_left;
+      }
+      std::optional<c10::IValue> value = parameter.value_of(object);
+      if (!value) return nullptr;
+      stack.push_back(std::move(*value));
+    }
+    if (keywords_left > 0) return nullptr;
+    {
+      const py::gil_scoped_release release;
+      op_.callBoxed(stack);
+    }
+    PyObject* result = THPVariable_Wrap(std::move(stack[0]).toTensor());
+    if (!result) throw python_error();
+    return result;
+  }
+
+  c10::OperatorHandle op_;
+  py::object fallback_;
+  std::vector<Parameter> parameters_;
+};
+
+}  // namespace
+
+py::tuple direct_calls(const std::string& name, py::object fallback) {
+  static PyMethodDef methods[] = {
+      {"attempt", PyCFunction(reinterpret_cast<void*>(DirectCall::attempt)), METH_FASTCALL},
+      {"call", PyCFunction(reinterpret_cast<void*>(DirectCall::call)), METH_VARARGS | METH_KEYWORDS}};
+  const py::capsule self(new DirectCall(name, std::move(fallback)));  // Lives as the operator does.
+  const auto bind = [&](PyMethodDef& method) {
+    return py::reinterpret_steal<py::object>(PyCFunction_New(&method, self.ptr()));
+  };
+  return py::make_tuple(bind(methods[0]), bind(methods[1]));
+}
+
+}  // namespace paddle_rng::python

@@ -1,0 +1,130 @@
+"""Eager activation checkpointing. For y = x * noise, the gradient must be the noise."""
+
+import pytest
+import torch
+from support import SAMPLERS, SOURCES, Source, new_name, same
+from torch.utils.checkpoint import (
+    CheckpointPolicy,
+    checkpoint,
+    create_selective_checkpoint_contexts,
+)
+
+import paddle_rng as pr
+
+both_kinds = pytest.mark.parametrize("reentrant", [False, True])
+UNAIDED = ["torch", "seed", "key"]
+
+
+def ones(device="cpu"):
+    return torch.ones(30, device=device, requires_grad=True)
+
+
+def check_gradient_is_output(wrap, region, x, **options):
+    y = wrap(region, x, **options)
+    y.sum().backward()
+    torch.testing.assert_close(x.grad, y.detach())
+
+
+@both_kinds
+@pytest.mark.parametrize("raw", [False, True])
+@pytest.mark.parametrize("kind", SOURCES)
+def test_ours_is_right_and_advances_the_source_once(kind, raw, reentrant, device):
+    r, x = Source(kind, device, raw), ones(device)
+    check_gradient_is_output(pr.checkpoint, lambda x: x * r(x), x, use_reentrant=reentrant)
+    after = r(x)
+    r.reseed()
+    same(x.grad, r(x))
+    same(after, r(x))
+
+
+@both_kinds
+@pytest.mark.parametrize("raw", [False, True])
+@pytest.mark.parametrize("kind", SOURCES)
+def test_torchs_is_right_or_names_ours(kind, raw, reentrant, device):
+    r = Source(kind, device, raw)
+    arguments = checkpoint, lambda x: x * r(x), ones(device)
+    if kind in UNAIDED:
+        check_gradient_is_output(*arguments, use_reentrant=reentrant)
+    else:
+        with pytest.raises(RuntimeError, match=r"use pr\.checkpoint"):
+            check_gradient_is_output(*arguments, use_reentrant=reentrant)
+
+
+@both_kinds
+@pytest.mark.parametrize("source", ["torch.Generator", "named seed", "entropy"])
+def test_other_stateful_sources(source, reentrant, device):
+    generator = torch.Generator(device)
+    pr.set_random_seed_generator(name := new_name(), 1)
+
+    def region(x):
+        if source == "torch.Generator":
+            return x * pr.gaussian(30, generator=generator)
+        return pr.dropout(x, seed=pr.seed_tensor(0, source == "named seed", name, device=device))
+
+    check_gradient_is_output(pr.checkpoint, region, ones(device), use_reentrant=reentrant)
+    with pytest.raises(RuntimeError, match=r"use pr\.checkpoint"):
+        check_gradient_is_output(checkpoint, region, ones(device), use_reentrant=reentrant)
+
+
+@both_kinds
+@pytest.mark.parametrize("stream", ["paddle", "paddle_cpu", "portable"])
+def test_every_sampler(stream, reentrant, device):
+    def region(x):
+        return x * sum(sampler(pr, 30, torch.float32, device) for sampler in SAMPLERS.values())
+
+    pr.seed(1, stream)
+    check_gradient_is_output(pr.checkpoint, region, ones(device), use_reentrant=reentrant)
+
+
+@both_kinds
+@pytest.mark.parametrize("inner_reentrant", [False, True])
+def test_nesting(reentrant, inner_reentrant):
+    def inner(x):
+        return pr.dropout(x) * pr.gaussian(30)
+
+    def outer(x):
+        x = pr.checkpoint(inner, x * pr.gaussian(30), use_reentrant=inner_reentrant)
+        return x * pr.gaussian(30)
+
+    pr.seed(1)
+    check_gradient_is_output(pr.checkpoint, outer, ones(), use_reentrant=reentrant)
+
+
+def test_two_backward_passes_after_a_change_of_source():
+    x = ones()
+    with pr.fork_rng():
+        pr.seed(1)
+        y = pr.checkpoint(lambda x: x * pr.gaussian(30), x, use_reentrant=False)
+    for _ in range(2):
+        same(torch.autograd.grad(y.sum(), x, retain_graph=True)[0], y.detach())
+
+
+@pytest.mark.parametrize("policy", [CheckpointPolicy.MUST_SAVE, CheckpointPolicy.MUST_RECOMPUTE])
+@pytest.mark.parametrize("kind", ["pr.seed", "Generator"])
+def test_selective_checkpoints(kind, policy):
+    r = Source(kind)
+    check_gradient_is_output(
+        pr.checkpoint,
+        lambda x: pr.dropout(x, **r.kwargs()) * r(x),
+        ones(),
+        use_reentrant=False,
+        context_fn=lambda: create_selective_checkpoint_contexts(lambda *args, **kwargs: policy),
+    )
+
+
+def test_a_recomputation_that_draws_differently_is_refused():
+    draws = iter([pr.gaussian, pr.uniform])
+    pr.seed(1)
+    y = pr.checkpoint(lambda x: x * next(draws)(30), ones(), use_reentrant=False)
+    with pytest.raises(RuntimeError, match="must draw alike"):
+        y.sum().backward()
+
+
+def test_deliberate_draws_in_backward(device):
+    x, generator = ones(device), pr.Generator(1, device=device)
+    x.register_hook(lambda gradient: gradient * pr.gaussian(30, generator=generator))
+    with pr.allow_draws_in_backward():
+        x.sum().backward()
+    same(x.grad, pr.gaussian(30, generator=pr.Generator(1, device=device)))
+    with pytest.raises(RuntimeError, match="allow_draws_in_backward"):
+        x.sum().backward()
