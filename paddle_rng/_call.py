@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.compiler import is_compiling
 
-from . import _torch_private
 from ._arguments import Card, Device, Region, Shape, card_sizes, dtype_named, flat_region, sizes, word
 from ._generator import Generator
+from ._type_errors import check_argument_types
 
 
 class SourceOptions(TypedDict, total=False):
@@ -123,5 +123,5 @@ def call(op: Any, arguments: tuple[Any, ...], options: Any, shape: Any = None) -
     try:
         return op(*arguments, **options)  # type: ignore[no-any-return]
     except RuntimeError:
-        _torch_private.check_argument_types(op, arguments, options)
+        check_argument_types(op, arguments, options)
         raise

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import get_worker_info
 from typing_extensions import Self
@@ -40,7 +41,8 @@ class Generator(torch.nn.Module):
         device: Device | None = None,
     ) -> None:
         super().__init__()
-        self.stream, self.card, words = seeded_state(seed, stream, card)
+        with torch.inference_mode(False):
+            self.stream, self.card, words = seeded_state(seed, stream, card)
         self._seeded_in = os.getpid()
         # state_dict() holds get_state() instead, which is checked and names the stream.
         self.register_buffer("state", words, persistent=False)
@@ -75,7 +77,7 @@ class Generator(torch.nn.Module):
 
     def kwargs(self) -> dict[str, Any]:
         """What makes an operator draw from this: ``ops.gaussian(shape, **generator.kwargs())``."""
-        if get_worker_info() is not None and self._seeded_in != os.getpid():
+        if not is_compiling() and get_worker_info() and self._seeded_in != os.getpid():
             raise RuntimeError(
                 "this Generator was copied into a DataLoader worker, where every worker and epoch "
                 "would repeat its numbers. Call generator.manual_seed(get_worker_info().seed) in "

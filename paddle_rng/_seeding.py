@@ -1,6 +1,7 @@
 """The global source, the named generators, and what child processes get of them."""
 
 import hashlib
+import multiprocessing
 import os
 import warnings
 from collections.abc import Callable, Iterator
@@ -12,7 +13,6 @@ import torch
 from torch import Tensor
 from typing_extensions import Self
 
-from . import _torch_private
 from ._arguments import Card
 from ._generator import Generator, seeded_state
 from ._library import control
@@ -49,7 +49,7 @@ def _switch(state: State | None, cuda_offsets: list[int]) -> None:
     strands_graphs = control.set_global(*state, cuda_offsets) if state else control.follow_torch()
     _seeds.stream, _seeds.card = (state.stream, state.card) if state else (None, None)
     _seeds.seed, _seeds.children = int(state.words[0]) if state else 0, 0
-    _torch_private.pass_to_spawned_children(_Inheritance())
+    _pass_to_spawned_children()
     if strands_graphs:
         torch.compiler.reset()
         warnings.warn(
@@ -79,7 +79,7 @@ def set_random_seed_generator(name: str, seed: int) -> Generator:
     generator = _NamedGenerator(seed, device="cpu")
     control.add_named(name, generator.state)
     _named[name] = generator
-    _torch_private.pass_to_spawned_children(_Inheritance())
+    _pass_to_spawned_children()
     return generator
 
 
@@ -189,6 +189,11 @@ class _Inheritance:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _adopt, (_next_child(),)
+
+
+def _pass_to_spawned_children() -> None:
+    # Private to multiprocessing. Each Process copies it, and is pickled with it when spawned.
+    multiprocessing.current_process()._config["paddle_rng"] = _Inheritance()  # type: ignore[attr-defined]
 
 
 def _count_forked_child() -> None:

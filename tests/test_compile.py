@@ -16,6 +16,9 @@ PARTITIONING = "aot_eager_decomp_partition"
 @pytest.fixture(autouse=True)
 def _fresh_compiler():
     torch.compiler.reset()
+    # A graph cached by an earlier version of the code would hide a fault.
+    with torch._functorch.config.patch(enable_autograd_cache=False):
+        yield
 
 
 def steps(function, source, sizes=(6, 6, 6)):
@@ -47,9 +50,9 @@ def test_identical_calls_are_not_merged(kind, raw, device):
 
 @pytest.mark.parametrize("kind", SOURCES)
 def test_dynamic_shapes_compile_once(kind, device):
-    r, counter = Source(kind, device), CompileCounterWithBackend(PARTITIONING)
-    check_like_eager(lambda x: x * r(x), r, (5, 9, 14), dynamic=True, backend=counter)
-    assert counter.frame_count == 1
+    r = Source(kind, device)
+    with torch._dynamo.config.patch(error_on_recompile=True):
+        check_like_eager(lambda x: x * r(x), r, (5, 9, 14), dynamic=True)
 
 
 @pytest.mark.parametrize("kind", ["torch", "pr.seed", "Generator"])

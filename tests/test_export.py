@@ -120,7 +120,7 @@ def opcheck_cases(device):
     request = x[:0], "gaussian", [4], None, [0.0, 1.0, 0.0, 0.0], 0, 0, "portable", None
     yield "_draw_pure", (*request, 0, None, key), {}
     yield "_draw_from", (*request, pr.Generator(1, device=device).state), {}
-    yield "_draw_global", (*request, None), {}
+    yield "_draw_global", (*request, None, None), {}
     yield "_apply_mask", (rates, (x > 0.5).byte(), 0.3), {}
     yield "_derive_keys", (key, key[0], 5), {}
 

@@ -23,7 +23,7 @@ def test_vmap_randomness(kind, raw, device):
     same(different, r(x))
 
 
-@pytest.mark.parametrize("name", SAMPLERS.keys() - {"bernoulli_"})
+@pytest.mark.parametrize("name", sorted(SAMPLERS.keys() - {"bernoulli_"}))
 def test_vmap_of_every_sampler(name, device):
     def rows(randomness):
         draw = lambda _: SAMPLERS[name](pr, 40, torch.float32, device)  # noqa: E731

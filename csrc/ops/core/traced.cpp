@@ -39,7 +39,9 @@ at::Tensor draw_kernel(const at::Tensor& like, std::string_view distribution,
   return output;
 }
 
-void set_generator(Source& source, const std::optional<at::Generator>& generator) {
+// `after` is not read. It orders the draws of a compiled graph.
+void set_generator(Source& source, const std::optional<at::Generator>& generator,
+                   const std::optional<at::Tensor>& /*after*/) {
   source.generator = generator;
 }
 
@@ -53,7 +55,7 @@ void set_seed_or_key(Source& source, const c10::SymInt& seed,
   source.key = key;
 }
 
-constexpr auto draw_global = draw_kernel<set_generator, const std::optional<at::Generator>&>;
+constexpr auto draw_global = draw_kernel<set_generator, const std::optional<at::Generator>&, const std::optional<at::Tensor>&>;
 constexpr auto draw_from = draw_kernel<set_state, const at::Tensor&>;
 constexpr auto draw_pure =
     draw_kernel<set_seed_or_key, c10::SymInt, const std::optional<at::Tensor>&,
@@ -85,14 +87,14 @@ at::Tensor draw_traced(const Request& request, c10::Device device, const Source&
   static const auto from_op = find_operator("_draw_from", draw_from);
   static const auto pure_op = find_operator("_draw_pure", draw_pure);
   if (source.is_pure()) return call(pure_op, source.seed, source.seed_tensor, source.key);
-  return source.state ? call(from_op, *source.state) : call(global_op, source.generator);
+  return source.state ? call(from_op, *source.state) : call(global_op, source.generator, std::nullopt);
 }
 
 TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
   const auto schema = [](const char* name, const char* source) {
     return c10::str(name, kRequestSchema, source, ") -> Tensor");
   };
-  define_kernel(library, schema("_draw_global", "Generator? generator"), draw_global, Effect::kHidden);
+  define_kernel(library, schema("_draw_global", "Generator? generator, Tensor? after"), draw_global, Effect::kHidden);
   define_kernel(library, schema("_draw_from", "Tensor(a!) state"), draw_from, Effect::kInSchema);
   define_kernel(library, schema("_draw_pure", "SymInt seed, Tensor? seed_tensor, Tensor? key"),
                 draw_pure, Effect::kInSchema);

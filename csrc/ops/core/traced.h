@@ -2,7 +2,7 @@
 //
 // There is one for each kind of source, since each needs other treatment: a pure draw may be merged
 // or recomputed, a Generator's draw mutates its state, and a global one is an ordered side effect.
-// paddle_rng/_torch_private.py tells torch so. Exported programs store these schemas.
+// paddle_rng/_torch_private tells torch so. Exported programs store these schemas.
 #pragma once
 
 #include "ops/core/request.h"

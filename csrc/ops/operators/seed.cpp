@@ -36,7 +36,8 @@ void write_next_seed(const at::Tensor& output, const at::Tensor& state) {
   output.fill_(next_seed_value(state));
 }
 
-at::Tensor next_seed(const at::Tensor& like, std::optional<std::string_view> rng_name) {
+at::Tensor next_seed(const at::Tensor& like, std::optional<std::string_view> rng_name,
+ const std::optional<at::Tensor>& /*after*/) {
   const at::Tensor state = rng_name ? named::state_of(*rng_name) : at::Tensor();
   const at::Tensor output = at::empty({1}, like.options().dtype(at::kInt));
   if (like.is_meta()) return output;
@@ -58,13 +59,13 @@ at::Tensor seed(c10::SymInt seed, bool deterministic, std::string_view rng_name,
     return at::full({1}, seed, options);
   }
   static const auto op = find_operator("_next_seed", next_seed);
-  return op.call(at::empty({0}, options), deterministic ? std::optional(rng_name) : std::nullopt);
+  return op.call(at::empty({0}, options), deterministic ? std::optional(rng_name) : std::nullopt, std::nullopt);
 }
 
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
-  define_kernel(library, "_next_seed(Tensor like, str? rng_name) -> Tensor", next_seed, Effect::kHidden);
+  define_kernel(library, "_next_seed(Tensor like, str? rng_name, Tensor? after) -> Tensor", next_seed, Effect::kHidden);
   define_composite(library,
                    "seed(SymInt seed=0, bool deterministic=False, str rng_name='', "
                    "bool force_cpu=False, Device? device=None) -> Tensor",
