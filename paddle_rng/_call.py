@@ -108,16 +108,18 @@ def _converted(options: Any, shape: Any) -> dict[str, Any]:
     return plain
 
 
+def _attempt(op: Any, arguments: tuple[Any, ...], options: Any) -> Tensor | None:
+    """Plain arguments go straight to C++, which gives None for any that need converting."""
+    generator = options.get("generator")
+    if isinstance(generator, Generator):
+        if "stream" in options or "card" in options:
+            return None
+        options = {**options, "generator": None, **generator.kwargs()}
+    return None if "region" in options else op.attempt(arguments, options)  # type: ignore[no-any-return]
+
+
 def call(op: Any, arguments: tuple[Any, ...], options: Any, shape: Any = None) -> Tensor:
-    """Plain arguments go straight to C++. Only those that it declines are converted."""
-    result: Tensor | None = None
-    if not is_compiling() and "region" not in options:
-        generator = options.get("generator")
-        if not isinstance(generator, Generator):
-            result = op.attempt(arguments, options)
-        elif "stream" not in options and "card" not in options:
-            result = op.attempt(arguments, {**options, "generator": None, **generator.kwargs()})
-    if result is not None:
+    if not is_compiling() and (result := _attempt(op, arguments, options)) is not None:
         return result
     options = _converted(options, shape)
     try:

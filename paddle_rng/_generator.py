@@ -96,8 +96,15 @@ class Generator(torch.nn.Module):
         return f"stream={self.stream!r}, card={self.card}, device={self.device}"
 
     def __getstate__(self) -> dict[str, Any]:
-        # torch.multiprocessing would otherwise share one state, unlocked, among processes.
-        return {**super().__getstate__(), "_buffers": {"state": self._words().to(self.device)}}
+        # As a list, or torch.multiprocessing would share one state, unlocked, among processes.
+        # The empty tensor carries the device, so that map_location applies.
+        buffers = {"state": self.state.new_empty(0)}
+        return {**super().__getstate__(), "_buffers": buffers, "stored": self.get_state().tolist()}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        words = decode(torch.tensor(attributes.pop("stored"), device="cpu")).words
+        super().__setstate__(attributes)
+        self.state = words.to(self.device)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         # Only the device is taken from `fn`: to_empty() and type() would destroy the state.

@@ -36,7 +36,11 @@ std::optional<c10::IValue> plain_value(PyObject* object, c10::TypeKind kind) {
     return reinterpret_cast<THPDevice*>(object)->device;
   }
   if (kind == DeviceObjType && PyUnicode_CheckExact(object)) {
-    return c10::Device(THPUtils_unpackString(object));
+    try {
+      return c10::Device(THPUtils_unpackString(object));
+    } catch (const c10::Error&) {
+      return std::nullopt;
+    }
   }
   if (kind == GeneratorType && PyObject_TypeCheck(object, (PyTypeObject*)THPGeneratorClass)) {
     return reinterpret_cast<THPGenerator*>(object)->cdata;

@@ -86,8 +86,9 @@ at::Tensor fold_in_tensor(const at::Tensor& key, const at::Tensor& data) {
 }
 
 // The key that the source's next portable draw would use.
-at::Tensor next_key(Common& common, std::optional<c10::Device> device) {
+at::Tensor next_key(Common& common, std::optional<c10::Device> device, c10::SymInt seed) {
   TORCH_CHECK_VALUE(!common.region, "next_key takes no region");
+  common.source.seed = std::move(seed);
   const c10::SymInt words = 2;
   return sample({Distribution::kKey, words, at::kLong, device}, common.source);
 }
@@ -102,7 +103,7 @@ TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
   define_composite(library, "split(Tensor key, SymInt n) -> Tensor", split_key, kPure);
   define_composite(library, "fold_in.tensor(Tensor key, Tensor data) -> Tensor", fold_in_tensor, kPure);
   define_composite(library, "fold_in(Tensor key, SymInt data) -> Tensor", fold_in_int, kPure);
-  define_sampler<next_key>(library, "next_key", "Device? device=None");
+  define_sampler<next_key>(library, "next_key", "Device? device=None, SymInt seed=0");
 }
 
 }  // namespace paddle_rng::ops

@@ -1,0 +1,91 @@
+"""Time each operator beside its peers, in one run, and write a table and JSON.
+
+    python benchmarks/run.py cuda --out benchmarks/results/cuda.json
+    python benchmarks/run.py cpu --out benchmarks/results/cpu.json
+
+JAX, CuPy, NumPy, mkl_random and Paddle join in where they are installed.
+"""
+
+import argparse
+import json
+import platform
+import re
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import cpu_cases
+import cuda_cases
+import torch
+from case import Case
+from report import table
+
+import paddle_rng as pr
+
+ROUNDS = 7
+SECONDS_PER_ROUND = 0.01
+SLOW_SECONDS = 0.2  # A call this long is timed in three rounds only.
+
+
+def seconds_per_call(call: Callable[[], object], repeats: int, wait: Callable[[], None]) -> float:
+    wait()
+    start = time.perf_counter()
+    for _ in range(repeats):
+        call()
+    wait()
+    return (time.perf_counter() - start) / repeats
+
+
+def measure(case: Case, wait: Callable[[], None]) -> dict[str, Any]:
+    """The contenders take turns, so that a drift in the machine's speed reaches them all."""
+    torch.set_num_threads(case.threads)
+    pr.seed(1, case.stream) if case.stream != "portable" else pr.follow_torch()
+    calls = {"ours": case.ours, **case.peers}
+    warm = {name: min(seconds_per_call(call, 1, wait) for _ in "ab") for name, call in calls.items()}
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    for turn in range(ROUNDS):
+        for name, call in calls.items():
+            if turn < 3 or warm[name] < SLOW_SECONDS:
+                repeats = int(SECONDS_PER_ROUND / warm[name]) + 1
+                times[name].append(seconds_per_call(call, repeats, wait))
+    return {
+        "section": case.section,
+        "stream": case.stream,
+        "work": case.work,
+        "seconds": {name: statistics.median(values) for name, values in times.items()},
+        "targets": case.targets,
+    }
+
+
+def processor() -> str:
+    name = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return name[1] if name else platform.machine()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("device", choices=["cpu", "cuda"])
+    parser.add_argument("--out", type=Path, help="where to write the JSON")
+    parser.add_argument("--only", default="", help="a pattern for 'section stream work'")
+    options = parser.parse_args()
+    on_cuda = options.device == "cuda"
+    results = {
+        "device": torch.cuda.get_device_name() if on_cuda else processor(),
+        "threads": torch.get_num_threads(),
+        "build": pr.build_info(),
+    }
+    rows = [
+        measure(case, torch.cuda.synchronize if on_cuda else lambda: None)
+        for case in (cuda_cases if on_cuda else cpu_cases).cases()
+        if re.search(options.only, f"{case.section} {case.stream} {case.work}")
+    ]
+    print(table(rows))
+    if options.out:
+        lines = ",\n".join(json.dumps(row) for row in rows)
+        options.out.write_text(f'{json.dumps(results)[:-1]}, "rows": [\n{lines}\n]}}\n')
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,204 @@
+"""Refused calls name the argument and its value, and change nothing. Unusual but sound ones work."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from support import ops, same
+
+import paddle_rng as pr
+
+NAN, INF = math.nan, math.inf
+
+
+def x(device):
+    return torch.ones(4, device=device)
+
+
+REFUSED = [
+    (lambda d: pr.randint(5, 5, [4], device=d), "low=5 and high=5"),
+    (lambda d: pr.randint(0, 2**31 + 1, [4], dtype="int32", device=d), "high=2147483649"),
+    (lambda d: pr.randint(0, 9, [4], dtype="float32", device=d), "dtype.*torch.float32"),
+    (lambda d: pr.gaussian([2, -1], device=d), r"shape.*\[2, -1\]"),
+    (lambda d: pr.gaussian([2**40, 2**40], device=d), "shape.*overflows"),
+    (lambda d: pr.gaussian([2**62], device=d), "shape.*overflows"),
+    (lambda d: pr.gaussian([4], std=-1.5, device=d), "std.*-1.5"),
+    (lambda d: pr.gaussian([4], std=INF, device=d), "std.*inf"),
+    (lambda d: pr.gaussian([4], mean=NAN, device=d), "mean.*nan"),
+    (lambda d: pr.gaussian([4], mean=1e300, device=d), r"mean.*1e\+300"),
+    (lambda d: pr.gaussian([4], dtype=torch.int64, device=d), "dtype.*torch.int64"),
+    (lambda d: pr.gaussian([4], dtype="float8", device=d), "dtype.*float8"),
+    (lambda d: pr.gaussian([4], seed=2**64, device=d), "seed.*18446744073709551616"),
+    (lambda d: pr.gaussian([4], seed=1, stream="numpy", device=d), "stream.*'numpy'"),
+    (lambda d: pr.gaussian([4], stream="paddle_gpu", device=d), "stream is 'paddle_gpu', but"),
+    (lambda d: pr.gaussian([4], seed=1, card="Z80", device=d), "card.*'Z80'"),
+    (lambda d: pr.gaussian([4], seed=1, card=(0, 2048), device=d), r"card.*\[0, 2048\]"),
+    (lambda d: pr.gaussian([4], seed=1, key=pr.key(1, d)), "one source.*seed=1 key="),
+    (lambda d: pr.gaussian([4], key=torch.zeros(3, dtype=torch.int64, device=d)), r"key.*\[3\]"),
+    (lambda d: pr.gaussian([4], key=pr.split(pr.key(1, d), 2)), "one key.*vmap"),
+    (lambda d: pr.gaussian([4], seed=1, region=slice(2), device=d), "region needs the portable"),
+    (lambda d: pr.gaussian([4], key=pr.key(1, d), region=slice(3, 0, -1)), "positive steps.*-1"),
+    (lambda d: pr.gaussian([4], key=pr.key(1, d), region=(slice(1),) * 2), "2 slices"),
+    (lambda d: pr.gaussian([4], key=pr.key(1, d), region=(0, 2, 1)), "region must hold slices"),
+    (lambda d: pr.gaussian([5], out=x(d)), r"out must have shape \[5\]"),
+    (lambda d: pr.gaussian([4], dtype=torch.float64, out=x(d)), "out must have dtype"),
+    (lambda d: pr.gaussian([4], out=x(d)[:1].expand(4)), "share memory"),
+    (lambda d: pr.randperm(-1, device=d), "n must not be negative, got -1"),
+    (lambda d: pr.randperm(2**24 + 2, dtype="float32", device=d), "n=16777218"),
+    (lambda d: pr.randperm(2**31, seed=1, device=d), "n=2147483648.*portable"),
+    (lambda d: pr.uniform([4], 1.0, 1.0, key=pr.key(1, d)), "min=1 and max=1"),
+    (lambda d: pr.uniform([4], -3e38, 3e38, device=d), "max - min"),
+    (lambda d: pr.exponential([4], 0.0, device=d), "lam.*0"),
+    (lambda d: pr.truncated_normal([4], a=2.0, b=1.0, device=d), "a=2 and b=1"),
+    (lambda d: pr.truncated_normal([4], 0, 1, 8.01, 8.02, dtype="bfloat16", key=pr.key(1, d)), "a=8.01"),
+    (lambda d: pr.poisson(x(d).long()), "dtype of x.*torch.int64"),
+    (lambda d: pr.poisson(x(d), "mean"), "grad.*'mean'"),
+    (lambda d: pr.poisson(x(d), region=slice(4)), "needs full_shape"),
+    (lambda d: pr.poisson(x(d), region=slice(3), full_shape=[9]), r"x has shape \[4\]"),
+    (lambda d: pr.bernoulli_(x(d), 1.5), "p.*1.5"),
+    (lambda d: pr.dropout(x(d), NAN), "p.*nan"),
+    (lambda d: pr.dropout(x(d), axis=1), "axis 1"),
+    (lambda d: pr.dropout(x(d), mode="up"), "mode.*'up'"),
+    (lambda d: pr.dropout(x(d), seed=x(d)), "seed must be an integer tensor"),
+    (lambda d: pr.seed_tensor(2**31, device=d), "seed=2147483648"),
+    (lambda d: pr.seed_tensor(0, True, "nobody", device=d), "rng_name 'nobody'"),
+    (lambda d: pr.split(pr.key(1, d), -1), "n must not be negative"),
+    (lambda d: pr.fold_in(pr.key(1, d), x(d).long()), "data must have one element"),
+]
+REFUSED_IN_EAGER = [
+    (lambda d: pr.randint(0, 2**63 + 1, [4], device=d), "high.*9223372036854775809"),
+    (lambda d: pr.randint(-(2**63) - 1, 0, [4], device=d), "low.*-9223372036854775809"),
+    (lambda d: pr.randint(0.5, 3, [4], device=d), "low.*0.5"),
+    (lambda d: pr.gaussian([2.5], device=d), r"shape.*\[2.5\]"),
+    (lambda d: pr.gaussian([2**70], device=d), "shape.*1180591620717411303424"),
+    (lambda d: pr.gaussian("ab", device=d), "shape.*'a'"),
+    (lambda d: pr.gaussian([4], "a", device=d), "mean.*'a'"),
+    (lambda d: pr.gaussian([4], seed=1.5, device=d), "seed.*1.5"),
+    (lambda d: pr.gaussian([4], key=3, device=d), "key.*3"),
+    (lambda d: pr.gaussian([4], generator=3, device=d), "generator.*3"),
+    (lambda d: pr.gaussian([4], sigma=3, device=d), "unexpected keyword argument 'sigma'"),
+    (lambda d: pr.gaussian([4], device="tpu9"), "device.*tpu9"),
+    (lambda d: pr.gaussian([4], generator=pr.Generator(1), stream="portable"), "'portable'"),
+    (lambda d: pr.gaussian([4], key=pr.key(1, "meta"), device=d), "on meta"),
+    (lambda d: pr.gaussian([3, 3], out=torch.ones(5, device=d).unfold(0, 3, 1)), "share memory"),
+    (lambda d: pr.normal_(x(d).requires_grad_()), "no_grad"),
+    (lambda d: pr.normal_(torch.inference_mode()(x)(d)), "inference"),
+    (lambda d: pr.poisson([1.0]), r"x.*\[1.0\]"),
+    (lambda d: pr.poisson(x(d).to_sparse()), "dense"),
+    (lambda d: pr.seed(2**64), "seed.*18446744073709551616"),
+    (lambda d: pr.seed(1, "numpy"), "stream.*'numpy'"),
+    (lambda d: pr.Generator(1, card="Z80"), "card.*'Z80'"),
+    (lambda d: pr.Generator(1, "portable").random64(), "'portable'"),
+    (lambda d: pr.get_random_seed_generator("nobody"), "'nobody'"),
+    (lambda d: pr.next_key(seed=1), "only the portable stream has keys"),
+    (lambda d: ops.gaussian([4], state=pr.Generator(1).state), r"generator.kwargs\(\)"),
+    (lambda d: ops.gaussian([4], state=x(d), stream="paddle"), "state must be"),
+]
+
+
+def cases(table):
+    return pytest.mark.parametrize(("call", "message"), table, ids=[text for _, text in table])
+
+
+def snapshot():
+    state = pr.get_rng_state()
+    return [state.get(name) for name in ("torch", "generator", "cuda_offsets")]
+
+
+@cases(REFUSED + REFUSED_IN_EAGER)
+@pytest.mark.parametrize("seeded", [False, True])
+def test_refused_in_eager(call, message, seeded, device):
+    x(device)
+    if seeded:
+        pr.seed(1)
+    before = snapshot()
+    with pytest.raises((ValueError, TypeError), match=message):
+        call(device)
+    torch.testing.assert_close(snapshot(), before)
+
+
+@cases(REFUSED)
+def test_refused_on_meta_and_compiled(call, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        call("meta")
+    torch.compiler.reset()
+    with pytest.raises((ValueError, TypeError, RuntimeError), match=message):
+        torch.compile(call, backend="aot_eager")("cpu")
+
+
+@pytest.mark.parametrize("stream", ["paddle_cpu", "paddle_gpu", "portable"])
+@pytest.mark.parametrize(
+    ("name", "bad"),
+    [*(("poisson", v) for v in (-1, NAN, INF)), *(("bernoulli", v) for v in (-0.5, 1.5, NAN))],
+)
+def test_bad_elements(name, bad, stream, device):
+    generator, draw = pr.Generator(1, stream, device=device), getattr(pr, name)
+    values, out = torch.ones(2, 70_000, device=device)
+    values[-2] = bad
+    if device == "cuda":
+        assert draw(values, generator=generator).isnan().nonzero().tolist() == [[69_998]]
+        return
+    before = generator.get_state()
+    with pytest.raises(ValueError, match=f"x must hold.*{bad}"):
+        draw(values, generator=generator, out=out)
+    same(generator.get_state(), before)
+    assert (out == 1).all()
+
+
+@pytest.mark.parametrize(
+    ("stream", "call", "message"),
+    [
+        ("paddle_cpu", lambda **o: pr.poisson(torch.tensor([1, 3e9]), **o), r"3e\+09.*portable"),
+        ("paddle_gpu", lambda **o: pr.poisson(torch.tensor([1, 64.0]), **o), "approximate GPU"),
+        ("paddle_gpu", lambda **o: pr.uniform(2, **o), "pass card="),
+        ("paddle_gpu", lambda **o: pr.randint(0, 2**31 + 1, 2, card=None, **o), "card|portable"),
+        ("paddle_cpu", lambda **o: pr.gaussian(2, 1e300, dtype="float64", **o), "float32.*portable"),
+    ],
+)
+def test_where_paddle_has_no_answer(stream, call, message):
+    generator = pr.Generator(1, stream)
+    with pytest.raises(ValueError, match=message):
+        call(generator=generator)
+    same(generator.get_state(), pr.Generator(1, stream).get_state())
+
+
+def test_paddle_gpu_randint_stops_at_int32(device):
+    generator = pr.Generator(1, "paddle_gpu", "A100", device)
+    assert pr.randint(2**31 - 1, 2**31, 3, generator=generator).tolist() == [2**31 - 1] * 3
+    with pytest.raises(ValueError, match="fit int32.*portable"):
+        pr.randint(0, 2**31 + 1, 2, generator=generator)
+
+
+def test_arguments_as_people_write_them():
+    expected = pr.gaussian((2, 3), 1.0, 2.0, seed=5, dtype=torch.float64)
+    for shape in [2, 3], torch.Size([2, 3]), np.array([2, 3]), torch.tensor([2, 3]), (np.int32(2), 3):
+        for dtype in "float64", np.float64, np.dtype("float64"):
+            same(pr.gaussian(shape, 1, np.float32(2), seed=np.int64(5), dtype=dtype), expected)
+    same(pr.randint(np.int8(0), np.uint64(9), np.int64(4), seed=1), pr.randint(0, 9, [4], seed=1))
+    assert pr.gaussian(()).shape == () and pr.randint(0, 1, (2, 0)).shape == (2, 0)
+    assert pr.randperm(0).shape == (0,) and pr.poisson(torch.tensor(0.0)).item() == 0
+    assert pr.randint(2**63 - 1, 2**63, 1).item() == 2**63 - 1
+    assert pr.randint(2**31 - 1, 2**31, 1, dtype="int32").item() == 2**31 - 1
+    assert pr.Generator(1, card="rtx 4090").card == pr.Generator(1, card=(128, 1536)).card
+
+
+def test_out(device):
+    key, out = pr.key(1, device), torch.empty(0, dtype=torch.float64, device=device)
+    assert pr.gaussian((2, 3), key=key, out=out) is out
+    same(out, pr.gaussian((2, 3), key=key, dtype="float64"))
+    address = out.data_ptr()
+    assert pr.uniform((2, 3), out=out).data_ptr() == address
+    expected = pr.randint(0, 99, 2, key=key)
+    same(pr.randint(0, 99, 2, key=key, out=key), expected)
+
+
+def test_the_seed_operator(device):
+    assert pr.seed_tensor(-5, device=device).tolist() == [-5]
+    assert pr.seed_tensor(force_cpu=True, device=device).is_cpu
+    entropy = []
+    for _ in range(4):
+        pr.seed(1)
+        entropy.append(pr.seed_tensor(device=device))
+    assert (entropy[0].dtype, entropy[0].shape, entropy[0].device.type) == (torch.int32, (1,), device)
+    assert len(torch.cat(entropy).unique()) > 2

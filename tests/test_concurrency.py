@@ -1,0 +1,167 @@
+"""Threads, CUDA streams, forks and DataLoader workers."""
+
+import multiprocessing
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from support import STATEFUL_SOURCES, Source, new_name, same
+from torch.utils.data import DataLoader, get_worker_info
+
+import paddle_rng as pr
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*", "ignore:This DataLoader will create")
+both_starts = pytest.mark.parametrize("start", ["fork", "spawn"])
+
+
+def sorted_rows(rows):
+    return sorted(row.tolist() for row in rows)
+
+
+@pytest.mark.parametrize("kind", [*STATEFUL_SOURCES, "paddle_cpu"])
+def test_eight_threads_lose_and_repeat_nothing(kind, device):
+    r = Source("Generator" if kind == "paddle_cpu" else kind, device)
+    if kind == "paddle_cpu":
+        r.generator = pr.Generator(7, kind, device=device)
+
+    def draws(count):
+        return [pr.uniform(150_000, device=device, **r.kwargs())[-4:].clone() for _ in range(count)]
+
+    def on_own_stream(count):
+        if device == "cpu":
+            return draws(count)
+        with torch.cuda.stream(stream := torch.cuda.Stream()):
+            rows = draws(count)
+        stream.synchronize()
+        return rows
+
+    with ThreadPoolExecutor(8) as pool:
+        together = [row for rows in pool.map(on_own_stream, [25] * 8) for row in rows]
+    r.reseed()
+    assert sorted_rows(together) == sorted_rows(draws(200))
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("kind", ["pr.seed", "Generator portable"])
+def test_draws_keep_their_order_across_cuda_streams(kind):
+    r, like = Source(kind, "cuda"), torch.empty(9, device="cuda")
+    slow, fast = torch.cuda.Stream(), torch.cuda.Stream()
+    with torch.cuda.stream(slow):
+        torch.cuda._sleep(10**8)
+        first = r(like)
+    with torch.cuda.stream(fast):
+        second = r(like)
+    torch.cuda.synchronize()
+    r.reseed()
+    same(first, r(like))
+    same(second, r(like))
+
+
+@pytest.mark.cuda
+def test_work_goes_to_the_current_stream():
+    x = torch.zeros(999, device="cuda")
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(10**8)
+        assert pr.poisson(x.fill_(1000)).min().item() > 0
+
+
+def test_a_long_draw_releases_the_gil():
+    """Another thread sees the output half written, which it could not if the GIL were held."""
+    out = torch.zeros(2**24)
+    values, seen = out.numpy(), False
+    drawing = threading.Thread(target=lambda: pr.exponential(out.shape, seed=1, out=out))
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(100)  # This thread then keeps the GIL until it lets go.
+    try:
+        drawing.start()
+        while not seen and values[-1] == 0:
+            threading.Event().wait(1e-4)
+            seen = values[0] != 0 and values[-1] == 0
+    finally:
+        sys.setswitchinterval(interval)
+        drawing.join()
+    assert seen
+
+
+def test_forking_while_another_thread_draws():
+    generator, stop = pr.Generator(1, "portable"), threading.Event()
+    pr.seed(1, "portable")
+
+    def draw_both():
+        pr.gaussian(2**20), pr.gaussian(2**20, generator=generator)
+
+    def keep_drawing():
+        while not stop.is_set():
+            draw_both()
+
+    draw_both()
+    (busy := threading.Thread(target=keep_drawing)).start()
+    try:
+        for _ in range(5):
+            child = multiprocessing.get_context("fork").Process(target=draw_both, daemon=True)
+            child.start()
+            child.join(60)
+            assert child.exitcode == 0
+    finally:
+        stop.set()
+        busy.join()
+
+
+class Noise(torch.utils.data.Dataset):
+    def __init__(self, generator=None, name=None):
+        self.generator, self.name = generator, name
+
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, _):
+        if self.generator is not None:
+            return [pr.randint(0, 2**60, (), generator=self.generator)]
+        seeds = [pr.seed_tensor(0, True, self.name)[0]] if self.name else []
+        return [pr.randint(0, 2**60, ()), torch.ops.paddle_rng.randint(0, 2**60, []), *seeds]
+
+
+def two_epochs(dataset, start, **options):
+    loader = DataLoader(dataset, None, num_workers=2, multiprocessing_context=start, **options)
+    return [value.item() for _ in range(2) for item in loader for value in item]
+
+
+@both_starts
+@pytest.mark.parametrize("kind", ["torch", "pr.seed"])
+def test_workers_differ_and_repeat(kind, start):
+    named = pr.set_random_seed_generator(name := new_name(), 0)
+
+    def run(start):
+        Source(kind), named.manual_seed(1)
+        return [*two_epochs(Noise(name=name), start), pr.randint(0, 2**60, ()).item()]
+
+    values = run(start)
+    assert len(set(values)) == len(values) == 25
+    if kind == "pr.seed":
+        assert run("fork") == values
+    else:  # The named generator's count of children goes on, as only pr.seed resets it.
+        again = run("fork")
+        assert again[0::3] == values[0::3] and again[1::3] == values[1::3]
+
+
+def test_workers_keep_the_stream():
+    pr.seed(1, "paddle_gpu", "A100")
+    with pytest.raises(ValueError, match="fit int32"):
+        two_epochs(Noise(), "fork")
+
+
+def reseed_generator(_):
+    info = get_worker_info()
+    info.dataset.generator.manual_seed(info.seed)
+
+
+@both_starts
+def test_a_generator_in_workers_must_be_reseeded(start):
+    dataset = Noise(pr.Generator(1))
+    with pytest.raises(RuntimeError, match="worker_init_fn"):
+        two_epochs(dataset, start)
+    assert len(set(two_epochs(dataset, start, worker_init_fn=reseed_generator))) == 8
+    same(dataset.generator.get_state(), pr.Generator(1).get_state())

@@ -1,0 +1,176 @@
+"""Whatever the arguments, a right result or a clear error. `--hypothesis-profile=long` tries more."""
+
+import contextlib
+import math
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from support import FLOATS, STREAMS, ops, same
+
+import paddle_rng as pr
+
+REFUSAL = (ValueError, TypeError)
+int64 = st.integers(-(2**63), 2**63 - 1)
+integers = st.integers(-3, 40) | st.integers(-(2**64), 2**65)
+scalars = st.floats() | st.floats(-3, 3) | st.floats(0, 1)
+shapes = st.lists(st.integers(-1, 9) | st.sampled_from([0, 1, 257]), max_size=3).filter(
+    lambda shape: math.prod(shape) < 10**5
+)
+dtypes = st.sampled_from([*FLOATS, torch.int32, torch.int64, torch.bool, torch.complex64, None])
+
+
+@st.composite
+def views(draw, dtypes=st.sampled_from(FLOATS)):  # noqa: B008
+    """A function from a device to a buffer and some view of it, perhaps misaligned or overlapping."""
+    shape = draw(st.lists(st.integers(0, 11), max_size=3))
+    strides = draw(st.none() | st.tuples(*[st.sampled_from([0, 1, 2, 13, 150])] * len(shape)))
+    offset, dtype = draw(st.integers(0, 9)), draw(dtypes)
+
+    def make(device):
+        buffer = (torch.arange(5000) % 17 / 16).to(dtype).to(device)
+        return buffer, buffer.as_strided(shape, strides or torch.empty(shape).stride(), offset)
+
+    return make
+
+
+@st.composite
+def generators(draw):
+    arguments = draw(int64), draw(st.sampled_from(STREAMS)), draw(st.sampled_from([(1, 256), "T4"]))
+    return lambda device: pr.Generator(*arguments, device=device)
+
+
+def attempt(call, generator):
+    """The result, or None after a refusal that has left the generator alone."""
+    before = generator.get_state()
+    try:
+        return call(generator=generator)
+    except REFUSAL:
+        same(generator.get_state(), before)
+        return None
+
+
+@given(integers, integers, shapes, dtypes, generators())
+def test_randint(device, low, high, shape, dtype, make):
+    values = attempt(lambda **o: pr.randint(low, high, shape, dtype=dtype, **o), make(device))
+    if values is not None:
+        assert list(values.shape) == shape
+        assert all(low <= value < high for value in values.flatten().tolist())
+
+
+@given(st.integers(-2, 3000), st.none() | st.lists(st.integers(-1, 3), max_size=2), dtypes, generators())
+def test_randperm(device, n, batch, dtype, make):
+    rows = attempt(lambda **o: pr.randperm(n, batch=batch, dtype=dtype, **o), make(device))
+    if rows is not None:
+        assert (rows.sort().values == torch.arange(n, device=device)).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "count"), [("gaussian", 2), ("uniform", 2), ("exponential", 1), ("truncated_normal", 4)]
+)
+@given(shapes, st.lists(scalars, min_size=4, max_size=4), st.sampled_from(FLOATS) | dtypes, generators())
+def test_real_factories(name, count, device, shape, parameters, dtype, make):
+    generator, parameters = make(device), parameters[:count]
+    values = attempt(lambda **o: getattr(pr, name)(shape, *parameters, dtype=dtype, **o), generator)
+    if values is None or generator.stream != "portable":
+        return
+    values = values.double()
+    assert list(values.shape) == shape and not values.isnan().any()
+    if name == "uniform":
+        assert ((values >= parameters[0]) & (values < parameters[1])).all()
+    if name == "truncated_normal":
+        assert ((values >= parameters[2]) & (values <= parameters[3])).all()
+
+
+@given(st.lists(scalars, max_size=40), st.sampled_from(FLOATS), generators())
+def test_poisson_at_any_rate(device, rates, dtype, make):
+    x = torch.tensor(rates, dtype=torch.float64).abs().to(dtype).to(device)
+    counts = attempt(lambda **o: pr.poisson(x, **o), make(device))
+    if counts is not None:
+        sound = x.isfinite() & (x < torch.finfo(dtype).max / 2)
+        rate, counts = x[sound].double(), counts[sound].double()
+        assert ((counts - rate).abs() <= 12 * rate.sqrt() + 12 + rate * torch.finfo(dtype).eps).all()
+        assert (counts == counts.floor()).all() and (counts >= 0).all()
+
+
+@pytest.mark.parametrize("name", ["poisson", "bernoulli", "dropout"])
+@given(views(), st.none() | st.integers(0, 9), generators())
+def test_any_view_in_and_an_overlapping_one_out(name, device, view, out_offset, make):
+    buffer, x = view(device)
+    expected = getattr(pr, name)(x.clone(memory_format=torch.contiguous_format), generator=make(device))
+    out = None if out_offset is None else buffer[out_offset:][: x.numel()].view(x.shape)
+    same(getattr(pr, name)(x, generator=make(device), out=out), expected)
+
+
+@pytest.mark.parametrize("name", ["normal_", "uniform_", "exponential_", "truncated_normal_", "bernoulli_"])
+@given(views(st.sampled_from([*FLOATS, torch.int32])), generators())
+def test_filling_any_view_touches_nothing_else(name, device, view, make):
+    (buffer, x), (expected, same_view) = view(device), view(device)
+    if attempt(lambda **o: getattr(pr, name)(x, **o), make(device)) is not None:
+        same_view.copy_(getattr(pr, name)(x.new_empty(x.shape), generator=make(device)))
+    same(buffer, expected)
+
+
+@given(views(st.sampled_from([torch.int32, torch.int64])), generators())
+def test_randint_into_any_view(device, view, make):
+    (buffer, x), (expected, same_view) = view(device), view(device)
+    if attempt(lambda **o: pr.randint(0, 99, x.shape, out=x, **o), make(device)) is not None:
+        same_view.copy_(pr.randint(0, 99, x.shape, generator=make(device)))
+    same(buffer, expected)
+
+
+@given(st.lists(st.integers(-50, 50) | int64, max_size=7), st.lists(st.integers(0, 30), max_size=2))
+def test_raw_regions(device, region, shape):
+    with contextlib.suppress(*REFUSAL, RuntimeError):
+        part = ops.uniform(shape, key=pr.key(1, device), region=region)
+        index = tuple(slice(*region[i : i + 3]) for i in range(0, len(region), 3))
+        assert part.tolist() == pr.uniform(shape, key=pr.key(1)).numpy()[index].tolist()
+
+
+@given(views(st.sampled_from([torch.int64, torch.int32, torch.float32])))
+def test_any_tensor_as_a_key(device, view):
+    _, key = view(device)
+    if key.shape == (2,) and key.dtype == torch.int64:
+        same(pr.gaussian(5, key=key), pr.gaussian(5, key=key.cpu().clone()))
+    else:
+        with pytest.raises(ValueError, match="key must be"):
+            pr.gaussian(5, key=key)
+
+
+@given(st.integers(0, 321), int64, st.booleans(), generators())
+def test_a_damaged_stored_state_is_refused(index, value, truncate, make):
+    generator = make("cpu")
+    good, damaged = generator.get_state(), generator.get_state()
+    damaged[index] ^= value | 1
+    with pytest.raises(ValueError, match="state"):
+        generator.set_state(good[:index] if truncate else damaged)
+    same(generator.get_state(), good)
+
+
+@given(st.lists(st.tuples(st.integers(0, 5), int64), max_size=4), st.booleans(), generators())
+def test_a_damaged_live_state_neither_hangs_nor_crashes(device, damage, zeroed, make):
+    generator = make(device)
+    generator.state.mul_(not zeroed)
+    for index, value in damage:
+        generator.state[index] = value
+    with contextlib.suppress(*REFUSAL):
+        assert pr.randint(0, 1000, 700, generator=generator).max() < 1000
+        assert len(pr.randperm(700, generator=generator).unique()) == 700
+
+
+json_like = st.recursive(
+    st.none() | integers | st.text(max_size=2) | st.just(torch.ones(2)),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=2), inner, max_size=2),
+)
+
+
+@given(st.booleans(), st.sampled_from(["version", "named", "children", "torch", "generator", "cuda_offsets"]), json_like)
+def test_a_damaged_global_state_is_taken_whole_or_not_at_all(seeded, field, value):
+    pr.seed(1) if seeded else pr.follow_torch()
+    state = {**pr.get_rng_state(), "named": {}, field: value}
+    pr.seed(2)
+    try:
+        pr.set_rng_state(state)
+    except REFUSAL:
+        same(pr.gaussian(3), pr.gaussian(3, generator=pr.Generator(2)))

@@ -1,0 +1,233 @@
+"""Is the portable stream distributed as it should be?
+
+The keys are fixed. For a sound generator each check would fail with probability ALPHA, and there
+are fewer than 500 of them, so the whole file with less than 1 in 2000.
+
+With --long the sample size is 2^30, which wants a GPU.
+"""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+import scipy.stats
+import torch
+from scipy.stats import norm
+from support import FLOATS
+
+import paddle_rng as pr
+
+ALPHA = 1e-6
+Z = norm.isf(ALPHA / 2)
+CHUNK = 2**26
+
+
+@pytest.fixture
+def size(request):
+    return 2**30 if request.config.getoption("--long") else 2**20
+
+
+def chunks(size, device, seed):
+    """Pairs of a count and a key."""
+    return [(min(size, CHUNK), key) for key in pr.split(pr.key(seed, device), -(-size // CHUNK))]
+
+
+def check_counts(counts, probabilities=None):
+    """Chi-square, on both tails: counts that are too even are a fault too."""
+    counts = np.asarray(counts.cpu(), dtype=float).ravel()
+    shares = np.full(len(counts), 1 / len(counts)) if probabilities is None else probabilities
+    expected = shares * counts.sum()
+    assert expected.min() >= 5
+    p = scipy.stats.chi2.sf(((counts - expected) ** 2 / expected).sum(), len(counts) - 1)
+    assert ALPHA / 2 < p < 1 - ALPHA / 2
+
+
+def check_distribution(draw, law, size, device, seed=0):
+    """Bins of equal mass, and finer ones out to where a tail expects 20 values."""
+    tail = np.geomspace(20 / size, 1 / 256, 12, endpoint=False)
+    edges = np.unique(law.ppf([*tail, *np.arange(1, 256) / 256, *(1 - tail)]))
+    bounds = torch.tensor(edges, device=device)
+    counts = sum(
+        torch.bucketize(draw(n, key).double(), bounds).bincount(minlength=len(edges) + 1)
+        for n, key in chunks(size, device, seed)
+    ).cpu()
+    shares = np.diff([0, *law.cdf(edges), 1])
+    if shares[-1] * size < 5:  # A discrete law may leave almost nothing above its last edge.
+        counts = torch.cat([counts[:-2], counts[-2:].sum(0, keepdim=True)])
+        shares = np.append(shares[:-2], shares[-2:].sum())
+    check_counts(counts, shares)
+
+
+def check_share(hits, size, p):
+    assert scipy.stats.binomtest(int(hits), size, p).pvalue > ALPHA
+
+
+def check_uncorrelated(first, second):
+    pair = torch.stack([first.flatten(), second.flatten()]).double()
+    assert abs(torch.corrcoef(pair)[0, 1]) < Z / math.sqrt(first.numel())
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(
+    ("name", "parameters", "law"),
+    [
+        ("gaussian", (0.5, 2.0), norm(0.5, 2)),
+        ("exponential", (0.3,), scipy.stats.expon(scale=1 / 0.3)),
+        ("truncated_normal", (0, 1, -2, 2), scipy.stats.truncnorm(-2, 2)),
+        ("truncated_normal", (0, 1, -0.01, math.inf), scipy.stats.truncnorm(-0.01, math.inf)),
+        ("truncated_normal", (0, 1, -0.3, 1.5), scipy.stats.truncnorm(-0.3, 1.5)),
+        ("truncated_normal", (0, 1, 0, 1.5), scipy.stats.truncnorm(0, 1.5)),
+        ("truncated_normal", (-50, 1, 0, 0.01), scipy.stats.truncnorm(50, 50.01, -50)),
+        ("truncated_normal", (40, 1, -math.inf, 0), scipy.stats.truncnorm(-math.inf, -40, 40)),
+        ("uniform", (-1, 3), scipy.stats.uniform(-1, 4)),
+    ],
+)
+def test_continuous_distributions(name, parameters, law, dtype, size, device):
+    # float32 has about 2^24 values near a finite bound, too few for finer bins there.
+    if dtype == torch.float32 and name in ("uniform", "truncated_normal"):
+        size = min(size, 2**24)
+    draw = getattr(pr, name)
+    check_distribution(lambda n, key: draw(n, *parameters, dtype=dtype, key=key), law, size, device)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(("a", "b"), [(-2, 2), (0.1, 0.3), (8.01, 9), (-300, -30)])
+def test_truncated_normal_stays_inside_in_every_dtype(a, b, dtype, device):
+    values = pr.truncated_normal(2**18, 0, 1, a, b, dtype=dtype, key=pr.key(1, device)).double()
+    assert a <= values.min() and values.max() <= b
+    law = scipy.stats.truncnorm(a, b)
+    rounding = torch.finfo(dtype).eps * abs(law.mean())
+    assert abs(values.mean().item() - law.mean()) < Z * law.std() / 2**9 + rounding
+
+
+@pytest.mark.parametrize(
+    "rate", [0.5, 0.999, 1, 4, 9.999, 10, 10.5, 14, 30, 63, 100, 1000, 3999, 4001, 10**5]
+)
+def test_poisson(rate, size, device):
+    def draw(n, key):
+        return pr.poisson(torch.full((n,), rate, dtype=torch.float64, device=device), key=key)
+
+    check_distribution(draw, scipy.stats.poisson(rate), size, device, seed=round(rate * 1000))
+
+
+@pytest.mark.parametrize("rate", [1e-6, 1e-3])
+def test_poisson_at_tiny_rates(rate, size, device):
+    size = max(size, 2**24)
+    x = torch.full((min(size, CHUNK),), rate, device=device)
+    ones = sum((pr.poisson(x, key=key) == 1).sum() for _, key in chunks(size, device, 0))
+    check_share(ones, size, rate * math.exp(-rate))
+
+
+@pytest.mark.parametrize("rate", [1e10, 1e14, 1e16, 1e24])
+def test_poisson_at_huge_rates(rate, device):
+    n = 2**21
+    x = torch.full((n,), rate, dtype=torch.float64, device=device)
+    z = (pr.poisson(x, key=pr.key(1)) - rate) / math.sqrt(rate)
+    assert abs(z.mean()) < Z / math.sqrt(n)
+    assert abs(z.var() - 1) < Z * math.sqrt(2 / n) < 0.005
+
+
+@pytest.mark.parametrize(
+    ("high", "cut"), [(260_000_000, 134_967_296), (3 * 2**61, 2**62), (4_000_000, 2_967_296)]
+)
+def test_randint_has_no_modulo_bias(high, cut, size, device):
+    draws = (pr.randint(0, high, n, key=key) for n, key in chunks(size, device, 0))
+    check_share(sum((values < cut).sum() for values in draws), size, cut / high)
+
+
+@pytest.mark.parametrize("high", [7, 1000, 3 * 2**30, 3 * 2**61])
+def test_randint_residues(high, size, device):
+    modulus = high if high <= 1000 else 96
+    draws = (pr.randint(0, high, n, key=key) for n, key in chunks(size, device, 0))
+    check_counts(sum((values % modulus).bincount(minlength=modulus) for values in draws))
+
+
+@pytest.mark.parametrize("p", [1e-4, 0.3, 0.9999])
+def test_masks(p, size, device):
+    x = torch.full((min(size, CHUNK),), p, device=device)
+    keys = [key for _, key in chunks(size, device, 0)]
+    check_share(sum(pr.bernoulli(x, key=key).count_nonzero() for key in keys), size, x[0].item())
+    check_share(sum(pr.dropout(x, p, key=key).count_nonzero() for key in keys), size, 1 - p)
+
+
+def test_independence(size, device):
+    n, key = min(size, 2**24), pr.key(1, device)
+    x = torch.full((n,), 0.5, device=device)
+    generator = pr.Generator(1, "portable", device=device)
+    keys = [key, pr.key(2, device), pr.key(1 + 2**32, device), *pr.split(key, 2), pr.fold_in(key, 0)]
+    draws = [pr.uniform(n, key=key) for key in keys]
+    draws += [pr.uniform(n, generator=generator) for _ in range(2)]
+    draws += [pr.uniform(n, device=device), torch.rand(n, device=device), pr.uniform(n, device=device)]
+    draws += [pr.exponential(n, key=key), pr.randint(0, 99, n, key=key), pr.randperm(n, key=key)]
+    draws += [pr.gaussian(n, key=key).abs(), pr.dropout(x, key=key), pr.bernoulli(x, key=key)]
+    draws += [pr.poisson(x * 80, generator=generator) for _ in range(2)]
+    for first, second in itertools.combinations(draws, 2):
+        check_uncorrelated(first, second)
+
+
+def test_neighbouring_gaussians_are_independent(size, device):
+    def cells(values):
+        return (torch.special.ndtr(values.double()) * 32).long().clamp(max=31)
+
+    for shift in 0, 1:  # Within a Box-Muller pair, and across two.
+        counts = 0
+        for n, key in chunks(size, device, shift):
+            first, second = cells(pr.gaussian(n + shift, key=key)[shift:]).view(-1, 2).unbind(1)
+            counts += (first * 32 + second).bincount(minlength=1024)
+        check_counts(counts)
+
+
+@pytest.mark.parametrize("n", range(2, 9))
+def test_all_short_orders_are_equally_likely(n, size, device):
+    rows = pr.randperm(n, batch=min(size, 2**24), dtype="int32", key=pr.key(n, device))
+    _, counts = (rows * n ** torch.arange(n, device=device)).sum(1).unique(return_counts=True)
+    assert len(counts) == math.factorial(n)
+    check_counts(counts)
+
+
+def cycle_counts(rows):
+    """Pointer doubling leaves each entry with the least index on its cycle."""
+    indices = torch.arange(rows.shape[1], device=rows.device).expand_as(rows)
+    least = indices
+    for _ in range(rows.shape[1].bit_length()):
+        least, rows = least.minimum(least.gather(1, rows)), rows.gather(1, rows)
+    return (least == indices).sum(1)
+
+
+@pytest.mark.parametrize("n", [15, 16, 17, 31, 32, 33, 255, 256, 257, 1024, 1025, 4095, 4096, 4097])
+def test_longer_orders_look_uniform(n, size, device):
+    count = min(4 * size, 2**28) // n
+    rows = pr.randperm(n, batch=count, key=pr.key(n, device))
+    indices = torch.arange(n, device=device)
+    assert (rows.sort(1).values == indices).all()
+
+    cycles = cycle_counts(rows)
+    check_share((cycles % 2).sum(), count, 0.5)
+    mean, variance = (sum(1 / k - power / k**2 for k in range(1, n + 1)) for power in (0, 1))
+    assert abs(cycles.double().mean() - mean) < Z * math.sqrt(variance / count)
+    fixed_points = (rows == indices).sum(1).clamp(max=3).bincount()
+    shares = scipy.stats.poisson(1).pmf([0, 1, 2])
+    check_counts(fixed_points, np.append(shares, 1 - shares.sum()))
+
+    # Few entries from each row, so that the observations are all but independent.
+    bins = min(n, 8 if count < 2**13 else 32)
+    sizes = (indices * bins // n).bincount().cpu().numpy() / n
+    where = torch.randint(n, (count, 1), device=device)
+    cell = where * bins // n * bins + rows.gather(1, where) * bins // n
+    check_counts(cell.flatten().bincount(minlength=bins**2), np.outer(sizes, sizes).ravel())
+    for lag in 1, 2 ** ((n.bit_length() + 1) // 2):
+        step = max(1, n // 32) if n > 64 else n
+        differences = (rows[:, lag::step] - rows[:, :-lag:step]) % n
+        check_counts(differences.flatten().bincount(minlength=n)[1:])
+
+
+@pytest.mark.parametrize("n", [2**20 - 1, 2**20, 2**20 + 1, 10**6])
+def test_one_long_order(n, device):
+    entries, indices = pr.randperm(n, key=pr.key(n, device)), torch.arange(n, device=device)
+    assert (entries.sort().values == indices).all()
+    table = (indices * 64 // n * 64 + entries * 64 // n).bincount().view(64, 64)
+    assert ALPHA / 2 < scipy.stats.chi2_contingency(table.cpu()).pvalue < 1 - ALPHA / 2
+    for lag in 1, 1024, 2048:
+        differences = (entries[lag:] - entries[:-lag]) % n
+        check_counts((differences % 1024).bincount(), np.bincount(np.arange(1, n) % 1024) / (n - 1))
