@@ -1,4 +1,4 @@
-"""The CPU rows. Beside torch both sides write to `out`; beside Paddle, which cannot, neither does."""
+"""The CPU rows."""
 
 from collections.abc import Iterator
 from functools import partial

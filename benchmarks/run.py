@@ -7,6 +7,7 @@ JAX, CuPy, NumPy, mkl_random and Paddle join in where they are installed.
 """
 
 import argparse
+import ctypes
 import json
 import platform
 import re
@@ -59,6 +60,13 @@ def measure(case: Case, wait: Callable[[], None]) -> dict[str, Any]:
     }
 
 
+def reuse_freed_memory() -> None:
+    """Or page faults on each new output would cost as much as the sampling, for some contenders."""
+    mallopt, trim_threshold, mmap_max = ctypes.CDLL(None).mallopt, -1, -4
+    mallopt(mmap_max, 0)
+    mallopt(trim_threshold, 2**31 - 1)
+
+
 def processor() -> str:
     name = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return name[1] if name else platform.machine()
@@ -70,6 +78,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, help="where to write the JSON")
     parser.add_argument("--only", default="", help="a pattern for 'section stream work'")
     options = parser.parse_args()
+    reuse_freed_memory()
     on_cuda = options.device == "cuda"
     results = {
         "device": torch.cuda.get_device_name() if on_cuda else processor(),

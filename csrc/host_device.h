@@ -3,8 +3,10 @@
 
 #ifdef __CUDACC__
 #define HOST_DEVICE __host__ __device__ __forceinline__
+#define HOST_DEVICE_OUTLINED __host__ __device__ __noinline__
 #else
 #define HOST_DEVICE inline
+#define HOST_DEVICE_OUTLINED inline
 #endif
 
 #ifdef __CUDA_ARCH__

@@ -103,7 +103,7 @@ def cases(table):
 
 def snapshot():
     state = pr.get_rng_state()
-    return [state.get(name) for name in ("torch", "generator", "cuda_offsets")]
+    return state.get("torch"), state.get("generator"), sum(state.get("cuda_offsets", []))
 
 
 @cases(REFUSED + REFUSED_IN_EAGER)

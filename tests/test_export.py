@@ -20,7 +20,7 @@ class Noisy(torch.nn.Module):
 
     def forward(self, x):
         self.r(x)
-        return self.r.api.dropout(x, 0.3, **self.r.kwargs()) * self.r(x) + 2 * x * self.r(x)
+        return torch.stack([self.r.api.dropout(x, 0.3, **self.r.kwargs()), self.r(x), self.r(x)])
 
 
 def round_trip(program, module):

@@ -147,7 +147,7 @@ def test_paddle_gpu_on_the_cpu_is_close(name, float64_bound, seed, dtype, bound)
 @pytest.mark.parametrize(("low", "high"), [(0, 63.9), (4001, 10**6)])
 def test_paddle_gpu_poisson_on_the_cpu(low, high):
     x = torch.linspace(low, high, 2**24)
-    on_cpu, on_cuda = (pr.poisson(x.to(g.device), generator=g).cpu() for g in pair(1, "paddle_gpu"))
+    on_cpu, on_cuda = (pr.poisson(x.to(g.device), generator=g).cpu() for g in pair(1, "paddle_gpu", card="A100"))
     print(f"unequal counts from rate {low} to {high}: {(on_cpu != on_cuda).sum()} of {len(x)}")
     assert (on_cpu != on_cuda).double().mean() < 1e-6
     assert (on_cpu - on_cuda).abs().max() <= 1

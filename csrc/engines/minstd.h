@@ -14,7 +14,8 @@ inline constexpr uint32_t kMultiplier = 48271;
 HOST_DEVICE constexpr uint32_t multiply(uint32_t a, uint32_t b) {
   const uint64_t doubled = uint64_t{a} * (2 * b);
   const uint32_t sum = uint32_t(doubled >> 32) + (uint32_t(doubled) >> 1);
-  return sum < sum - kModulus ? sum : sum - kModulus;
+  const uint32_t reduced = sum - kModulus;
+  return reduced < sum ? reduced : sum;
 }
 
 // The state `steps` steps after `state`.

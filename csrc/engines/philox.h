@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstdint>
 
-#include "host_device.h"
+#include "engines/wide_product.h"
 
 namespace paddle_rng {
 
@@ -24,15 +24,27 @@ inline constexpr int kPhiloxRounds = 10;
 inline constexpr uint32_t kPhiloxMultiplier0 = 0xD2511F53, kPhiloxMultiplier1 = 0xCD9E8D57;
 inline constexpr uint32_t kPhiloxKeyStep0 = 0x9E3779B9, kPhiloxKeyStep1 = 0xBB67AE85;
 
-HOST_DEVICE Block philox(uint64_t key, Block block) {
+// A key, expanded once for all the blocks that use it.
+struct alignas(16) PhiloxKey {
+  uint32_t round[kPhiloxRounds][2];
+
+  static HOST_DEVICE PhiloxKey of(uint64_t seed) {
+    PhiloxKey key;
+    UNROLL
+    for (uint32_t i = 0; i < kPhiloxRounds; ++i) {
+      key.round[i][0] = uint32_t(seed) + i * kPhiloxKeyStep0;
+      key.round[i][1] = uint32_t(seed >> 32) + i * kPhiloxKeyStep1;
+    }
+    return key;
+  }
+};
+
+HOST_DEVICE Block philox(const PhiloxKey& key, Block block) {
   UNROLL
-  for (uint32_t round = 0; round < kPhiloxRounds; ++round) {
-    const uint32_t key0 = uint32_t(key) + round * kPhiloxKeyStep0;
-    const uint32_t key1 = uint32_t(key >> 32) + round * kPhiloxKeyStep1;
-    const uint64_t product0 = uint64_t{block.word[0]} * kPhiloxMultiplier0;
-    const uint64_t product1 = uint64_t{block.word[2]} * kPhiloxMultiplier1;
-    block = {{uint32_t(product1 >> 32) ^ block.word[1] ^ key0, uint32_t(product1),
-              uint32_t(product0 >> 32) ^ block.word[3] ^ key1, uint32_t(product0)}};
+  for (const auto& [key0, key1] : key.round) {
+    const auto first = wide_product(block.word[0], kPhiloxMultiplier0);
+    const auto second = wide_product(block.word[2], kPhiloxMultiplier1);
+    block = {{second.high ^ block.word[1] ^ key0, second.low, first.high ^ block.word[3] ^ key1, first.low}};
   }
   return block;
 }

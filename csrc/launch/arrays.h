@@ -38,7 +38,22 @@ struct Region {
   }
 
   HOST_DEVICE int64_t index_of(int64_t element) const {
-    return axes == 0 ? first + element : start_of(element / run_length) + element % run_length;
+    return axes == 0 ? first + element : index_among_runs(element);
+  }
+
+  // indices[i] = index_of(element_at(i)), in a loop that vectorises for a single run.
+  template <class ElementAt>
+  void list_indices(int count, int64_t* __restrict indices, const ElementAt& element_at) const {
+    if (axes == 0) {
+      for (int i = 0; i < count; ++i) indices[i] = first + element_at(i);
+    } else {
+      for (int i = 0; i < count; ++i) indices[i] = index_among_runs(element_at(i));
+    }
+  }
+
+  // Its divisions would otherwise take registers from kernels that seldom need it.
+  HOST_DEVICE_OUTLINED int64_t index_among_runs(int64_t element) const {
+    return start_of(element / run_length) + element % run_length;
   }
 };
 

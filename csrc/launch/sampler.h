@@ -10,6 +10,7 @@ namespace paddle_rng {
 
 // A sampler adds `operator()(const Word* words, Value* values)`, which turns kWords words into
 // kValues values, and overrides the traits that apply. Half types are sampled as float.
+// One that calls the C library, and so would not vectorise, may have `run_many` instead.
 template <class ValueType, class WordType, int kWordCount = 1, int kValueCount = 1>
 struct Sampler {
   using Value = ValueType;
@@ -62,6 +63,7 @@ struct Group {
   // A rejected sample takes the same words of the next attempt's block.
   template <class Bits>
   HOST_DEVICE void retry(const S& sampler, const Bits& bits, int64_t group) {
+    if (accepted()) [[likely]] return;
     for (uint32_t attempt = 1; !accepted() && attempt < kMaxAttempts; ++attempt) {
       sample_from(sampler, bits.at(group, attempt), /*only_rejected=*/true);
     }
@@ -78,8 +80,8 @@ struct Group {
 // A staged sampler serves a distribution whose method depends on each element's input. Launchers
 // queue the elements by stage and run each queue densely. It has:
 //   kStages
-//   stage_of(input)    where an element starts, or kInvalidInput
+//   accepts(input)     on CUDA, an element that it does not accept becomes NaN
+//   stage_of(input)    where an element starts
 //   run<kStage>(...)   false sends the element to the next stage, or from the last to a new attempt
-inline constexpr int kInvalidInput = -1;
 
 }  // namespace paddle_rng

@@ -29,17 +29,33 @@ HOST_DEVICE To bit_cast(From from) {
 #ifdef __CUDA_ARCH__
 HOST_DEVICE float mul(float a, float b) { return __fmul_rn(a, b); }
 HOST_DEVICE double mul(double a, double b) { return __dmul_rn(a, b); }
-HOST_DEVICE uint64_t high_product(uint64_t a, uint64_t b) { return __umul64hi(a, b); }
 #else
 HOST_DEVICE float mul(float a, float b) { return a * b; }
 HOST_DEVICE double mul(double a, double b) { return a * b; }
-HOST_DEVICE uint64_t high_product(uint64_t a, uint64_t b) { return __uint128_t{a} * b >> 64; }
 #endif
-HOST_DEVICE uint32_t high_product(uint32_t a, uint32_t b) { return uint64_t{a} * b >> 32; }
 
 using std::floor;
 using std::fma;
 using std::sqrt;
+
+// sqrt, for zero and for x above 2^-100. On CUDA one Newton step rounds correctly there, and leaving
+// out the branch for other x lets a thread's square roots overlap.
+HOST_DEVICE float moderate_sqrt(float x) {
+#ifdef __CUDA_ARCH__
+  float inverse;
+  asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(fmaxf(x, 0x1p-100f)));
+  const float root = mul(x, inverse);
+  return fma(fma(-root, root, x), mul(inverse, 0.5f), root);
+#else
+  return sqrt(x);
+#endif
+}
+HOST_DEVICE double moderate_sqrt(double x) { return sqrt(x); }
+
+template <class T>
+HOST_DEVICE constexpr T min(T a, T b) {
+  return b < a ? b : a;
+}
 
 // NaN becomes `low`.
 template <class T>

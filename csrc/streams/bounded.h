@@ -28,8 +28,9 @@ struct BoundedInteger : Sampler<Value, Word> {
         threshold(range == 0 ? 0 : rejection_threshold(range)) {}
 
   HOST_DEVICE bool operator()(const Word* word, Value* value) const {
-    *value = Value(low + (math::high_product(*word, range) | (*word & whole_word)));
-    return Word(*word * range) >= threshold;
+    const auto [leftover, scaled] = wide_product(*word, range);
+    *value = Value(low + (scaled | (*word & whole_word)));
+    return leftover >= threshold;
   }
 };
 

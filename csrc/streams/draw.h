@@ -51,6 +51,11 @@ HOST_DEVICE T outcome_or_nan(T p, bool success) {
   return (p >= 0) & (p <= 1) ? (success ? 1 : 0) : T(NAN);
 }
 
+template <class T>
+HOST_DEVICE bool is_rate(T rate) {
+  return (rate >= 0) & (rate < T(INFINITY));
+}
+
 // Visits the sampler S<float> or S<double>, as the draw's dtype needs.
 template <template <class> class S, class Visitor>
 void visit_real(const Draw& draw, const Visitor& visitor) {

@@ -6,6 +6,7 @@
 #include "launch/cpu/isa.h"
 #include "launch/cpu/threads.h"
 #include "launch/dtypes.h"
+#include "math/rounding.h"
 
 namespace paddle_rng::cpu {
 namespace {
@@ -38,10 +39,17 @@ std::optional<double> find_input(const Arrays& arrays, double low, double high, 
   std::mutex found_mutex;
   visit_floating(arrays.dtype, [&]<class T>(T) {
     const T* input = static_cast<const T*>(arrays.input);
-    const auto wanted = [=](T x) { return ((double(x) >= low) & (double(x) <= high)) == within; };
+    using Value = WorkingType<T>;
+    const Value least = math::rounded_up(low, arrays.dtype), greatest = math::rounded_down(high, arrays.dtype);
+    const auto wanted = [=](Value x) { return ((x >= least) & (x <= greatest)) == within; };
     in_parallel(arrays.count, 4 * kGrain, [&](int64_t begin, int64_t end) {
-      // Counting vectorises; searching does not.
-      if (vectorized([=] { return std::count_if(input + begin, input + end, wanted); }) == 0) return;
+      // A loop with no early exit vectorises.
+      const bool any = vectorized([=] {
+        math::BitsOf<Value> seen = 0;
+        for (int64_t i = begin; i < end; ++i) seen |= wanted(input[i]);
+        return seen != 0;
+      });
+      if (!any) return;
       const std::lock_guard lock(found_mutex);
       found = double(*std::find_if(input + begin, input + end, wanted));
     });

@@ -67,8 +67,7 @@ void fill_groups(const Arrays& arrays, const Region& region, const Bits& bits, c
       const int slots = plan.group_count * kGroupSize<S>;
       const std::span pieces(plan.pieces, plan.piece_count);
       const bool ragged = pieces[0].count != slots;
-      const bool direct = !S::kReadsInput && !ragged && c10::elementSize(arrays.dtype) == sizeof(Value);
-      Value* values = direct ? static_cast<Value*>(arrays.output) + pieces[0].element : tile.values;
+      Value* values = tile.place_for(arrays, pieces[0].element, !ragged);
 
       if (S::kReadsInput && ragged) std::fill_n(values, slots, Value{});
       for (const auto& piece : pieces) tile.load(arrays, piece.element, piece.count, piece.slot);
@@ -77,7 +76,7 @@ void fill_groups(const Arrays& arrays, const Region& region, const Bits& bits, c
       if constexpr (S::kRejects) {
         if (!accepted) retry_rejected(sampler, bits, plan, tile, values);
       }
-      if (direct) continue;
+      if (values != tile.values) continue;
       for (const auto& piece : pieces) tile.store(arrays, piece.element, piece.count, piece.slot);
     }
   });

@@ -15,11 +15,12 @@ template <class S, class Bits>
 void fill_rows(const Arrays& arrays, const Region& region, const Bits& bits, const S& sampler) {
   constexpr int kTile = 1024, kLanes = 64;
   in_parallel(arrays.count, kGrain, [&](int64_t begin, int64_t end) {
-    alignas(64) int64_t values[kTile];
+    alignas(64) int64_t tile[kTile];
     for (int64_t first = begin; first < end; first += kTile) {
       const int count = std::min<int64_t>(kTile, end - first);
-      vectorized([&, first, count] {
-        for (int i = 0; i < count; ++i) values[i] = region.index_of(first + i);
+      int64_t* values = arrays.dtype == c10::kLong ? static_cast<int64_t*>(arrays.output) + first : tile;
+      vectorized([&, first, count, values] {
+        region.list_indices(count, values, [=](int i) { return first + i; });
         for (int i = 0; i < count;) {
           const int64_t row = values[i] / sampler.width, start = row * sampler.width;
           const int row_end =
@@ -31,7 +32,7 @@ void fill_rows(const Arrays& arrays, const Region& region, const Bits& bits, con
           for (; i < row_end; ++i) sampler.template map<1>(key, values + i);
         }
       });
-      store(arrays, first, count, values);
+      if (values == tile) store(arrays, first, count, values);
     }
   });
 }

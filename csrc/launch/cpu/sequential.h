@@ -8,12 +8,10 @@ namespace paddle_rng::cpu {
 
 // Moves the accepted samples to the front, and returns their number.
 template <class S>
-int keep_accepted(Tile<S>& tile, int samples) {
+int keep_accepted(const Tile<S>& tile, int samples, typename S::Value* values) {
   int kept = 0;
   for (int i = 0; i < samples; ++i) {
-    for (int v = 0; v < S::kValues; ++v) {
-      tile.values[kept * S::kValues + v] = tile.values[i * S::kValues + v];
-    }
+    memmove(values + kept * S::kValues, values + i * S::kValues, S::kValues * sizeof(*values));
     kept += tile.results[i];
   }
   return kept;
@@ -28,9 +26,10 @@ void fill_sequential(const Arrays& arrays, Twister& engine, const S& sampler) {
     int samples = std::min<int64_t>(tile.kSamples, math::ceil_div<int64_t>(missing, S::kValues));
     vectorized([&] { engine.fill(tile.words, samples * S::kWords); });
     tile.load(arrays, element, samples, 0);
-    if (!tile.run(sampler, samples, tile.values)) samples = keep_accepted(tile, samples);
+    auto* values = tile.place_for(arrays, element, samples * S::kValues <= missing);
+    if (!tile.run(sampler, samples, values)) samples = keep_accepted(tile, samples, values);
     const int count = std::min<int64_t>(missing, samples * S::kValues);
-    tile.store(arrays, element, count, 0);
+    if (values == tile.values) tile.store(arrays, element, count, 0);
     element += count;
   }
 }

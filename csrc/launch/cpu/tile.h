@@ -22,11 +22,21 @@ struct Tile {
   // As wide as a word, because a narrower type would make the loop use more registers.
   alignas(64) Word results[kSamples];
 
+  // Where to make the values for `element` on: in the output itself, if they fit there as they are.
+  Value* place_for(const Arrays& arrays, int64_t element, bool fits) {
+    const bool direct = fits && !S::kReadsInput && c10::elementSize(arrays.dtype) == sizeof(Value);
+    return direct ? static_cast<Value*>(arrays.output) + element : values;
+  }
+
   // Runs the first `samples` samples into `to`, and says whether all were accepted.
   bool run(const S& shared_sampler, int samples, Value* to) {
     return vectorized([&] {
       const S sampler = shared_sampler;
-      return run_into(sampler, samples, words, to, results);
+      if constexpr (requires { &S::run_many; }) {
+        return sampler.run_many(samples, words, to, results);
+      } else {
+        return run_into(sampler, samples, words, to, results);
+      }
     });
   }
 

@@ -12,64 +12,76 @@
 
 namespace paddle_rng::cuda {
 
+// A thread takes this many groups at a time, so that their loads and their arithmetic overlap.
+inline constexpr int kGroupsAtOnce = 4;
+
 // One group, whose slots [begin, end) are the output from `element + begin` on.
-template <class T, bool kWhole, class S, class Bits, class NextBlock>
-__device__ __forceinline__ void draw_group(const Arrays& arrays, const Bits& bits, const S& sampler,
-                                           int64_t index, const NextBlock& next_block,
-                                           int64_t element, int begin = 0, int end = 0) {
-  const T* input = static_cast<const T*>(arrays.input);
-  T* output = static_cast<T*>(arrays.output);
+template <class T, class S, class Bits>
+__device__ __forceinline__ void draw_part_of_group(const Arrays& arrays, const Bits& bits, const S& sampler,
+                                           int64_t index, const Block& block, int64_t element, int begin, int end) {
   Group<S> group;
-  if constexpr (S::kReadsInput && kWhole) {
-    load_pack(input + element, group.value);
-  } else if constexpr (S::kReadsInput) {
+  if constexpr (S::kReadsInput) {
     UNROLL
     for (int i = 0; i < kGroupSize<S>; ++i) {
-      group.value[i] = i >= begin && i < end ? typename S::Value(input[element + i]) : 0;
+      const T* input = static_cast<const T*>(arrays.input) + element;
+      group.value[i] = i >= begin && i < end ? typename S::Value(input[i]) : 0;
     }
   }
-
-  group.sample_from(sampler, next_block());
+  group.sample_from(sampler, block);
   if constexpr (S::kRejects) group.retry(sampler, bits, index);
-
-  if constexpr (kWhole) {
-    store_pack(output + element, group.value);
+  UNROLL
+  for (int i = 0; i < kGroupSize<S>; ++i) {
+    if (i < begin || i >= end) continue;
+    static_cast<T*>(arrays.output)[element + i] = T(group.value[i]);
     if constexpr (S::kMasks) {
-      if (arrays.mask) store_pack(arrays.mask + element, group.result);
-    }
-  } else {
-    UNROLL
-    for (int i = 0; i < kGroupSize<S>; ++i) {
-      if (i < begin || i >= end) continue;
-      output[element + i] = T(group.value[i]);
-      if constexpr (S::kMasks) {
-        if (arrays.mask) arrays.mask[element + i] = group.result[i];
-      }
+      if (arrays.mask) arrays.mask[element + i] = group.result[i];
     }
   }
 }
 
-// The first `whole_groups` groups use wide accesses. The rest are the tail, or a misaligned view.
+// kGroupsAtOnce whole groups, kThreads apart, with wide accesses. For all threads of a warp.
+template <class T, class S, class Bits, class Cursor>
+__device__ __forceinline__ void draw_whole_groups(const Arrays& arrays, const Bits& bits, const S& sampler,
+                                                  int64_t index, Cursor& cursor, int64_t element) {
+  constexpr int kPitch = kThreads * kGroupSize<S>;
+  Group<S> groups[kGroupsAtOnce];
+  if constexpr (S::kReadsInput) {
+    UNROLL
+    for (int i = 0; i < kGroupsAtOnce; ++i) {
+      load_pack(static_cast<const T*>(arrays.input) + element + i * kPitch, groups[i].value);
+    }
+  }
+  UNROLL
+  for (int i = 0; i < kGroupsAtOnce; ++i) {
+    groups[i].sample_from(sampler, cursor.next());
+    if constexpr (S::kRejects) groups[i].retry(sampler, bits, index + i * kThreads);
+    store_packs_of_warp(static_cast<T*>(arrays.output) + element + i * kPitch, groups[i].value);
+    if constexpr (S::kMasks) {
+      if (arrays.mask) store_pack(arrays.mask + element + i * kPitch, groups[i].result);
+    }
+  }
+}
+
+// Blocks from `whole_blocks` on have the tail, or a misaligned view.
 template <class T, class S, class Source>
 __global__ void __launch_bounds__(kThreads)
     dense_groups(Arrays arrays, Ticket ticket, Source source, S sampler, int64_t first_group,
-                 int64_t whole_groups, int per_thread) {
-  constexpr int kSize = kGroupSize<S>;
-  const auto bits = source.at(claim(ticket));
+                 unsigned whole_blocks, int per_thread) {
+  constexpr int64_t kSize = kGroupSize<S>;
+  const auto bits = claim(ticket, source);
   int64_t group = first_item(per_thread);
   auto cursor = bits.template cursor<kThreads>(first_group + group);
-  const auto next_block = [&] { return cursor.next(); };
-
-  const int whole_rounds =
-      math::clamp<int64_t>((whole_groups - group + kThreads - 1) / kThreads, 0, per_thread);
-  int round = 0;
-  for (; round < whole_rounds; ++round, group += kThreads) {
-    draw_group<T, true>(arrays, bits, sampler, first_group + group, next_block, group * kSize);
+  if (blockIdx.x < whole_blocks) {
+#pragma unroll 1
+    for (int round = 0; round < per_thread; round += kGroupsAtOnce, group += kGroupsAtOnce * kThreads) {
+      draw_whole_groups<T>(arrays, bits, sampler, first_group + group, cursor, group * kSize);
+    }
+    return;
   }
-  for (; round < per_thread && group * kSize < arrays.count; ++round, group += kThreads) {
-    const int end = min(arrays.count - group * kSize, int64_t{kSize});
-    draw_group<T, false>(arrays, bits, sampler, first_group + group, next_block, group * kSize, 0,
-                         end);
+#pragma unroll 1
+  for (int round = 0; round < per_thread && group * kSize < arrays.count; ++round, group += kThreads) {
+    draw_part_of_group<T>(arrays, bits, sampler, first_group + group, cursor.next(), group * kSize, 0,
+                          min(arrays.count - group * kSize, kSize));
   }
 }
 
@@ -79,14 +91,13 @@ __global__ void __launch_bounds__(kThreads)
     region_groups(Arrays arrays, const __grid_constant__ Region region, Ticket ticket,
                   Source source, S sampler, int64_t groups_per_run, int64_t items, int per_thread) {
   constexpr int64_t kSize = kGroupSize<S>;
-  const auto bits = source.at(claim(ticket));
+  const auto bits = claim(ticket, source);
   int64_t item = first_item(per_thread);
   for (int round = 0; round < per_thread && item < items; ++round, item += kThreads) {
     const int64_t run = item / groups_per_run, start = region.start_of(run);
     const int64_t group = start / kSize + item % groups_per_run;
     const int64_t within = group * kSize - start;
-    draw_group<T, false>(
-        arrays, bits, sampler, group, [&] { return bits.at(group); },
+    draw_part_of_group<T>(arrays, bits, sampler, group, bits.at(group),
         run * region.run_length + within, max(-within, int64_t{0}),
         min(region.run_length - within, kSize));
   }
@@ -97,11 +108,11 @@ template <class S, class Source>
 void fill_groups(const Arrays& arrays, const Ticket& ticket, const Source& source, const S& sampler,
                  int64_t first_group = 0) {
   const int64_t groups = math::ceil_div<int64_t>(arrays.count, kGroupSize<S>);
-  const int64_t whole_groups = is_aligned(arrays) ? arrays.count / kGroupSize<S> : 0;
-  const int per_thread = items_per_thread(groups, tune("T_GROUPS", 16));
+  const int per_thread = kGroupsAtOnce * items_per_thread(groups / kGroupsAtOnce, tune("T_GROUPS", 4));
+  const unsigned whole_blocks = is_aligned(arrays) ? arrays.count / kGroupSize<S> / (per_thread * kThreads) : 0;
   visit_filled_by<typename S::Value>(arrays.dtype, [&]<class T>(T) {
     launch(dense_groups<T, S, Source>, blocks_for(groups, per_thread * kThreads), kThreads, arrays,
-           ticket, source, sampler, first_group, whole_groups, per_thread);
+           ticket, source, sampler, first_group, whole_blocks, per_thread);
   });
 }
 

@@ -5,6 +5,7 @@
 #include <cuda_fp16.h>
 
 #include "launch/arrays.h"
+#include "launch/cuda/grid.cuh"
 #include "launch/dtypes.h"
 #include "math/exact.h"
 
@@ -51,6 +52,27 @@ __device__ void store_pack(T* to, const Value (&values)[kSize]) {
     UNROLL
     for (int i = 0; i < kSize; ++i) pack.element[i] = T(values[i]);
     *reinterpret_cast<decltype(pack)*>(to) = pack;
+  }
+}
+
+// For a whole warp whose lanes store consecutive packs. If a pack takes two stores, neighbours trade
+// halves first: a store that leaves 32-byte sectors half written runs at half the speed.
+template <class T, class Value, int kSize>
+__device__ void store_packs_of_warp(T* to, const Value (&values)[kSize]) {
+  if constexpr (sizeof(T) * kSize <= 16) {
+    store_pack(to, values);
+  } else {
+    constexpr int kHalf = kSize / 2;
+    const bool odd = threadIdx.x % 2;
+    Value of_even[kHalf], of_odd[kHalf];
+    UNROLL
+    for (int i = 0; i < kHalf; ++i) {
+      const Value traded = __shfl_xor_sync(kWholeWarp, odd ? values[i] : values[kHalf + i], 1);
+      of_even[i] = odd ? traded : values[i];
+      of_odd[i] = odd ? values[kHalf + i] : traded;
+    }
+    store_pack(to - odd * kHalf, of_even);
+    store_pack(to - odd * kHalf + kSize, of_odd);
   }
 }
 

@@ -12,7 +12,7 @@ template <class T, class S, class Source>
 __global__ void __launch_bounds__(kThreads)
     keyed_rows(T* output, int64_t count, const __grid_constant__ Region region, Ticket ticket,
                Source source, S sampler, int per_thread) {
-  const auto bits = source.at(claim(ticket));
+  const auto& bits = claim(ticket, source);
   int64_t element = first_item(per_thread);
   const int64_t end = min(count, element + per_thread * kThreads);
   if (element >= end) return;

@@ -57,14 +57,91 @@ __device__ inline void save_engine(const Batch& batch, int slot, Twister* engine
   if (threadIdx.x == 0) engine->position = slot % Twister::kWords + 1;
 }
 
+template <class S>
+__device__ uint32_t sample_word(const S& sampler, uint64_t word, typename S::Value* value) {
+  if constexpr (!std::is_same_v<S, UntemperedWords>) word = Twister::temper(word);
+  return sample(sampler, &word, value);
+}
+
+// The usual case: every word of a batch is accepted, and goes to the output from `done` on.
+template <class T, class S>
+struct WholeBatch {
+  typename S::Value values[kWordsPerConsumer];
+  uint32_t results[kWordsPerConsumer];
+
+  // False if one of this thread's words was rejected.
+  __device__ bool sample_from(const Batch& batch, const S& sampler, const Arrays& arrays, int done) {
+    if constexpr (S::kReadsInput) {
+      const T* input = static_cast<const T*>(arrays.input) + (done + slot_of(0));
+      UNROLL
+      for (int item = 0; item < kWordsPerConsumer; ++item) values[item] = input[item * kWarp];
+    }
+    bool accepted = true;
+    UNROLL
+    for (int item = 0; item < kWordsPerConsumer; ++item) {
+      results[item] = sample_word(sampler, batch[slot_of(0) + item * kWarp], &values[item]);
+      if constexpr (S::kRejects) accepted &= results[item];
+    }
+    return accepted;
+  }
+
+  __device__ void store(const Arrays& arrays, int done) const {
+    const int64_t element = done + slot_of(0);
+    UNROLL
+    for (int item = 0; item < kWordsPerConsumer; ++item) {
+      static_cast<T*>(arrays.output)[element + item * kWarp] = T(values[item]);
+      if constexpr (S::kMasks) {
+        if (arrays.mask) arrays.mask[element + item * kWarp] = results[item];
+      }
+    }
+  }
+};
+
+// Uses the slots [begin, end) for the output from `done` on, and returns how many were accepted.
+// If that fills the output, it saves the engine. For all threads of the block.
+template <class T, class S>
+__device__ int consume_part_of_batch(const Arrays& arrays, int done, const S& sampler, const Batch& batch,
+                                     int begin, int end, Twister* engine) {
+  using Value = typename S::Value;
+  __shared__ int last_slot;
+  const int missing = arrays.count - done;
+  Value values[kWordsPerConsumer];
+  uint32_t results[kWordsPerConsumer];
+  bool accepted[kWordsPerConsumer] = {};
+  UNROLL
+  for (int item = 0; item < kWordsPerConsumer; ++item) {
+    const int slot = slot_of(item);
+    if (is_producer() || slot < begin || slot >= end) continue;
+    if constexpr (S::kReadsInput) {
+      values[item] = slot - begin < missing ? Value(static_cast<const T*>(arrays.input)[done + slot - begin]) : 0;
+    }
+    results[item] = sample_word(sampler, batch[slot], &values[item]);
+    accepted[item] = !S::kRejects || results[item];
+  }
+
+  int ranks[kWordsPerConsumer];
+  const int yield = rank_accepted(accepted, ranks);
+  UNROLL
+  for (int item = 0; item < kWordsPerConsumer; ++item) {
+    if (!accepted[item] || ranks[item] >= missing) continue;
+    static_cast<T*>(arrays.output)[done + ranks[item]] = T(values[item]);
+    if constexpr (S::kMasks) {
+      if (arrays.mask) arrays.mask[done + ranks[item]] = results[item];
+    }
+    if (ranks[item] == missing - 1) last_slot = slot_of(item);
+  }
+  __syncthreads();
+  if (missing > 0 && missing <= yield) save_engine(batch, last_slot, engine);
+  __syncthreads();
+  return yield;
+}
+
 // `stretches` is null if one block does it all. arrays.count is below 2^31.
 template <class T, class S>
 __global__ void __launch_bounds__(kTwisterThreads)
     sequential_stretches(Arrays arrays, Twister* engine, Stretch* stretches, int stretch_words,
                          bool repeat, S sampler) {
-  using Value = typename S::Value;
   __shared__ Batch batches[2];
-  __shared__ int last_slot;
   const int count = arrays.count;
   const bool open_ended = blockIdx.x == gridDim.x - 1;
   const Twister& start = stretches ? stretches[blockIdx.x].start : *engine;
@@ -85,50 +162,18 @@ __global__ void __launch_bounds__(kTwisterThreads)
   __syncthreads();
   for (int side = 0; words_left > 0 && (done < count || counting); side ^= 1) {
     const int end = min(words_left, kBatchWords);
-    Value values[kWordsPerConsumer];
-    uint32_t results[kWordsPerConsumer];
-    bool accepted[kWordsPerConsumer] = {};
-    int ranks[kWordsPerConsumer];
-    bool any_rejected = false;
+    bool is_whole = begin == 0 && end == kBatchWords && count - done > kBatchWords;
+    WholeBatch<T, S> whole;
     if (is_producer()) {
       producer.produce(batches[side ^ 1]);
-    } else {
-      UNROLL
-      for (int item = 0; item < kWordsPerConsumer; ++item) {
-        ranks[item] = slot_of(item) - begin;
-        const bool live = unsigned(ranks[item]) < unsigned(end - begin);
-        if constexpr (S::kReadsInput) {
-          const int element = done + ranks[item];
-          values[item] = live && element < count ? Value(static_cast<const T*>(arrays.input)[element]) : 0;
-        }
-        uint64_t word = batches[side][slot_of(item)];
-        if constexpr (!std::is_same_v<S, UntemperedWords>) word = Twister::temper(word);
-        results[item] = sample(sampler, &word, &values[item]);
-        accepted[item] = live && (!S::kRejects || results[item]);
-        any_rejected |= live && !accepted[item];
-      }
+    } else if (is_whole) {
+      is_whole = whole.sample_from(batches[side], sampler, arrays, done);
     }
-
-    const int yield = __syncthreads_or(any_rejected) ? rank_accepted(accepted, ranks) : end - begin;
-    const int missing = count - done;
-    T* output = static_cast<T*>(arrays.output) + done;
-    UNROLL
-    for (int item = 0; item < kWordsPerConsumer; ++item) {
-      if (!accepted[item] || ranks[item] >= missing) continue;
-      output[ranks[item]] = T(values[item]);
-      if constexpr (S::kMasks) {
-        if (arrays.mask) arrays.mask[done + ranks[item]] = results[item];
-      }
-    }
-
-    if (missing > 0 && missing <= yield) {
-      UNROLL
-      for (int item = 0; item < kWordsPerConsumer; ++item) {
-        if (accepted[item] && ranks[item] == missing - 1) last_slot = slot_of(item);
-      }
-      __syncthreads();
-      save_engine(batches[side], last_slot, engine);
-      __syncthreads();
+    int yield = kBatchWords;
+    if (!__syncthreads_and(is_whole)) {
+      yield = consume_part_of_batch<T>(arrays, done, sampler, batches[side], begin, end, engine);
+    } else if (!is_producer()) {
+      whole.store(arrays, done);
     }
     rejected += end - begin - yield;
     done += yield, words_left -= kBatchWords, begin = 0;

@@ -12,6 +12,13 @@
 
 namespace paddle_rng::cuda {
 
+inline constexpr int kNoStage = -1;
+
+template <class S, class Value>
+__device__ int starting_stage(Value input) {
+  return S::accepts(input) ? S::stage_of(input) : kNoStage;
+}
+
 template <class Value, int kStages>
 struct StagedTile {
   static constexpr int kMostPerThread = 8;
@@ -26,6 +33,15 @@ struct StagedTile {
   __device__ void push(int queue, int counter, int element) {
     queues[queue][atomicAdd(&lengths[counter], 1)] = element;
   }
+
+  // For a whole warp, whose lanes may name different stages, or kNoStage.
+  __device__ void push_to_stage(int stage, int element) {
+    const unsigned peers = __match_any_sync(kWholeWarp, stage);
+    if (stage == kNoStage) return;
+    const int rank = __popc(peers & ((1u << threadIdx.x % kWarp) - 1));
+    const int start = rank == 0 ? atomicAdd(&lengths[stage], __popc(peers)) : 0;
+    queues[stage][__shfl_sync(peers, start, __ffs(peers) - 1) + rank] = element;
+  }
 };
 
 // The sampler has `run<kStage>(bits, index, attempt, value)`.
@@ -39,31 +55,43 @@ __global__ void __launch_bounds__(kThreads)
   __shared__ Tile tile;
   const int64_t first = int64_t{blockIdx.x} * per_thread * kThreads;
   const int count = min(arrays.count - first, int64_t{per_thread * kThreads});
+  const T* input = static_cast<const T*>(arrays.input) + first;
 
+  Value inputs[Tile::kMostPerThread];
   UNROLL
   for (int round = 0; round < Tile::kMostPerThread; ++round) {
     const int i = round * kThreads + threadIdx.x;
-    if (i < count) tile.values[i] = Value(static_cast<const T*>(arrays.input)[first + i]);
+    inputs[round] = i < count ? Value(input[i]) : Value(NAN);
   }
+  const int first_stage = count > 0 ? starting_stage<S>(Value(input[0])) : kNoStage;
   for (int i = threadIdx.x; i < S::kStages + kMaxAttempts; i += kThreads) tile.lengths[i] = 0;
-  const auto bits = source.at(claim(ticket));
-  __syncthreads();
+  const auto& bits = claim(ticket, source);
 
-  for (int i = threadIdx.x; i < count; i += kThreads) {
-    const int stage = S::stage_of(tile.values[i]);
-    if (stage == kInvalidInput) tile.values[i] = NAN;
+  int stages[Tile::kMostPerThread];
+  bool alike = true;
+  UNROLL
+  for (int round = 0; round < Tile::kMostPerThread; ++round) {
+    const int i = round * kThreads + threadIdx.x;
+    stages[round] = starting_stage<S>(inputs[round]);
+    tile.values[i] = stages[round] == kNoStage ? Value(NAN) : inputs[round];
+    alike &= i >= count || stages[round] == first_stage;
+  }
+  // Smooth inputs often put a whole tile in one stage, which then needs no queue.
+  const int only_stage = __syncthreads_and(alike) ? first_stage : kNoStage;
+  if (only_stage == kNoStage) {
     UNROLL
-    for (int s = 0; s < S::kStages; ++s) {
-      if (s == stage) tile.push(s, s, i);
+    for (int round = 0; round < Tile::kMostPerThread; ++round) {
+      if (round < per_thread) tile.push_to_stage(stages[round], round * kThreads + threadIdx.x);
     }
   }
 
   // Returns whether there was anything to do.
   const auto drain = [&]<int kStage>(int queue, int next_queue, uint32_t attempt) {
     __syncthreads();
-    const int length = tile.lengths[kStage + attempt];
+    const bool takes_all = kStage == only_stage && attempt == 0;
+    const int length = takes_all ? count : tile.lengths[kStage + attempt];
     for (int slot = threadIdx.x; slot < length; slot += kThreads) {
-      const int i = tile.queues[queue][slot];
+      const int i = takes_all ? slot : tile.queues[queue][slot];
       if (!S::template run<kStage>(bits, region.index_of(first + i), attempt, tile.values[i])) {
         tile.push(next_queue, kStage + attempt + 1, i);
       }

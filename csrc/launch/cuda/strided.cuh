@@ -12,13 +12,13 @@ namespace paddle_rng::cuda {
 template <class T>
 inline constexpr int kColumnsPerThread = sizeof(T) == 8 ? 2 : 4;
 
-// Bits are made from a Position, and have `columns(first, draw, blocks)`.
-template <class T, class S, class Bits>
+// The source's bits have `columns(first, draw, blocks)`.
+template <class T, class S, class Source>
 __global__ void __launch_bounds__(kThreads)
     strided_columns(T* output, int64_t count, int64_t wide_count, int width, Ticket ticket,
-                    S sampler, int draws_per_thread) {
+                    Source source, S sampler, int draws_per_thread) {
   constexpr int kColumns = kColumnsPerThread<T>, kRows = kGroupSize<S>;
-  const Bits bits{claim(ticket)};
+  const auto bits = claim(ticket, source);
   const uint32_t column = (blockIdx.x * kThreads + threadIdx.x) * kColumns;
   if (column >= width) return;
   int64_t draw = int64_t{blockIdx.y} * draws_per_thread;
@@ -50,17 +50,17 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
-template <class Bits, class S>
-void fill_strided(const Arrays& arrays, int64_t width, const Ticket& ticket, const S& sampler) {
+template <class S, class Source>
+void fill_strided(const Arrays& arrays, int64_t width, const Ticket& ticket, const Source& source, const S& sampler) {
   constexpr int64_t kMaxGridHeight = 65535;
   visit_filled_by<typename S::Value>(arrays.dtype, [&]<class T>(T) {
     const int64_t across = blocks_for(std::min(width, arrays.count), kThreads * kColumnsPerThread<T>);
     const int64_t draws = math::ceil_div(arrays.count, width * kGroupSize<S>);
-    const int per_thread = std::max<int64_t>(items_per_thread(across * kThreads * draws, tune("T_STRIDED", 4)),
+    const int per_thread = std::max<int64_t>(items_per_thread(across * kThreads * draws, tune("T_STRIDED", 8)),
                                              math::ceil_div(draws, kMaxGridHeight));
-    launch(strided_columns<T, S, Bits>, dim3(across, blocks_for(draws, per_thread)), kThreads,
+    launch(strided_columns<T, S, Source>, dim3(across, blocks_for(draws, per_thread)), kThreads,
            static_cast<T*>(arrays.output), arrays.count,
-           is_aligned(arrays.output) ? arrays.count : 0, width, ticket, sampler, per_thread);
+           is_aligned(arrays.output) ? arrays.count : 0, width, ticket, source, sampler, per_thread);
   });
 }
 

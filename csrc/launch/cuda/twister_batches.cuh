@@ -36,15 +36,20 @@ class Producer {
   __device__ void produce(Batch& batch) {
     constexpr int kHalf = Twister::kHalf;
     const int j = active_ ? lane_ : 0;
+    const bool in_last_warp = lane_ >= kProducers - kWarp;
     uint64_t* words = batch;
     publish(words);
     UNROLL
     for (int generation = 0; generation < kBatchGenerations; ++generation) {
       asm volatile("bar.sync 1, %0;" ::"n"(kProducers) : "memory");
+      const uint64_t after_low = words[j + 1];
+      uint64_t after_high = words[min(j + kHalf + 1, Twister::kWords - 1)];
       // The last lane's neighbour is the new word 0. Remaking it saves a second barrier.
-      const uint64_t new_first = Twister::twist(words[0], words[1], words[kHalf]);
-      const uint64_t after_high = j == kHalf - 1 ? new_first : words[j + kHalf + 1];
-      low_ = Twister::twist(low_, words[j + 1], high_);
+      if (in_last_warp) {
+        const uint64_t new_first = Twister::twist(words[0], words[1], words[kHalf]);
+        if (j == kHalf - 1) after_high = new_first;
+      }
+      low_ = Twister::twist(low_, after_low, high_);
       high_ = Twister::twist(high_, after_high, low_);
       publish(words += Twister::kWords);
     }

@@ -1,22 +1,23 @@
 // The paddle_cpu samplers that call the host's C library, as Paddle does.
 #pragma once
 
+#include "launch/cpu/tile.h"
 #include "math/erfinv.h"
 #include "streams/paddle_cpu/samplers.h"
 
 namespace paddle_rng::paddle_cpu {
 
-// Marsaglia's polar method. False if the point is outside the disc.
+// A point of Marsaglia's polar method, which gives the normals y * scale and then x * scale.
 template <class T>
-bool polar_pair(const uint64_t* words, T* pair) {
-  const T x = 2 * unit<T>(words[0]) - 1, y = 2 * unit<T>(words[1]) - 1;
-  const T r = x * x + y * y;
-  // A mispredicted branch costs more than finishing a rejected pair.
-  const T scale = std::sqrt(std::abs(-2 * std::log(r) / r));
-  pair[0] = y * scale;
-  pair[1] = x * scale;
-  return (r <= 1) & (r != 0);
-}
+struct PolarPoint {
+  T x, y, r;
+
+  explicit PolarPoint(const uint64_t* words)
+      : x(2 * unit<T>(words[0]) - 1), y(2 * unit<T>(words[1]) - 1), r(x * x + y * y) {}
+
+  static bool is_inside(T r) { return (r <= 1) & (r != 0); }
+  static T scale(T r, T log_r) { return std::sqrt(-2 * log_r / r); }
+};
 
 template <class T>
 struct Gaussian : Sampler<T, uint64_t, 2, 2> {
@@ -25,11 +26,21 @@ struct Gaussian : Sampler<T, uint64_t, 2, 2> {
 
   explicit Gaussian(const Draw& draw) : mean(draw.narrow_parameter(0)), std(draw.narrow_parameter(1)) {}
 
-  bool operator()(const uint64_t* words, T* values) const {
-    const bool inside = polar_pair(words, values);
-    values[0] = values[0] * std + mean;
-    values[1] = values[1] * std + mean;
-    return inside;
+  // Only the middle loop is scalar. Finishing a rejected point costs less than a branch would.
+  bool run_many(int count, const uint64_t* __restrict words, T* __restrict values, uint64_t* __restrict inside) const {
+    T squares[cpu::kTileBlocks], logs[cpu::kTileBlocks];
+    for (int i = 0; i < count; ++i) {
+      const PolarPoint<T> point(words + 2 * i);
+      values[2 * i] = point.y, values[2 * i + 1] = point.x, squares[i] = point.r;
+    }
+    for (int i = 0; i < count; ++i) logs[i] = std::log(squares[i]);
+    for (int i = 0; i < count; ++i) {
+      const T scale = PolarPoint<T>::scale(squares[i], logs[i]);
+      values[2 * i] = values[2 * i] * scale * std + mean;
+      values[2 * i + 1] = values[2 * i + 1] * scale * std + mean;
+      inside[i] = PolarPoint<T>::is_inside(squares[i]);
+    }
+    return false;
   }
 };
 

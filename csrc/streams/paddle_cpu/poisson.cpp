@@ -101,13 +101,14 @@ class Element {
 
   double normal() {
     if (spare_) return *std::exchange(spare_, std::nullopt);
-    double pair[2];
     while (true) {
       const uint64_t words[] = {engine_.next(), engine_.next()};
-      if (polar_pair(words, pair)) break;
+      const PolarPoint<double> point(words);
+      if (!point.is_inside(point.r)) continue;
+      const double scale = point.scale(point.r, std::log(point.r));
+      spare_ = point.x * scale;
+      return point.y * scale;
     }
-    spare_ = pair[1];
-    return pair[0];
   }
 
   Twister& engine_;

@@ -13,10 +13,14 @@ HOST_DEVICE T unit(uint64_t word) {
 #ifdef __CUDA_ARCH__
   const T u = math::mul(T(word), T(0x1p-64));
 #else
-  // Before AVX-512, x86 converts only signed words, and the compiler would branch on the top bit.
-  // A halved word rounds as the whole one does if it keeps the lost bit.
-  const uint64_t top = word >> 63;
-  const T u = T(int64_t(word >> top | (word & top))) * (T(int32_t(top + 1)) * T(0x1p-64));
+  // Before AVX-512, x86 has no vector conversion of 64-bit words, so the halves become doubles by
+  // their bits. For float, bits that the sum would round away are folded into one that stays.
+  if constexpr (std::is_same_v<T, float>) {
+    word = word >> 53 == 0 ? word : (word | ((word & 0x7FF) + 0x7FF)) & ~uint64_t{0x7FF};
+  }
+  const double high = math::bit_cast<double>(word >> 32 | 0x4130000000000000) - (0x1p20 + 0x1p-12);
+  const double low = math::bit_cast<double>((word & 0xFFFFFFFF) | 0x3F30000000000000);
+  const T u = T(high + low);
 #endif
   constexpr T kBelowOne = 1 - std::numeric_limits<T>::epsilon() / 2;
   return u < kBelowOne ? u : kBelowOne;

@@ -21,8 +21,8 @@ struct StepPair {
 
   // The quotient and remainder by first + 2 of an integer below range(), without dividing.
   HOST_DEVICE void targets(uint64_t word, uint32_t* both) const {
-    both[0] = math::high_product(word, uint64_t{first + 1});
-    both[1] = math::high_product(word * (first + 1), uint64_t{first + 2});
+    both[0] = wide_product(word, uint64_t{first + 1}).high;
+    both[1] = wide_product(word * (first + 1), uint64_t{first + 2}).high;
   }
 
   HOST_DEVICE void draw_targets(Twister& engine, uint32_t* both) const {

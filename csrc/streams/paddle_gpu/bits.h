@@ -17,13 +17,15 @@ HOST_DEVICE Block splice(const Block& first, const Block& second, uint32_t shift
 // Each of Paddle's threads reads its own Philox subsequence from the offset on, four words a draw.
 // The offset need not be a multiple of four.
 struct ThreadWords {
-  Position position;
+  PhiloxKey key;
+  uint64_t offset;
 
-  HOST_DEVICE uint32_t shift() const { return position.offset % 4; }
-  HOST_DEVICE uint64_t counter(uint64_t draw) const { return position.offset / 4 + draw; }
+  static HOST_DEVICE ThreadWords of(Position position) { return {PhiloxKey::of(position.seed), position.offset}; }
+  HOST_DEVICE uint32_t shift() const { return offset % 4; }
+  HOST_DEVICE uint64_t counter(uint64_t draw) const { return offset / 4 + draw; }
 
   HOST_DEVICE Block aligned(uint64_t thread, uint64_t draw) const {
-    return philox(position.seed, Block::of(counter(draw), thread));
+    return philox(key, Block::of(counter(draw), thread));
   }
 
   template <int kThreads, class Thread>
@@ -41,7 +43,11 @@ struct ThreadWords {
     return block[0];
   }
 
-  HOST_DEVICE ThreadWords after(uint64_t words) const { return {{position.seed, position.offset + words}}; }
+  HOST_DEVICE ThreadWords after(uint64_t words) const { return {key, offset + words}; }
+};
+
+struct ThreadSource {
+  HOST_DEVICE ThreadWords at(Position position) const { return ThreadWords::of(position); }
 };
 
 // For bernoulli and dropout: group g is draw g / threads of thread g % threads.
@@ -70,7 +76,7 @@ struct GroupWords {
 
 struct GroupSource {
   uint64_t threads;
-  HOST_DEVICE GroupWords at(Position position) const { return {{position}, threads}; }
+  HOST_DEVICE GroupWords at(Position position) const { return {ThreadWords::of(position), threads}; }
 };
 
 // Element i gets minstd's output number (first + i) mod 2^32, less one.

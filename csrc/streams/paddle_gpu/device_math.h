@@ -16,16 +16,6 @@ HOST_DEVICE float cuda_exp(float x) { return ::expf(x); }
 HOST_DEVICE float cuda_erfinv(float x) { return ::erfinvf(x); }
 HOST_DEVICE float cuda_erfcinv(float x) { return ::erfcinvf(x); }
 HOST_DEVICE double cuda_erfcinv(double x) { return ::erfcinv(x); }
-HOST_DEVICE double cuda_sqrt(double x) { return ::sqrt(x); }
-
-// sqrtf for zero and for x above 2^-100. One Newton step rounds correctly there, and leaving out
-// the branch for other x lets a thread's square roots overlap.
-HOST_DEVICE float cuda_sqrt(float x) {
-  float inverse;
-  asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(fmaxf(x, 0x1p-100f)));
-  const float root = __fmul_rn(x, inverse);
-  return fmaf(fmaf(-root, root, x), __fmul_rn(inverse, 0.5f), root);
-}
 
 HOST_DEVICE math::SinCos<float> cuda_fast_sincos(float angle) { return {__sinf(angle), __cosf(angle)}; }
 
@@ -44,8 +34,6 @@ HOST_DEVICE float cuda_exp(float x) { return math::exp(x); }
 HOST_DEVICE float cuda_erfinv(float x) { return math::erfinv<double>(x, 1.0 - std::abs(x)); }
 template <class T>
 HOST_DEVICE T cuda_erfcinv(T x) { return math::erfinv<double>(1.0 - x, x); }
-template <class T>
-HOST_DEVICE T cuda_sqrt(T x) { return math::sqrt(x); }
 
 // The hardware first turns the angle into turns, rounding towards zero. That is most of its error.
 HOST_DEVICE math::SinCos<float> cuda_fast_sincos(float angle) {

@@ -1,5 +1,6 @@
 #include "streams/paddle_gpu/paddle_gpu.h"
 
+#include <numeric>
 #include <vector>
 
 #include "launch/cpu/groups.h"
@@ -12,8 +13,10 @@
 namespace paddle_rng::paddle_gpu {
 
 void fill_columns(const ThreadWords& words, uint64_t first, int count, uint64_t draw, void* blocks) {
+  int64_t threads[cpu::kTileBlocks];
+  std::iota(threads, threads + count, first);
   const auto fill_aligned = [&](uint64_t counter, void* to) {
-    cpu::philox_batch(words.position.seed, count, to, [=](int i) { return cpu::Counter{counter, first + i}; });
+    cpu::philox_batch(words.key, cpu::Varying::kHigh, threads, counter, count, to);
   };
   if (words.shift() == 0) return fill_aligned(words.counter(draw), blocks);
   Block current[cpu::kTileBlocks], next[cpu::kTileBlocks];
@@ -44,7 +47,7 @@ struct Launcher {
   Setting setting;
 
   void strided(const Arrays& arrays, const Ticket& ticket, const auto& sampler) const {
-    cpu::fill_strided(arrays, setting.threads, ThreadWords{ticket.read()}, sampler);
+    cpu::fill_strided(arrays, setting.threads, ThreadWords::of(ticket.read()), sampler);
   }
 
   void groups(const Arrays& arrays, const Ticket& ticket, const auto& source, const auto& sampler) const {
@@ -83,7 +86,7 @@ struct Launcher {
       for (uint32_t i = 0; i < n; ++i) order[i] = uint64_t{drawn[i] & sorted_bits} << 32 | i;
       std::sort(order.begin(), order.end());
       for (uint32_t i = 0; i < n; ++i) indices[i] = order[i], keys[i] = drawn[indices[i]];
-      const ThreadWords words{ticket.take(n).read()};
+      const ThreadWords words = ThreadWords::of(ticket.take(n).read());
       visit_index_dtype(arrays.dtype, [&]<class T>(T) {
         T* row = static_cast<T*>(arrays.output) + first;
         for (uint32_t i = 0; i < n; ++i) finish_run(keys.data(), indices.data(), n, i, words, row);

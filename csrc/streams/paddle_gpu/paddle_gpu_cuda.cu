@@ -17,7 +17,7 @@ __global__ void count_up(uint32_t* indices, uint32_t n) {
 template <class T>
 __global__ void finish_runs(const uint32_t* keys, uint32_t* indices, uint32_t n, Ticket ticket,
                             T* output, int per_thread) {
-  const ThreadWords words{cuda::claim(ticket)};
+  const ThreadWords& words = cuda::claim(ticket, ThreadSource());
   int64_t i = cuda::first_item(per_thread);
   for (int round = 0; round < per_thread && i < n; ++round, i += cuda::kThreads) {
     finish_run(keys, indices, n, i, words, output);
@@ -29,7 +29,7 @@ struct Launcher {
 
   template <class S>
   void strided(const Arrays& arrays, const Ticket& ticket, const S& sampler) const {
-    cuda::fill_strided<ThreadWords>(arrays, setting.threads, ticket, sampler);
+    cuda::fill_strided(arrays, setting.threads, ticket, ThreadSource(), sampler);
   }
 
   template <class Source, class S>

@@ -16,7 +16,7 @@ inline constexpr double kLeastGammaRate = 64, kGreatestGammaRate = 4000;
 // Paddle cuts both the seed and the offset to 32 bits here.
 struct PoissonSource {
   HOST_DEVICE ThreadWords at(Position position) const {
-    return {{uint32_t(position.seed), uint32_t(position.offset)}};
+    return ThreadWords::of({uint32_t(position.seed), uint32_t(position.offset)});
   }
 };
 
@@ -72,8 +72,10 @@ struct Poisson {
   enum Stage { kBelow3, kBelow12, kBelow32, kBelow64, kNormal, kGamma, kStages };
 
   template <class T>
+  static __device__ bool accepts(T rate) { return is_rate(rate); }
+
+  template <class T>
   static __device__ int stage_of(T rate) {
-    if (!(rate >= 0 && rate < T(INFINITY))) return kInvalidInput;
     if (rate < T(kLeastGammaRate)) return (rate >= 3) + (rate >= 12) + (rate >= 32);
     return rate > T(kGreatestGammaRate) ? kNormal : kGamma;
   }

@@ -23,8 +23,8 @@ struct Randint : Sampler<T, uint32_t> {
 
   HOST_DEVICE void operator()(const uint32_t* word, T* value) const {
     // The estimated quotient is at most one too small.
-    const uint32_t rest = *word - math::high_product(*word, reciprocal) * range;
-    *value = int32_t(low + (rest < rest - range ? rest : rest - range));
+    const uint32_t rest = *word - wide_product(*word, reciprocal).high * range;
+    *value = int32_t(low + math::min(rest, rest - range));
   }
 };
 
@@ -53,7 +53,7 @@ HOST_DEVICE math::SinCos<double> direction(uint64_t words) { return cuda_sincos_
 // Box-Muller, as cuRAND does it.
 template <class T>
 HOST_DEVICE math::SinCos<T> standard_normal_pair(math::BitsOf<T> first, math::BitsOf<T> second) {
-  const T radius = cuda_sqrt(math::mul(T(-2), cuda_log(unit(first))));
+  const T radius = math::moderate_sqrt(math::mul(T(-2), cuda_log(unit(first))));
   const auto [sine, cosine] = direction(second);
   return {math::mul(radius, sine), math::mul(radius, cosine)};
 }

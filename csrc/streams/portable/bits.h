@@ -29,15 +29,17 @@ enum class Domain : uint32_t {
 using Key = Position;
 
 struct Bits {
-  Key key;
-  Domain domain;
+  PhiloxKey key;
+  uint64_t tweak;
 
-  HOST_DEVICE uint64_t counter_high(uint32_t attempt) const {
-    return key.offset ^ (uint64_t(domain) << 56 | uint64_t{attempt} << 32);
+  static HOST_DEVICE Bits of(Key key, Domain domain) {
+    return {PhiloxKey::of(key.seed), key.offset ^ uint64_t(domain) << 56};
   }
 
+  HOST_DEVICE uint64_t counter_high(uint32_t attempt) const { return tweak ^ uint64_t{attempt} << 32; }
+
   HOST_DEVICE Block at(uint64_t index, uint32_t attempt = 0) const {
-    return philox(key.seed, Block::of(index, counter_high(attempt)));
+    return philox(key, Block::of(index, counter_high(attempt)));
   }
 
   template <int kStride>
@@ -54,7 +56,7 @@ struct Bits {
 };
 
 HOST_DEVICE Key derive(Key parent, Domain domain, uint64_t index) {
-  const Block block = Bits{parent, domain}.at(index);
+  const Block block = Bits::of(parent, domain).at(index);
   return {block.low(), block.high()};
 }
 
@@ -65,7 +67,7 @@ HOST_DEVICE Key key_at(Position position, Domain origin) {
 
 struct Source {
   Domain origin, domain;
-  HOST_DEVICE Bits at(Position position) const { return {key_at(position, origin), domain}; }
+  HOST_DEVICE Bits at(Position position) const { return Bits::of(key_at(position, origin), domain); }
 };
 
 // In [0, 1), in steps of 2^-24 or 2^-52.

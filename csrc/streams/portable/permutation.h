@@ -28,7 +28,7 @@ struct ExactShuffle {
     // Successive products give the mixed-radix digits of an unbiased integer below n!.
     uint64_t entries = 0xFEDCBA9876543210;
     for (uint64_t i = 1; i < uint64_t(width); ++i) {
-      const uint64_t target = math::high_product(word, i + 1);
+      const uint64_t target = wide_product(word, i + 1).high;
       word *= i + 1;
       const uint64_t difference = (entries >> 4 * i ^ entries >> 4 * target) & 15;
       entries ^= difference << 4 * i ^ difference << 4 * target;
@@ -91,8 +91,18 @@ struct KeyedBijection {
     for (uint32_t round = 0; round < kRounds; round += 2) {
       for (int i = 0; i < kLanes; ++i) {
         low[i] = (low[i] + (hash(high[i], key, round) >> (32 - low_bits))) & low_mask;
-        const uint32_t sum = high[i] + math::high_product(hash(low[i], key, round + 1), high_size);
-        high[i] = sum < sum - high_size ? sum : sum - high_size;
+      }
+      const auto advance_high = [&](const auto& scale) {
+        for (int i = 0; i < kLanes; ++i) {
+          const uint32_t sum = high[i] + scale(hash(low[i], key, round + 1));
+          high[i] = math::min(sum, sum - high_size);
+        }
+      };
+      if (kLanes > 1 && high_size <= 0xFFFF) {
+        // The same product in halves: vector units widen slowly.
+        advance_high([n = high_size](uint32_t h) { return ((h >> 16) * n + ((h & 0xFFFF) * n >> 16)) >> 16; });
+      } else {
+        advance_high([n = high_size](uint32_t h) { return wide_product(h, n).high; });
       }
     }
     for (int i = 0; i < kLanes; ++i) columns[i] = uint64_t{high[i]} << low_bits | low[i];

@@ -6,6 +6,7 @@
 
 #include "launch/sampler.h"
 #include "math/elementary.h"
+#include "streams/draw.h"
 #include "streams/portable/bits.h"
 
 namespace paddle_rng::portable {
@@ -82,9 +83,11 @@ struct Poisson {
   enum Stage { kShortSearch, kLongSearch, kFullSearch, kSqueeze, kTest, kStages };
 
   template <class T>
+  static HOST_DEVICE bool accepts(T rate) { return is_rate(rate); }
+
+  template <class T>
   static HOST_DEVICE int stage_of(T rate) {
-    const int stage = rate < 1 ? kShortSearch : rate < 10 ? kLongSearch : kSqueeze;
-    return (rate >= 0) & (rate < T(INFINITY)) ? stage : kInvalidInput;
+    return (rate >= 1) * kLongSearch + (rate >= 10) * (kSqueeze - kLongSearch);
   }
 
   // `value` is the rate, and on success becomes the count.

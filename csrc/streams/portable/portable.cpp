@@ -11,9 +11,7 @@
 namespace paddle_rng::portable {
 
 void fill_blocks(const Bits& bits, const int64_t* indices, int count, void* blocks, uint32_t attempt = 0) {
-  cpu::philox_batch(bits.key.seed, count, blocks, [indices, high = bits.counter_high(attempt)](int i) {
-    return cpu::Counter{uint64_t(indices[i]), high};
-  });
+  cpu::philox_batch(bits.key, cpu::Varying::kLow, indices, bits.counter_high(attempt), count, blocks);
 }
 
 namespace {
@@ -23,14 +21,14 @@ struct Launcher {
   Key draw_key;
 
   void groups(Domain domain, const auto& sampler) const {
-    cpu::fill_groups(draw.arrays, draw.region, Bits{draw_key, domain}, sampler);
+    cpu::fill_groups(draw.arrays, draw.region, Bits::of(draw_key, domain), sampler);
   }
   void rows(Domain domain, const auto& sampler) const {
-    cpu::fill_rows(draw.arrays, draw.region, Bits{draw_key, domain}, sampler);
+    cpu::fill_rows(draw.arrays, draw.region, Bits::of(draw_key, domain), sampler);
   }
   template <class S>
   void staged(Domain domain, S) const {
-    cpu::fill_staged<S>(draw.arrays, draw.region, Bits{draw_key, domain});
+    cpu::fill_staged<S>(draw.arrays, draw.region, Bits::of(draw_key, domain));
   }
   void key() const { *static_cast<Key*>(draw.arrays.output) = draw_key; }
 };

@@ -7,8 +7,13 @@
 namespace paddle_rng::portable {
 namespace {
 
+struct KeySource {
+  Domain origin;
+  __device__ Key at(Position position) const { return key_at(position, origin); }
+};
+
 __global__ void write_key(Ticket ticket, Domain origin, Key* key) {
-  *key = key_at(cuda::claim(ticket), origin);
+  *key = cuda::claim(ticket, KeySource{origin});
 }
 
 __global__ void derive_keys(const Key* parents, const int64_t* data, Domain domain, int64_t count,
@@ -40,13 +45,7 @@ struct Launcher {
 }  // namespace
 
 void draw_on_cuda(const Draw& draw, Ticket& ticket, Domain origin) {
-  Launcher launcher{draw, ticket.take(1), origin};
-  // Where the host can derive the key, no thread has to.
-  if (!ticket.seed_at) {
-    launcher.ticket.known = key_at(launcher.ticket.known, origin);
-    launcher.origin = Domain::kGiven;
-  }
-  select(draw, launcher);
+  select(draw, Launcher{draw, ticket.take(1), origin});
 }
 
 void derive_on_cuda(const Key* parents, const int64_t* data, Domain domain, int64_t count, Key* children) {

@@ -1,0 +1,71 @@
+"""Run dieharder on the portable stream, alone and interleaved, and sum up what it says.
+
+    python tools/dieharder.py --logs DIR
+
+It needs the dieharder program (Debian: apt-get install dieharder). A whole battery reads about
+250 GB and takes most of an hour on one core, so its tests run side by side.
+"""
+
+import argparse
+import contextlib
+import itertools
+import os
+import re
+import subprocess
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import torch
+
+import paddle_rng as pr
+
+WORDS = 2**16
+INPUTS = {
+    "alone": [pr.key(1)],
+    "seeds": [pr.key(seed) for seed in range(16)],
+    "split": list(pr.split(pr.key(1), 16)),
+}
+# What `dieharder -a` runs, longest first, with the tuple sizes that it tries.
+TESTS = [
+    *(["-d", "203", "-n", str(lag)] for lag in reversed(range(33))),
+    *(["-d", "200", "-n", str(bits)] for bits in reversed(range(1, 13))),
+    *(["-d", str(test), "-n", str(size)] for test in (201, 202) for size in range(2, 6)),
+    *(["-d", str(test)] for test in [*range(14), 15, 16, 17, 100, 101, 102, *range(204, 210)]),
+]
+
+
+def run(keys: list[torch.Tensor], number: int) -> str:
+    """Each test reads its own part of the streams, one word from each key in turn."""
+    command = ["dieharder", "-g", "200", *TESTS[number]]
+    with subprocess.Popen(command, 0, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert process.stdin and process.stdout
+        words = torch.empty(len(keys), WORDS, dtype=torch.int32)
+        with contextlib.suppress(BrokenPipeError):
+            for start in itertools.count(number << 48, WORDS):
+                for key, row in zip(keys, words, strict=True):
+                    region = slice(start, start + WORDS)
+                    pr.randint(-(2**31), 2**31, 2**62, key=key, region=region, out=row)
+                process.stdin.write(words.t().contiguous().numpy().data)
+        return process.stdout.read().decode()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("inputs", nargs="*", default=list(INPUTS), help=f"of {list(INPUTS)}")
+    parser.add_argument("--logs", type=Path, required=True, help="a folder for the full results")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    options = parser.parse_args()
+    options.logs.mkdir(parents=True, exist_ok=True)
+    torch.set_num_threads(1)
+    for name in options.inputs:
+        with ThreadPoolExecutor(options.jobs) as pool:
+            output = "".join(pool.map(run, itertools.repeat(INPUTS[name]), range(len(TESTS))))
+        results = re.findall(r"^(.*\|\s*(PASSED|WEAK|FAILED))", output, re.MULTILINE)
+        (options.logs / f"{name}.txt").write_text("".join(f"{line}\n" for line, _ in results))
+        print(name, dict(Counter(verdict for _, verdict in results)), flush=True)
+        print(*(line for line, verdict in results if verdict != "PASSED"), sep="\n")
+
+
+if __name__ == "__main__":
+    main()
