@@ -131,6 +131,14 @@ def test_poisson(rate, device):
     agree(pr.poisson(x, key=as_key(KEY)), model.poisson(KEY, range(601), rate))
 
 
+@pytest.mark.cuda
+@pytest.mark.parametrize("top", [30, 1e4, 1e20])
+def test_the_float32_shortcut_on_cuda_changes_no_count(top, request):
+    n = 2**28 if request.config.getoption("--long") else 2**24
+    x = torch.logspace(1, math.log10(top), n, dtype=torch.float64)
+    assert torch.equal(pr.poisson(x.cuda(), key=pr.key(1)).cpu(), pr.poisson(x, key=pr.key(1)))
+
+
 @pytest.mark.parametrize("n", [1, 2, 7, 16, 17, 1024, 1025, 2**24 + 1, 10**12, 2**61])
 def test_randperm(n, device):
     rows = pr.randperm(n, batch=3, key=as_key(KEY, device), region=(..., slice(150)))

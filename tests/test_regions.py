@@ -54,6 +54,14 @@ def test_large_regions_on_many_threads(name, device):
         same(draw(shape, dtype=torch.float32, key=pr.key(1, device), region=region), whole[region])
 
 
+@pytest.mark.parametrize("start", [2**34 - 4000, 2**34 - 4, 2**34])
+def test_a_region_across_the_counters_low_half(start, device):
+    def draw(first, count):
+        return pr.gaussian(2**40, key=pr.key(1, device), region=slice(first, first + count))
+
+    same(draw(start, 50_000)[1:], draw(start + 1, 49_999))
+
+
 def test_a_region_costs_only_its_size(device):
     key = pr.key(1, device)
     entries = pr.randperm(10**12, key=key, region=(slice(0, 1000),))

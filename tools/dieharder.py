@@ -14,6 +14,7 @@ import re
 import subprocess
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -28,10 +29,11 @@ INPUTS = {
 }
 # What `dieharder -a` runs, longest first, with the tuple sizes that it tries.
 TESTS = [
+    ["-d", "17"],
     *(["-d", "203", "-n", str(lag)] for lag in reversed(range(33))),
     *(["-d", "200", "-n", str(bits)] for bits in reversed(range(1, 13))),
     *(["-d", str(test), "-n", str(size)] for test in (201, 202) for size in range(2, 6)),
-    *(["-d", str(test)] for test in [*range(14), 15, 16, 17, 100, 101, 102, *range(204, 210)]),
+    *(["-d", str(test)] for test in [*range(14), 15, 16, 100, 101, 102, *range(204, 210)]),
 ]
 
 
@@ -58,13 +60,14 @@ def main() -> None:
     options = parser.parse_args()
     options.logs.mkdir(parents=True, exist_ok=True)
     torch.set_num_threads(1)
-    for name in options.inputs:
-        with ThreadPoolExecutor(options.jobs) as pool:
-            output = "".join(pool.map(run, itertools.repeat(INPUTS[name]), range(len(TESTS))))
-        results = re.findall(r"^(.*\|\s*(PASSED|WEAK|FAILED))", output, re.MULTILINE)
-        (options.logs / f"{name}.txt").write_text("".join(f"{line}\n" for line, _ in results))
-        print(name, dict(Counter(verdict for _, verdict in results)), flush=True)
-        print(*(line for line, verdict in results if verdict != "PASSED"), sep="\n")
+    with ThreadPoolExecutor(options.jobs) as pool:
+        numbers = range(len(TESTS))
+        outputs = {name: pool.map(partial(run, INPUTS[name]), numbers) for name in options.inputs}
+        for name, parts in outputs.items():
+            results = re.findall(r"^(.*\|\s*(PASSED|WEAK|FAILED))", "".join(parts), re.MULTILINE)
+            (options.logs / f"{name}.txt").write_text("".join(f"{line}\n" for line, _ in results))
+            print(name, dict(Counter(verdict for _, verdict in results)))
+            print(*(line for line, verdict in results if verdict != "PASSED"), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -8,36 +8,21 @@ namespace paddle_rng::math {
 
 inline constexpr double kLn2 = 0x1.62e42fefa39efp-1;
 
-template <class T>
-struct Decomposed {
-  T fraction;  // In [sqrt(1/2) - 1, sqrt(2) - 1).
-  T exponent;
-};
-
-// x = (1 + fraction) 2^exponent, for positive normal x.
-template <class T>
-HOST_DEVICE Decomposed<T> decompose(T x) {
-  using Bits = BitsOf<T>;
-  constexpr int kMantissaBits = std::numeric_limits<T>::digits - 1;
-  constexpr Bits kUnit = Bits{1} << kMantissaBits;
-  constexpr T kBias = std::numeric_limits<T>::max_exponent - 1;
-  const Bits root_half = bit_cast<Bits>(T(0x1.6a09e667f3bcdp-1));
-  const Bits shifted = bit_cast<Bits>(x) + (bit_cast<Bits>(T(1)) - root_half);
-  // Adding an integer to the bits of 2^kMantissaBits converts it: AVX2 has no 64-bit conversion.
-  const T biased = bit_cast<T>(bit_cast<Bits>(T(kUnit)) + (shifted >> kMantissaBits));
-  return {bit_cast<T>(shifted % kUnit + root_half) - 1, biased - (T(kUnit) + kBias)};
-}
-
-// For positive normal x.
+// For positive normal x = (1 + f) 2^e, with 1 + f in [sqrt(1/2), sqrt(2)).
 HOST_DEVICE float log(float x) {
-  const auto [f, exponent] = decompose(x);
-  return fma(exponent, float(kLn2), fma(mul(f, f), log_series(f), f));
+  constexpr uint32_t kRootHalf = 0x3F3504F3, kExponentBits = 0xFF800000;
+  const uint32_t exponent = (bit_cast<uint32_t>(x) - kRootHalf) & kExponentBits;
+  const float f = bit_cast<float>(bit_cast<uint32_t>(x) - exponent) - 1;
+  return fma(float(int32_t(exponent)), float(kLn2) * 0x1p-23f, fma(mul(f, f), log_series(f), f));
 }
 
 HOST_DEVICE double log(double x) {
-  const auto [f, exponent] = decompose(x);
-  const double s = f / (2 + f);
-  const double square = mul(s, s);
+  constexpr uint64_t kRootHalf = 0x3FE6A09E667F3BCD, kOne = 0x3FF0000000000000, kUnit = 1ull << 52;
+  const uint64_t shifted = bit_cast<uint64_t>(x) + (kOne - kRootHalf);
+  // Adding an integer to the bits of 2^52 converts it: AVX2 has no 64-bit conversion.
+  const double exponent = bit_cast<double>(bit_cast<uint64_t>(0x1p52) + (shifted >> 52)) - (0x1p52 + 1023);
+  const double f = bit_cast<double>(shifted % kUnit + kRootHalf) - 1;
+  const double s = f / (2 + f), square = mul(s, s);
   return fma(exponent, kLn2, fma(mul(s, square), atanh_series(square), s + s));
 }
 

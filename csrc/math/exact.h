@@ -38,18 +38,20 @@ using std::floor;
 using std::fma;
 using std::sqrt;
 
-// sqrt, for zero and for x above 2^-100. On CUDA one Newton step rounds correctly there, and leaving
+// sqrt, for x above 2^-100, and for zero if kMayBeZero. On CUDA one Newton step rounds correctly there, and leaving
 // out the branch for other x lets a thread's square roots overlap.
+template <bool kMayBeZero>
 HOST_DEVICE float moderate_sqrt(float x) {
 #ifdef __CUDA_ARCH__
   float inverse;
-  asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(fmaxf(x, 0x1p-100f)));
+  asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(kMayBeZero ? fmaxf(x, 0x1p-100f) : x));
   const float root = mul(x, inverse);
   return fma(fma(-root, root, x), mul(inverse, 0.5f), root);
 #else
   return sqrt(x);
 #endif
 }
+template <bool kMayBeZero>
 HOST_DEVICE double moderate_sqrt(double x) { return sqrt(x); }
 
 template <class T>

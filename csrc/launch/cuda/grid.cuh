@@ -23,8 +23,6 @@ inline int attribute(cudaDeviceAttr which) {
 
 inline int multiprocessors() { return attribute(cudaDevAttrMultiProcessorCount); }
 
-inline int tune(const char* name, int fallback) { const char* v = getenv(name); return v ? atoi(v) : fallback; }
-
 // How many of `items` each thread takes. More of them spread a thread's set-up (claiming the
 // ticket, the round keys), but only once the card is full.
 inline int items_per_thread(int64_t items, int most) {

@@ -1,7 +1,7 @@
 // Layout: block g yields the g-th group of consecutive elements.
 //
 // `Source` makes the bits from a Position: `source.at(position)`. Bits have `cursor<kStride>(g)`,
-// whose `next()` gives the blocks g, g + kStride and so on. Regions and rejecting samplers need
+// whose `next()` gives the blocks g, g + kStride and so on, but need not carry past a multiple of 2^32. Regions and rejecting samplers need
 // `at(g, attempt)` too.
 #pragma once
 
@@ -108,7 +108,8 @@ template <class S, class Source>
 void fill_groups(const Arrays& arrays, const Ticket& ticket, const Source& source, const S& sampler,
                  int64_t first_group = 0) {
   const int64_t groups = math::ceil_div<int64_t>(arrays.count, kGroupSize<S>);
-  const int per_thread = kGroupsAtOnce * items_per_thread(groups / kGroupsAtOnce, tune("T_GROUPS", 4));
+  // Memory is faster for short blocks, and arithmetic for long ones.
+  const int per_thread = kGroupsAtOnce * items_per_thread(groups / kGroupsAtOnce, S::kReadsInput ? 2 : 8);
   const unsigned whole_blocks = is_aligned(arrays) ? arrays.count / kGroupSize<S> / (per_thread * kThreads) : 0;
   visit_filled_by<typename S::Value>(arrays.dtype, [&]<class T>(T) {
     launch(dense_groups<T, S, Source>, blocks_for(groups, per_thread * kThreads), kThreads, arrays,
@@ -120,8 +121,11 @@ template <class S, class Source>
 void fill_groups(const Arrays& arrays, const Region& region, const Ticket& ticket,
                  const Source& source, const S& sampler) {
   constexpr int64_t kSize = kGroupSize<S>;
-  if (region.axes == 0 && region.first % kSize == 0) {
-    return fill_groups(arrays, ticket, source, sampler, region.first / kSize);
+  // From group 0, blocks start at multiples of a power of two, and so no cursor has to carry.
+  const int64_t first_group = region.first / kSize;
+  const bool carries = first_group != 0 && uint32_t(first_group) + arrays.count / kSize > UINT32_MAX;
+  if (region.axes == 0 && region.first % kSize == 0 && !carries) {
+    return fill_groups(arrays, ticket, source, sampler, first_group);
   }
   const int64_t groups_per_run = math::ceil_div(region.run_length + kSize - 1, kSize);
   const int64_t items = arrays.count / region.run_length * groups_per_run;

@@ -157,15 +157,13 @@ __global__ void __launch_bounds__(kTwisterThreads)
   // The first pass owes later stretches its count of rejections, even past the output's end.
   const bool counting = S::kRejects && !repeat && !open_ended;
 
-  Producer producer(start);
-  if (is_producer()) producer.produce(batches[0]);
-  __syncthreads();
+  produce_first(batches, start);
   for (int side = 0; words_left > 0 && (done < count || counting); side ^= 1) {
     const int end = min(words_left, kBatchWords);
     bool is_whole = begin == 0 && end == kBatchWords && count - done > kBatchWords;
     WholeBatch<T, S> whole;
     if (is_producer()) {
-      producer.produce(batches[side ^ 1]);
+      produce(batches, side ^ 1);
     } else if (is_whole) {
       is_whole = whole.sample_from(batches[side], sampler, arrays, done);
     }

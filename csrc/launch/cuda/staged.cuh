@@ -114,7 +114,7 @@ __global__ void __launch_bounds__(kThreads)
 template <class S, class Source>
 void fill_staged(const Arrays& arrays, const Region& region, const Ticket& ticket,
                  const Source& source) {
-  const int per_thread = items_per_thread(4 * arrays.count, tune("T_STAGED", StagedTile<float, 1>::kMostPerThread));
+  const int per_thread = items_per_thread(4 * arrays.count, StagedTile<float, 1>::kMostPerThread);
   visit_floating(arrays.dtype, [&]<class T>(T) {
     launch(staged_tiles<T, S, Source>, blocks_for(arrays.count, per_thread * kThreads), kThreads,
            arrays, region, ticket, source, per_thread);

@@ -11,7 +11,9 @@ inline constexpr int kBatchGenerations = 8;
 inline constexpr int kBatchWords = kBatchGenerations * Twister::kWords;
 inline constexpr int kConsumerWarps = 13;  // Divides a batch evenly, by words and by bits.
 inline constexpr int kConsumers = kConsumerWarps * kWarp;
-inline constexpr int kProducers = 160;  // Twister::kHalf, in whole warps.
+// A word depends on its right neighbour, so a warp alone loses one valid lane each generation.
+inline constexpr int kValidLanes = kWarp - kBatchGenerations;
+inline constexpr int kProducers = math::ceil_div(Twister::kHalf, kValidLanes) * kWarp;
 inline constexpr int kTwisterThreads = kConsumers + kProducers;
 
 // A batch, the generation after it, and padding for the overhang of a jump's last lane.
@@ -19,50 +21,40 @@ using Batch = uint64_t[kBatchWords + Twister::kWords + 8];
 
 __device__ inline bool is_producer() { return threadIdx.x >= kConsumers; }
 
-// Producer j carries words j and j + 156 of the newest generation.
-class Producer {
- public:
-  // For all threads of the block.
-  __device__ explicit Producer(const Twister& from) : lane_(threadIdx.x - kConsumers) {
-    active_ = is_producer() && lane_ < Twister::kHalf;
-    low_ = active_ ? from.word[lane_] : 0;
-    high_ = active_ ? from.word[lane_ + Twister::kHalf] : 0;
-    // The host cannot see a damaged state here, and all zeros would reject for ever.
-    const uint64_t state_bits = (lane_ == 0 ? low_ & ~Twister::kLowBits : low_) | high_;
-    if (!__syncthreads_or(state_bits != 0) && lane_ == 0) low_ = uint64_t{1} << 63;
+// Makes batches[side] from the generation that ends the other side. For producers only; a
+// __syncthreads() publishes it.
+//
+// Lane j carries words j and j + 156 of the newest generation. Warps overlap, and redo each other's
+// edges, because a barrier for each generation would take three times as long as the arithmetic.
+__device__ inline void produce(Batch (&batches)[2], int side) {
+  constexpr int kHalf = Twister::kHalf;
+  const int lane = threadIdx.x % kWarp, j = (threadIdx.x - kConsumers) / kWarp * kValidLanes + lane;
+  const uint64_t* first = batches[side ^ 1] + kBatchWords;
+  uint64_t low = first[j];
+  uint64_t high = j < kHalf ? first[j + kHalf] : Twister::twist(first[j - kHalf], first[j - kHalf + 1], low);
+  UNROLL
+  for (int generation = 0; generation <= kBatchGenerations; ++generation) {
+    uint64_t* words = batches[side] + generation * Twister::kWords;
+    if (lane < kValidLanes && j < kHalf) words[j] = low, words[j + kHalf] = high;
+    if (generation == kBatchGenerations) break;
+    // A twist reads only 31 bits of the neighbour.
+    const uint32_t after_low = __shfl_down_sync(kWholeWarp, uint32_t(low), 1);
+    const uint32_t after_high = __shfl_down_sync(kWholeWarp, uint32_t(high), 1);
+    low = Twister::twist(low, after_low, high);
+    high = Twister::twist(high, after_high, low);
   }
+}
 
-  // For producers only. A __syncthreads() publishes the batch.
-  __device__ void produce(Batch& batch) {
-    constexpr int kHalf = Twister::kHalf;
-    const int j = active_ ? lane_ : 0;
-    const bool in_last_warp = lane_ >= kProducers - kWarp;
-    uint64_t* words = batch;
-    publish(words);
-    UNROLL
-    for (int generation = 0; generation < kBatchGenerations; ++generation) {
-      asm volatile("bar.sync 1, %0;" ::"n"(kProducers) : "memory");
-      const uint64_t after_low = words[j + 1];
-      uint64_t after_high = words[min(j + kHalf + 1, Twister::kWords - 1)];
-      // The last lane's neighbour is the new word 0. Remaking it saves a second barrier.
-      if (in_last_warp) {
-        const uint64_t new_first = Twister::twist(words[0], words[1], words[kHalf]);
-        if (j == kHalf - 1) after_high = new_first;
-      }
-      low_ = Twister::twist(low_, after_low, high_);
-      high_ = Twister::twist(high_, after_high, low_);
-      publish(words += Twister::kWords);
-    }
-  }
-
- private:
-  __device__ void publish(uint64_t* words) const {
-    if (active_) words[lane_] = low_, words[lane_ + Twister::kHalf] = high_;
-  }
-
-  int lane_;
-  bool active_;
-  uint64_t low_, high_;
-};
+// Makes and publishes batches[0], which starts with the engine's words. For all threads.
+__device__ inline void produce_first(Batch (&batches)[2], const Twister& engine) {
+  uint64_t word = threadIdx.x < Twister::kWords ? engine.word[threadIdx.x] : 0;
+  // The host cannot see a damaged state here, and all zeros would reject for ever.
+  const uint64_t state_bits = threadIdx.x == 0 ? word & ~Twister::kLowBits : word;
+  if (!__syncthreads_or(state_bits != 0) && threadIdx.x == 0) word = uint64_t{1} << 63;
+  if (threadIdx.x < Twister::kWords) batches[1][kBatchWords + threadIdx.x] = word;
+  __syncthreads();
+  if (is_producer()) produce(batches, 0);
+  __syncthreads();
+}
 
 }  // namespace paddle_rng::cuda

@@ -60,11 +60,11 @@ __global__ void __launch_bounds__(kTwisterThreads)
   const int warp = threadIdx.x / kWarp, lane = threadIdx.x % kWarp;
   const int first_word = min(lane, kLanes - 1) * kLaneWords;
   uint64_t sums[kLaneWords] = {};
-  Producer producer(*engine);
-  for (int batch = -1; batch < kBatches; ++batch) {
+  produce_first(batches, *engine);
+  for (int batch = 0; batch < kBatches; ++batch) {
     if (is_producer()) {
-      if (batch + 1 < kBatches) producer.produce(batches[(batch + 1) % 2]);
-    } else if (batch >= 0) {
+      if (batch + 1 < kBatches) produce(batches, (batch + 1) % 2);
+    } else {
 #pragma unroll 1
       for (int term = warp * kTermsPerWarp; term < (warp + 1) * kTermsPerWarp; term += kTermsPerStep) {
         add_windows(batches[batch % 2] + term + first_word,

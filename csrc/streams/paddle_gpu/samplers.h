@@ -53,7 +53,7 @@ HOST_DEVICE math::SinCos<double> direction(uint64_t words) { return cuda_sincos_
 // Box-Muller, as cuRAND does it.
 template <class T>
 HOST_DEVICE math::SinCos<T> standard_normal_pair(math::BitsOf<T> first, math::BitsOf<T> second) {
-  const T radius = math::moderate_sqrt(math::mul(T(-2), cuda_log(unit(first))));
+  const T radius = math::moderate_sqrt</*kMayBeZero=*/true>(math::mul(T(-2), cuda_log(unit(first))));
   const auto [sine, cosine] = direction(second);
   return {math::mul(radius, sine), math::mul(radius, cosine)};
 }

@@ -42,16 +42,17 @@ struct Bits {
     return philox(key, Block::of(index, counter_high(attempt)));
   }
 
+  // With the index's high half fixed, two of Philox's products are too.
   template <int kStride>
   struct Cursor {
     const Bits& bits;
-    uint64_t index;
-    HOST_DEVICE Block next() { return bits.at((index += kStride) - kStride); }
+    uint32_t low, high;
+    HOST_DEVICE Block next() { return bits.at(uint64_t{high} << 32 | ((low += kStride) - kStride)); }
   };
 
   template <int kStride>
   HOST_DEVICE Cursor<kStride> cursor(uint64_t index) const {
-    return {*this, index};
+    return {*this, uint32_t(index), uint32_t(index >> 32)};
   }
 };
 

@@ -60,6 +60,10 @@ class Proposal {
   // in which no large terms cancel.
   HOST_DEVICE bool passes_test() const {
     using math::fma, math::mul;
+#ifdef __CUDA_ARCH__
+    if (count_ < 0) return false;
+    if (const int verdict = estimate_test()) return verdict > 0;
+#endif
     const double n = count_ + 1, inverse_n = 1 / n;
     const double t = excess_ / rate_;
     const double near = mul(mul(excess_, t), math::deviance_series(t));
@@ -75,6 +79,24 @@ class Proposal {
   }
 
  private:
+#ifdef __CUDA_ARCH__
+  // The test in float32, at a third of the cost: 1 for a pass, -1 for a failure, and 0 if the
+  // margin is too small to tell. The bound is several times the estimate's error.
+  __device__ int estimate_test() const {
+    const float rate = rate_, n = count_ + 1, excess = excess_, b = b_, edge = edge_;
+    const float inverse_n = __fdividef(1, n), t = __fdividef(excess, rate);
+    const float near = excess * t * math::horner(t, 1 / 2.f, -1 / 6.f, 1 / 12.f, -1 / 20.f, 1 / 30.f);
+    const float deviance = fabsf(t) < 0.25f ? near : n * __logf(__fdividef(n, rate)) - excess;
+    const float log_mass = -inverse_n * (1 / 12.f - inverse_n * inverse_n / 360) - deviance;
+    const float square = edge * edge, c = b - 3.4f;
+    const float height = __fdividef(float(v_) * square * (c * 1.1352f + 1.1442f), c * (b * square + float(a_)));
+    const float scaled = height * rate * height * (rate * inverse_n * 6.2831853f);
+    const float margin = log_mass - 0.5f * __logf(scaled), bound = 0.002f + 0.001f * deviance;
+    const bool in_range = rate < 1e18f && edge > 1e-6f && scaled > 1e-30f;
+    return in_range ? (margin > bound) - (margin < -bound) : 0;
+  }
+#endif
+
   double rate_, v_, edge_, a_, b_, count_;
   double excess_;  // count + 1 - rate
 };

@@ -1,0 +1,43 @@
+"""Launches each CUDA kernel on its ragged, misaligned and many-block paths, for compute-sanitizer.
+
+    PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool racecheck python tests/every_kernel.py
+"""
+
+import itertools
+
+import torch
+from support import SAMPLERS, STREAMS, ramp
+
+import paddle_rng as pr
+
+DTYPES = [torch.bfloat16, torch.float32, torch.float64]
+
+
+def results():
+    for stream, n, dtype in itertools.product(STREAMS, [0, 5, 9001], DTYPES):
+        generator = pr.Generator(1, stream, (2, 512), "cuda")
+        for sampler in SAMPLERS.values():
+            yield sampler(pr, n, dtype, "cuda", generator=generator)
+        x = ramp(n + 1, 9000, dtype, "cuda")
+        yield pr.poisson(x, generator=generator)
+        yield pr.poisson(x + 5000, generator=generator)
+        for view in x.requires_grad_(), x[1:]:
+            yield torch.autograd.grad(pr.dropout(view, generator=generator).sum(), x)[0]
+        yield pr.uniform_(x.detach()[1:], generator=generator)
+        yield pr.gaussian(n, seed=1, dtype=dtype, device="cuda")
+
+    pr.seed(1, "paddle_cpu")
+    yield pr.randint(0, 3 * 2**61, 140_000, device="cuda")
+    yield pr.dropout(torch.ones(140_000, device="cuda"))
+    yield pr.randperm(280_001, seed=1, device="cuda")
+    key, region = pr.fold_in(pr.split(pr.key(1, "cuda"), 2)[1], 3), (slice(1, 9, 2), slice(3, None))
+    for n in 9, 99, 2001:
+        yield pr.randperm(n, batch=9, key=key, region=region)
+        yield pr.truncated_normal((9, n), a=3, b=4, key=key, region=region)
+        yield pr.randint(0, 3 * 2**61, (9, n), key=key)
+    yield pr.next_key("cuda", generator=pr.Generator(1, "portable", device="cuda"))
+
+
+if __name__ == "__main__":
+    # Copying reads every byte, so initcheck sees one that was not written.
+    print(len([result.cpu() for result in results()]), "draws launched")

@@ -1,0 +1,79 @@
+"""The package as a whole: its import, its examples and its manual."""
+
+import re
+import subprocess
+import sys
+from importlib.util import find_spec
+
+import pytest
+import torch
+from support import ROOT, run_python
+
+import paddle_rng as pr
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+needs_paddle = pytest.mark.skipif(not find_spec("paddle"), reason="needs paddlepaddle")
+
+
+def test_build_info():
+    info = pr.build_info()
+    assert torch.__version__.startswith(info["torch"])
+    assert info["cuda"] == (torch.version.cuda if info["cuda_kernels"] else None)
+
+
+def test_another_torch_gives_the_cure():
+    script = "import torch; torch.__version__ = '9.9.9'; import paddle_rng"
+    with pytest.raises(AssertionError, match=r"ImportError.*torch 9\.9\.9.*\n.*--force-reinstall"):
+        run_python("-c", script)
+
+
+def test_a_bad_instruction_set_is_refused():
+    with pytest.raises(AssertionError, match=r"ValueError: PADDLE_RNG_CPU_ISA.*'sse'"):
+        run_python("-c", "import paddle_rng", PADDLE_RNG_CPU_ISA="sse")
+
+
+def test_importing_is_light():
+    heavy = "'paddle', 'torch._dynamo', 'torch.distributed.tensor'"
+    script = f"import sys, paddle_rng as pr; pr.seed(1); pr.gaussian(1); print({{{heavy}}} & {{*sys.modules}})"
+    assert run_python("-c", script).strip() == "set()"
+
+
+def test_the_demo_learns():
+    losses = re.findall(r"loss (\S+)", run_python(ROOT / "examples/demo.py"))
+    assert float(losses[-1]) < float(losses[0]) / 4
+
+
+@needs_paddle
+def test_the_porting_example():
+    output = run_python(ROOT / "examples/port_digits.py", "--steps", "60", "--seed", "3")
+    ordinary, ported = output.splitlines()[-2:]
+    assert (ordinary.count("False"), ported.count("True")) == (3, 3)
+
+
+def test_the_sharding_example():
+    launcher = "-m", "torch.distributed.run", "--standalone", "--nproc-per-node"
+    outputs = [run_python(*launcher, n, ROOT / "examples/sharded_init.py") for n in (1, 2, 3)]
+    fingerprints = re.findall(r": ([0-9a-f]{16})$", "".join(outputs), re.MULTILINE)
+    assert len(fingerprints) == 6 and len(set(fingerprints)) == 1
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_code_and_links_in_the_manual(page, tmp_path):
+    text = page.read_text()
+    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / target).exists(), target
+    if blocks := re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        run_python("-c", "\n".join([f"import os; os.chdir({str(tmp_path)!r})", *blocks]))
+
+
+def test_the_manual_names_all_that_is_public():
+    text = "".join(page.read_text() for page in PAGES)
+    names = [*pr.__all__, *pr.init.__all__, *pr.nn.__all__, *pr.data.__all__]
+    assert [name for name in names if not re.search(rf"[`.]{name}\b", text)] == []
+
+
+def test_generated_files_are_current():
+    fitted = subprocess.check_output([sys.executable, ROOT / "tools/fit_polynomials.py"], text=True)
+    assert fitted == (ROOT / "csrc/math/polynomials.h").read_text()
+    script = f"import sys; sys.path.append({str(ROOT / 'benchmarks')!r}); import report as r; "
+    assert run_python("-c", script + "print(r.page_with_tables() == r.PAGE.read_text())") == "True\n"

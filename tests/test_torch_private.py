@@ -1,0 +1,65 @@
+"""The private parts of torch that paddle_rng/_torch_private relies on.
+
+A failure here names the part that changed. What each is for is tested in test_compile.py,
+test_transforms.py and test_export.py.
+"""
+
+import inspect
+
+import numpy as np
+import pytest
+import torch
+from support import ops, same
+from torch._functorch import partitioners
+from torch._higher_order_ops.effects import has_effects
+from torch.overrides import TorchFunctionMode
+
+import paddle_rng as pr
+
+
+@pytest.mark.parametrize("name", ["default_partition", "min_cut_rematerialization_partition"])
+def test_both_partitioners_end_in_the_function_that_we_wrap(name):
+    assert "_extract_fwd_bwd_modules(" in inspect.getsource(getattr(partitioners, name))
+    parameters = inspect.signature(partitioners._extract_fwd_bwd_modules).parameters
+    assert list(parameters)[:2] == ["joint_module", "saved_values"]
+
+
+def test_global_draws_are_effects():
+    assert has_effects(ops._draw_global.default) and has_effects(ops._next_seed.default)
+    assert not has_effects(ops._draw_pure.default)
+
+
+def test_packets_call_through_op():
+    assert ops.gaussian._op.__name__ == "call" and ops.gaussian.op is ops.gaussian._op
+    expected = ops.gaussian.default([3], 1.0, seed=5)
+    same(ops.gaussian.attempt(([3], 1), {"seed": 5}), expected)
+    assert ops.gaussian.attempt(([np.int64(3)], 1), {"seed": 5}) is None
+    same(ops.gaussian([np.int64(3)], 1, seed=5), expected)
+
+
+def test_the_direct_call_leaves_modes_and_subclasses_their_turn():
+    seen = []
+
+    class Mode(TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            seen.append(func)
+            return func(*args, **(kwargs or {}))
+
+    class Subclass(torch.Tensor):
+        pass
+
+    with Mode():
+        pr.gaussian(3)
+    assert seen == [ops.gaussian]
+    assert type(pr.poisson(torch.ones(3).as_subclass(Subclass))) is Subclass
+
+
+def test_torchs_own_factories_still_follow_the_default_device():
+    with torch.device("meta"):
+        assert torch.ones(1).is_meta and ops.gaussian([1]).is_meta
+        assert torch.compile(lambda: torch.ones(1), fullgraph=True, backend="eager")().is_meta
+
+
+def test_module_conversions_go_through_apply():
+    generator = pr.Generator(1).to_empty(device="cpu").type(torch.float16)
+    same(generator.get_state(), pr.Generator(1).get_state())
