@@ -79,7 +79,9 @@ def host_sources() -> list[str]:
 
 def wheel_header_flags() -> list[str]:
     """cuRAND's headers come with torch's NVIDIA wheels. The toolkit's own are preferred."""
-    headers = [h for entry in sys.path for h in Path(entry).glob("nvidia/*/include/curand_kernel.h")]
+    headers = [
+        h for entry in sys.path for h in Path(entry).glob("nvidia/*/include/curand_kernel.h")
+    ]
     return [f"-Xcompiler=-idirafter,{header.parent}" for header in headers[:1]]
 
 

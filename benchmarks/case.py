@@ -39,7 +39,11 @@ def small_calls(n: int, device: str, slowest: float) -> Iterator[Case]:
     generator, key = pr.Generator(1, device=device), pr.key(1, device)
     calls = [
         ("portable", "gaussian", lambda: pr.gaussian((n,), device=device)),
-        ("portable", "torch.ops gaussian", lambda: torch.ops.paddle_rng.gaussian((n,), device=device)),
+        (
+            "portable",
+            "torch.ops gaussian",
+            lambda: torch.ops.paddle_rng.gaussian((n,), device=device),
+        ),
         ("portable", "gaussian, key", lambda: pr.gaussian((n,), key=key)),
         ("paddle", "gaussian", lambda: pr.gaussian((n,), device=device)),
         ("paddle", "gaussian, Generator", lambda: pr.gaussian((n,), generator=generator)),

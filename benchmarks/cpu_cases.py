@@ -33,8 +33,18 @@ def portable(rates: torch.Tensor) -> Iterator[Case]:
     others = other_libraries(rates)
     for work, ours, peer, target in [
         ("gaussian", partial(pr.gaussian, N, out=reals), partial(torch.randn, N, out=reals), 2),
-        ("randint", partial(pr.randint, 0, 1000, N, out=integers), partial(torch.randint, 1000, (N,), out=integers), 2),
-        ("randperm", partial(pr.randperm, N, out=integers), partial(torch.randperm, N, out=integers), 4),
+        (
+            "randint",
+            partial(pr.randint, 0, 1000, N, out=integers),
+            partial(torch.randint, 1000, (N,), out=integers),
+            2,
+        ),
+        (
+            "randperm",
+            partial(pr.randperm, N, out=integers),
+            partial(torch.randperm, N, out=integers),
+            4,
+        ),
         ("poisson", partial(pr.poisson, rates), partial(torch.poisson, rates), 5),
     ]:
         peers = {"torch": peer, **others[work]}
@@ -47,20 +57,58 @@ def portable(rates: torch.Tensor) -> Iterator[Case]:
         for threads in sorted({2, ALL_THREADS} - {1}):
             targets = {2: {"one thread": 1.7}, 16: {"one thread": 10.0}}.get(threads, {})
             alone: Calls = {"one thread": partial(on, 1)}
-            yield Case("threads", "portable", f"{work}, 2^22, {threads} threads", partial(on, threads), alone, targets)
+            yield Case(
+                "threads",
+                "portable",
+                f"{work}, 2^22, {threads} threads",
+                partial(on, threads),
+                alone,
+                targets,
+            )
 
 
 def paddle_streams(rates: torch.Tensor) -> Iterator[Case]:
     paddle = optional("paddle")
     theirs = paddle and paddle.to_tensor(rates.numpy())
     for work, ours, in_torch, in_paddle, target in [
-        ("gaussian", partial(pr.gaussian, N), partial(torch.randn, N), lambda: paddle.randn([N]), 2),
-        ("randint", partial(pr.randint, 0, 1000, N), partial(torch.randint, 1000, (N,)), lambda: paddle.randint(0, 1000, [N]), 3),
-        ("randperm", partial(pr.randperm, N), partial(torch.randperm, N), lambda: paddle.randperm(N), 2),
-        ("poisson", partial(pr.poisson, rates), partial(torch.poisson, rates), lambda: paddle.poisson(theirs), 1.2),
+        (
+            "gaussian",
+            partial(pr.gaussian, N),
+            partial(torch.randn, N),
+            lambda: paddle.randn([N]),
+            2,
+        ),
+        (
+            "randint",
+            partial(pr.randint, 0, 1000, N),
+            partial(torch.randint, 1000, (N,)),
+            lambda: paddle.randint(0, 1000, [N]),
+            3,
+        ),
+        (
+            "randperm",
+            partial(pr.randperm, N),
+            partial(torch.randperm, N),
+            lambda: paddle.randperm(N),
+            2,
+        ),
+        (
+            "poisson",
+            partial(pr.poisson, rates),
+            partial(torch.poisson, rates),
+            lambda: paddle.poisson(theirs),
+            1.2,
+        ),
     ]:
         peers: Calls = {"torch": in_torch, **({"Paddle": in_paddle} if paddle else {})}
-        yield Case("large", "paddle_cpu", f"{work}, 2^22", ours, peers, {"Paddle": target} if paddle else {})
+        yield Case(
+            "large",
+            "paddle_cpu",
+            f"{work}, 2^22",
+            ours,
+            peers,
+            {"Paddle": target} if paddle else {},
+        )
         if work != "poisson":
             replayed = partial(ours, generator=pr.Generator(1, "paddle_gpu", "A100"))
             yield Case("large", "paddle_gpu", f"{work}, 2^22", replayed, {"torch": in_torch})

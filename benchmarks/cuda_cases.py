@@ -57,16 +57,23 @@ def gaussians() -> Iterator[Case]:
         for name in "float32", "bfloat16", "float64":
             dtype = getattr(torch, name)
             peers = {"torch": partial(torch.randn, N, dtype=dtype, **ON), **curand_normal(dtype)}
-            peers |= {"fill": fill(N, dtype), **(others if (stream, name) == ("portable", "float32") else {})}
+            peers |= {
+                "fill": fill(N, dtype),
+                **(others if (stream, name) == ("portable", "float32") else {}),
+            }
             targets = {"torch": 1.1 if name == "float64" else target}
             targets |= {"cuRAND": 1.0} if (stream, name) == ("paddle_gpu", "float32") else {}
             ours = partial(pr.gaussian, N, dtype=dtype, **ON)
             yield Case("large", stream, f"gaussian {name}, 2^28", ours, peers, targets)
     peers = {"torch": partial(torch.randn, N, **ON)}
     ours = partial(pr.gaussian, N, seed=1, **ON)
-    yield Case("large", "paddle_gpu", "gaussian float32, per-op seed, 2^28", ours, peers, {"torch": 1})
+    yield Case(
+        "large", "paddle_gpu", "gaussian float32, per-op seed, 2^28", ours, peers, {"torch": 1}
+    )
     ours = partial(pr.gaussian, N, generator=pr.Generator(1, "portable", **ON))
-    yield Case("large", "portable", "gaussian float32, Generator, 2^28", ours, peers, {"torch": 1.45})
+    yield Case(
+        "large", "portable", "gaussian float32, Generator, 2^28", ours, peers, {"torch": 1.45}
+    )
     ours = partial(pr.gaussian, (2**14, 2**15), region=(..., slice(2**14)), **ON)
     yield Case("large", "portable", "gaussian float32, half of each row, 2^28", ours, peers)
 
@@ -79,7 +86,10 @@ def integers() -> Iterator[Case]:
     for stream, target in zip(GPU_STREAMS, (0.9, 0.95), strict=True):
         for name in "int32", "int64":
             dtype = getattr(torch, name)
-            peers = {"torch": partial(torch.randint, 1000, (N,), dtype=dtype, **ON), "fill": fill(N, dtype)}
+            peers = {
+                "torch": partial(torch.randint, 1000, (N,), dtype=dtype, **ON),
+                "fill": fill(N, dtype),
+            }
             peers |= others if (stream, name) == ("portable", "int32") else {}
             ours = partial(pr.randint, 0, 1000, N, dtype=dtype, **ON)
             yield Case("large", stream, f"randint {name}, 2^28", ours, peers, {"fill": target})
@@ -88,7 +98,9 @@ def integers() -> Iterator[Case]:
         "host": lambda: pr.randint(0, 1000, N, seed=1).cuda(),
     }
     ours = partial(pr.randint, 0, 1000, N, **ON)
-    yield Case("large", "paddle_cpu", "randint int64, 2^28", ours, peers, {"torch": 0.75, "host": 1000})
+    yield Case(
+        "large", "paddle_cpu", "randint int64, 2^28", ours, peers, {"torch": 0.75, "host": 1000}
+    )
 
 
 def permutations() -> Iterator[Case]:
@@ -104,7 +116,9 @@ def permutations() -> Iterator[Case]:
         ("portable", 10**7, "10^7", {}, {"torch": 10}),
     ]:
         peers = {"torch": partial(torch.randperm, n, **ON), **more}
-        yield Case("large", stream, f"randperm, {size}", partial(pr.randperm, n, **ON), peers, targets)
+        yield Case(
+            "large", stream, f"randperm, {size}", partial(pr.randperm, n, **ON), peers, targets
+        )
 
 
 def poissons() -> Iterator[Case]:
@@ -116,7 +130,14 @@ def poissons() -> Iterator[Case]:
         others["CuPy"] = partial(cupy.random.poisson, cupy.from_dlpack(x))
     for stream, target in zip(GPU_STREAMS, (1.5, 6), strict=True):
         peers = {"torch": partial(torch.poisson, x), **(others if stream == "portable" else {})}
-        yield Case("large", stream, "poisson, mixed rates, 2^26", partial(pr.poisson, x), peers, {"torch": target})
+        yield Case(
+            "large",
+            stream,
+            "poisson, mixed rates, 2^26",
+            partial(pr.poisson, x),
+            peers,
+            {"torch": target},
+        )
         for rate in 0.5, 4, 30, 200, 10_000:
             constant = torch.full_like(x, rate)
             ours, peers = partial(pr.poisson, constant), {"torch": partial(torch.poisson, constant)}
@@ -134,7 +155,12 @@ def masks() -> Iterator[Case]:
 
     for stream in GPU_STREAMS:
         for work, ours, peer, ceiling in [
-            ("uniform", partial(pr.uniform, N, **ON), partial(torch.rand, N, **ON), fill(N, x.dtype)),
+            (
+                "uniform",
+                partial(pr.uniform, N, **ON),
+                partial(torch.rand, N, **ON),
+                fill(N, x.dtype),
+            ),
             ("bernoulli", partial(pr.bernoulli, x), partial(torch.bernoulli, x), x.clone),
             (
                 "dropout, forward and backward",
@@ -156,7 +182,11 @@ def medium_sizes() -> Iterator[Case]:
             for work, ours, peer in [
                 ("gaussian", partial(pr.gaussian, (n,), **ON), partial(torch.randn, (n,), **ON)),
                 ("uniform", partial(pr.uniform, (n,), **ON), partial(torch.rand, (n,), **ON)),
-                ("randint", partial(pr.randint, 0, 9, (n,), **ON), partial(torch.randint, 9, (n,), **ON)),
+                (
+                    "randint",
+                    partial(pr.randint, 0, 9, (n,), **ON),
+                    partial(torch.randint, 9, (n,), **ON),
+                ),
                 ("randperm", partial(pr.randperm, n, **ON), partial(torch.randperm, n, **ON)),
                 ("poisson", partial(pr.poisson, rates), partial(torch.poisson, rates)),
                 ("bernoulli", partial(pr.bernoulli, x), partial(torch.bernoulli, x)),
@@ -164,7 +194,9 @@ def medium_sizes() -> Iterator[Case]:
             ]:
                 if stream != "paddle_cpu" or work in ("randint", "randperm"):
                     targets = {} if stream == "paddle_cpu" else {"torch": 0.7}
-                    yield Case("medium", stream, f"{work}, 2^{power}", ours, {"torch": peer}, targets)
+                    yield Case(
+                        "medium", stream, f"{work}, 2^{power}", ours, {"torch": peer}, targets
+                    )
 
 
 def cases() -> Iterator[Case]:

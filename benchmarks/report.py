@@ -1,6 +1,6 @@
 """Rewrite the manual's tables and the README's chart from benchmarks/results.
 
-    python benchmarks/report.py
+python benchmarks/report.py
 """
 
 import json
@@ -66,7 +66,8 @@ def draw_chart() -> None:
         rows = [
             row
             for row in sorted(results(name)["rows"], key=lambda row: row["stream"])
-            if row["section"] == "large" and (", rate" not in row["work"] or ratio(row, "torch") < 1)
+            if row["section"] == "large"
+            and (", rate" not in row["work"] or ratio(row, "torch") < 1)
         ]
         ratios = [ratio(row, "torch") for row in rows]
         colours = [COLOURS[row["stream"]] for row in rows]

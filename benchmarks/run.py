@@ -44,7 +44,9 @@ def measure(case: Case, wait: Callable[[], None]) -> dict[str, Any]:
     torch.set_num_threads(case.threads)
     pr.seed(1, case.stream) if case.stream != "portable" else pr.follow_torch()
     calls = {"ours": case.ours, **case.peers}
-    warm = {name: min(seconds_per_call(call, 1, wait) for _ in "ab") for name, call in calls.items()}
+    warm = {
+        name: min(seconds_per_call(call, 1, wait) for _ in "ab") for name, call in calls.items()
+    }
     times: dict[str, list[float]] = {name: [] for name in calls}
     for turn in range(ROUNDS):
         for name, call in calls.items():

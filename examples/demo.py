@@ -1,6 +1,6 @@
 """A small model that uses seed, randint, gaussian, randperm and poisson, and Paddle's numbers.
 
-    python examples/demo.py
+python examples/demo.py
 """
 
 import torch

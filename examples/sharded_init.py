@@ -1,7 +1,7 @@
 """Initialise an FSDP2 model. Each rank draws only its shard, yet the weights never change.
 
-    torchrun --standalone --nproc-per-node 1 examples/sharded_init.py
-    torchrun --standalone --nproc-per-node 3 examples/sharded_init.py
+torchrun --standalone --nproc-per-node 1 examples/sharded_init.py
+torchrun --standalone --nproc-per-node 3 examples/sharded_init.py
 """
 
 import hashlib

@@ -96,11 +96,11 @@ def flat_region(region: Region, rank: int) -> list[int]:
     given = list(region) if isinstance(region, tuple | list) else [region]
     flat: list[int] = []
     for position, part in enumerate(given):
-        if part is ... and all(other is not ... for other in given[:position]):
-            flat += [0, INT64_MAX, 1] * (rank - len(given) + 1)
-        elif isinstance(part, slice):
+        if isinstance(part, slice):
             for bound, default in (part.start, 0), (part.stop, INT64_MAX), (part.step, 1):
                 flat.append(default if bound is None else integer("region", bound))
+        elif part is ... and all(isinstance(other, slice) for other in given[:position]):
+            flat += [0, INT64_MAX, 1] * (rank - len(given) + 1)
         else:
             raise TypeError(f"region must hold slices and at most one ..., got {region!r}")
     return flat

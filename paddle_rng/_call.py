@@ -1,12 +1,23 @@
 """The keyword arguments that all samplers share, and the call into an operator."""
 
+from types import NoneType
 from typing import Any, TypedDict
 
 import torch
 from torch import Tensor
 from torch.compiler import is_compiling
 
-from ._arguments import Card, Device, Region, Shape, card_sizes, dtype_named, flat_region, sizes, word
+from ._arguments import (
+    Card,
+    Device,
+    Region,
+    Shape,
+    card_sizes,
+    dtype_named,
+    flat_region,
+    sizes,
+    word,
+)
 from ._generator import Generator
 from ._type_errors import check_argument_types
 
@@ -56,7 +67,9 @@ class DropoutOptions(InputOptions, total=False):
 
 def is_dtensor(tensor: object) -> bool:
     """Without importing torch.distributed.tensor, which takes a second."""
-    return type(tensor) is not Tensor and hasattr(tensor, "placements")
+    return (
+        type(tensor) is not Tensor and isinstance(tensor, Tensor) and hasattr(tensor, "placements")
+    )
 
 
 def refuse_dtensor(name: str, tensor: object) -> None:
@@ -72,7 +85,7 @@ def _converted(options: Any, shape: Any) -> dict[str, Any]:
     plain: dict[str, Any] = {}
     device = None
     for name, value in options.items():
-        if value is None:
+        if isinstance(value, NoneType):  # Under torch.compile, `is` would fix a slice's bounds.
             continue
         if name == "dtype":
             value = value if isinstance(value, torch.dtype) else dtype_named(value)
@@ -115,7 +128,7 @@ def _attempt(op: Any, arguments: tuple[Any, ...], options: Any) -> Tensor | None
         if "stream" in options or "card" in options:
             return None
         options = {**options, "generator": None, **generator.kwargs()}
-    return None if "region" in options else op.attempt(arguments, options)  # type: ignore[no-any-return]
+    return None if "region" in options else op.attempt(arguments, options)
 
 
 def call(op: Any, arguments: tuple[Any, ...], options: Any, shape: Any = None) -> Tensor:

@@ -15,16 +15,16 @@ def checkpoint(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
     That holds for every source, and the recomputation advances none of them.
     """
-    # A compiled graph saves its draws, and never repeats them.
-    if torch.compiler.is_compiling():
-        return torch.utils.checkpoint.checkpoint(function, *args, **kwargs)
-
-    tape, has_run = control.Tape(), False
+    tape: Any = None
 
     def taped(*args: Any, **kwargs: Any) -> Any:
-        nonlocal has_run
-        tape.begin(has_run)
-        has_run = True
+        nonlocal tape
+        # A compiled graph saves its draws, and never repeats them.
+        if torch.compiler.is_compiling():
+            return function(*args, **kwargs)
+        replay = tape is not None
+        tape = tape or control.Tape()
+        tape.begin(replay)
         try:
             return function(*args, **kwargs)
         finally:

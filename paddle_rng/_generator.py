@@ -24,6 +24,11 @@ def seeded_state(seed: int, stream: str, card: Card | None) -> State:
     return State(stream, sizes, control.seeded_state(word("seed", seed)))
 
 
+def _worker() -> int | None:
+    """None outside a DataLoader worker, and while a spawned one imports the main module again."""
+    return os.getpid() if get_worker_info() else None
+
+
 class Generator(torch.nn.Module):
     """Gives what the global generators give after ``pr.seed(seed, stream, card)``.
 
@@ -43,7 +48,7 @@ class Generator(torch.nn.Module):
         super().__init__()
         with torch.inference_mode(False):
             self.stream, self.card, words = seeded_state(seed, stream, card)
-        self._seeded_in = os.getpid()
+        self._seeded_in = _worker()
         # state_dict() holds get_state() instead, which is checked and names the stream.
         self.register_buffer("state", words, persistent=False)
         self._move(torch.empty(0, device=device).device)
@@ -77,9 +82,9 @@ class Generator(torch.nn.Module):
 
     def kwargs(self) -> dict[str, Any]:
         """What makes an operator draw from this: ``ops.gaussian(shape, **generator.kwargs())``."""
-        if not is_compiling() and get_worker_info() and self._seeded_in != os.getpid():
+        if not is_compiling() and get_worker_info() and self._is_stale_in_worker():
             raise RuntimeError(
-                "this Generator was copied into a DataLoader worker, where every worker and epoch "
+                "this Generator was not seeded in this DataLoader worker, so workers and epochs "
                 "would repeat its numbers. Call generator.manual_seed(get_worker_info().seed) in "
                 "worker_init_fn, or draw from the global source"
             )
@@ -111,6 +116,9 @@ class Generator(torch.nn.Module):
         self._move(fn(self.state.new_empty(0)).device)
         return self
 
+    def _is_stale_in_worker(self) -> bool:
+        return self._seeded_in != _worker()
+
     def _has_kernels(self) -> bool:
         return self.state.is_cpu or (self.state.is_cuda and control.has_cuda)
 
@@ -119,12 +127,14 @@ class Generator(torch.nn.Module):
         return words
 
     def _load(self, state: State) -> Self:
+        if control.is_replaying():
+            return self  # The forward pass has done it, and has drawn since.
         # In place, because compiled code and CUDA graphs hold the buffer.
         if self._has_kernels():
             control.write_state(self.state, state.words)
         else:
             self.state.copy_(state.words)
-        self.stream, self.card, self._seeded_in = state.stream, state.card, os.getpid()
+        self.stream, self.card, self._seeded_in = state.stream, state.card, _worker()
         self._remember_card()
         return self
 
@@ -142,7 +152,9 @@ class Generator(torch.nn.Module):
             self.card = [card.multi_processor_count, card.max_threads_per_multi_processor]
 
 
-def _keep_states_from_ddp(parent: torch.nn.Module, name: str, child: torch.nn.Module | None) -> None:
+def _keep_states_from_ddp(
+    parent: torch.nn.Module, name: str, child: torch.nn.Module | None
+) -> None:
     """DistributedDataParallel would broadcast rank 0's state over every other rank's."""
     if isinstance(parent, DistributedDataParallel) and name == "module" and child is not None:
         for path, module in child.named_modules(remove_duplicate=False):

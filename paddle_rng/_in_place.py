@@ -50,5 +50,5 @@ def exponential_(x: Tensor, lam: float = 1.0, **options: Unpack[InPlaceOptions])
 
 
 def bernoulli_(x: Tensor, p: float = 0.5, **options: Unpack[InPlaceOptions]) -> Tensor:
-    """Fill ``x`` with 1 at probability ``p``, else 0. In Paddle this is not ``bernoulli``'s draw."""
+    """Fill ``x`` with 1 at probability ``p``, else 0. Paddle derives it from ``uniform_``."""
     return _fill(ops.bernoulli_, x, (p,), options)

@@ -39,7 +39,7 @@ def randperm(n: int, *, batch: Shape | None = None, **options: Unpack[FactoryOpt
     if batch is None:
         return call(ops.randperm, (n,), options, (n,))
     batch = sizes(batch)
-    return call(ops.randperm, (n,), {**options, "batch": batch}, (*batch, n))  # type: ignore[misc]
+    return call(ops.randperm, (n,), {**options, "batch": batch}, (*batch, n))
 
 
 def gaussian(

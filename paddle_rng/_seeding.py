@@ -22,6 +22,9 @@ _STATE_VERSION = 1
 
 
 class _NamedGenerator(Generator):
+    def _is_stale_in_worker(self) -> bool:
+        return False  # Each child process reseeds it.
+
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         return self  # The seed operator holds the state, on the CPU.
 
@@ -46,6 +49,8 @@ def stream_in_force() -> str:
 
 
 def _switch(state: State | None, cuda_offsets: list[int]) -> None:
+    if control.is_replaying():
+        return  # The forward pass has done it, and has drawn since.
     strands_graphs = control.set_global(*state, cuda_offsets) if state else control.follow_torch()
     _seeds.stream, _seeds.card = (state.stream, state.card) if state else (None, None)
     _seeds.seed, _seeds.children = int(state.words[0]) if state else 0, 0
@@ -129,7 +134,7 @@ def set_rng_state(state: dict[str, Any]) -> None:
     """Go on from ``get_rng_state()``. A malformed state changes nothing."""
     if not isinstance(state, dict):
         raise TypeError(f"state must be a dict from get_rng_state, got {type(state).__name__}")
-    if state.get("version") != _STATE_VERSION:
+    if type(state.get("version")) is not int or state["version"] != _STATE_VERSION:
         raise ValueError(
             f"state has version {state.get('version')!r}: it does not come from get_rng_state, "
             "or needs a newer paddle_rng"
@@ -201,4 +206,6 @@ def _count_forked_child() -> None:
 
 
 # The child counts itself, in its copy of the count.
-os.register_at_fork(after_in_parent=_count_forked_child, after_in_child=lambda: _adopt(_next_child()))
+os.register_at_fork(
+    after_in_parent=_count_forked_child, after_in_child=lambda: _adopt(_next_child())
+)

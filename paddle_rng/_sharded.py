@@ -64,7 +64,7 @@ def _blocks(x: _DTensor) -> Iterator[tuple[tuple[slice, ...], tuple[slice, ...]]
 
 
 def _common_key(x: _DTensor, device: torch.device, options: InPlaceOptions) -> Tensor:
-    """Every rank's source advances, but ranks are often seeded apart: the first one's key is used."""
+    """Ranks are often seeded apart, so all use the first one's key. Every source advances."""
     key = next_key(device, **options)  # type: ignore[misc]
     if options.get("key") is None and not options.get("seed"):
         for group in x.device_mesh.get_all_groups():
@@ -72,9 +72,13 @@ def _common_key(x: _DTensor, device: torch.device, options: InPlaceOptions) -> T
     return key
 
 
-def fill_sharded(op: Any, x: _DTensor, parameters: tuple[float, ...], options: InPlaceOptions) -> None:
+def fill_sharded(
+    op: Any, x: _DTensor, parameters: tuple[float, ...], options: InPlaceOptions
+) -> None:
     if any(placement.is_partial() for placement in x.placements):
-        raise ValueError(f"a DTensor with placements {x.placements} cannot be filled: it is partial")
+        raise ValueError(
+            f"a DTensor with placements {x.placements} cannot be filled: it is partial"
+        )
     if options.get("region") is not None or options.get("full_shape") is not None:
         raise ValueError("a DTensor takes no region or full_shape: its placements give them")
     if x.requires_grad and torch.is_grad_enabled():
@@ -88,7 +92,11 @@ def fill_sharded(op: Any, x: _DTensor, parameters: tuple[float, ...], options: I
         call(op, (local.new_empty(0), *parameters), {"seed": 1, "stream": "portable"})
         key = _common_key(x, local.device, options)
         for part, region in _blocks(x):
-            call(op, (local[part], *parameters), {"key": key, "region": region, "full_shape": x.shape})
+            call(
+                op,
+                (local[part], *parameters),
+                {"key": key, "region": region, "full_shape": x.shape},
+            )
     else:
         whole = call(op, (local.new_empty(x.shape), *parameters), options)
         for part, region in _blocks(x):

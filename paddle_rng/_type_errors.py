@@ -31,7 +31,9 @@ def check_argument_types(op: Any, arguments: tuple[Any, ...], options: dict[str,
     declared = declared_types(op)
     for name, value in {**dict(zip(declared, arguments, strict=False)), **options}.items():
         if name not in declared:
-            raise TypeError(f"{op.__name__}() got an unexpected keyword argument {name!r}") from None
+            raise TypeError(
+                f"{op.__name__}() got an unexpected keyword argument {name!r}"
+            ) from None
         if not _fits(declared[name], value):
             kind = declared[name].replace("int", "int64")
             raise TypeError(f"{op.__name__}(): {name} must be {kind}, got {value!r}") from None

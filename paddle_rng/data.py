@@ -93,6 +93,7 @@ class PortableSampler(Sampler[int]):
         if word("epoch", epoch) != self.epoch:
             self._start = 0
         self.epoch, self._taken = word("epoch", epoch), self._start
+        self._last_pass = (self.epoch, self._start)
 
     def __iter__(self) -> Iterator[int]:
         order_key = fold_in(key(self.seed, "cpu"), self.epoch)
@@ -101,15 +102,21 @@ class PortableSampler(Sampler[int]):
             region = slice(start, stop, self.world_size)
             return randperm(self.length, key=order_key, region=region).tolist()
 
+        def finish() -> None:
+            self.epoch, self._start, self._taken = self.epoch + 1, 0, 0
+
         self._taken, self._last_pass = self._start, (self.epoch, self._start)
-        end = self._start + len(self) * self.world_size
-        while self._taken < end:
-            first = self._taken + self.rank
+        taken, end = self._start, self._start + len(self) * self.world_size
+        if taken == end:
+            finish()
+        while taken < end:
+            first = taken + self.rank
             chunk = entries(first, min(end, first + _CHUNK * self.world_size))
             for index in chunk or entries(first % self.length, first % self.length + 1):
-                self._taken += self.world_size
+                self._taken = taken = taken + self.world_size
+                if taken == end:
+                    finish()  # Now, because zip() never asks for what follows the last index.
                 yield index
-        self.epoch, self._start, self._taken = self.epoch + 1, 0, 0
 
     def state_dict(self, consumed: int | None = None) -> dict[str, int]:
         """Where this epoch stands, for any rank and world size to resume from.

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ._arguments import sizes
 from ._generator import Generator
+from ._in_place import normal_
 from ._samplers import dropout, gaussian, poisson
 
 __all__ = ["Dropout", "GaussianNoise", "PoissonNoise", "replace_dropout"]
@@ -34,6 +35,8 @@ class Dropout(torch.nn.Module):
         self.generator = generator
 
     def forward(self, x: Tensor) -> Tensor:
+        if not self.training and self.mode == "upscale_in_train":
+            return x  # Even a nested tensor, as torch's Transformer passes.
         return dropout(x, self.p, self.axis, self.training, self.mode, generator=self.generator)
 
     def extra_repr(self) -> str:
@@ -55,6 +58,8 @@ class GaussianNoise(torch.nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if not self.training:
             return x
+        if torch.jit.is_tracing():  # type: ignore[attr-defined]
+            return x + normal_(torch.empty_like(x), self.mean, self.std, generator=self.generator)
         return x + gaussian(
             x.shape, self.mean, self.std, dtype=x.dtype, device=x.device, generator=self.generator
         )

@@ -1,6 +1,6 @@
 """Launches each CUDA kernel on its ragged, misaligned and many-block paths, for compute-sanitizer.
 
-    PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool racecheck python tests/every_kernel.py
+PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool racecheck python tests/every_kernel.py
 """
 
 import itertools

@@ -11,11 +11,19 @@ import paddle_rng as pr
 # These go through CUDA's approximate functions, so the CPU is only close.
 INEXACT_ON_CPU = {"gaussian", "truncated_normal", "exponential", "poisson"}
 MORE = {
-    "wide randint": lambda api, n, _, device, **s: api.randint(-5, 3 * 2**61, n, device=device, **s),
+    "wide randint": lambda api, n, _, device, **s: api.randint(
+        -5, 3 * 2**61, n, device=device, **s
+    ),
     "short rows": lambda api, n, _, device, **s: api.randperm(9, batch=n // 99, device=device, **s),
-    "longer rows": lambda api, n, _, device, **s: api.randperm(99, batch=n // 999, device=device, **s),
-    "tail": lambda api, n, t, device, **s: api.truncated_normal(n, 0, 1, 3, 9, dtype=t, device=device, **s),
-    "flat": lambda api, n, t, device, **s: api.truncated_normal(n, 0, 1, 0, 1, dtype=t, device=device, **s),
+    "longer rows": lambda api, n, _, device, **s: api.randperm(
+        99, batch=n // 999, device=device, **s
+    ),
+    "tail": lambda api, n, t, device, **s: api.truncated_normal(
+        n, 0, 1, 3, 9, dtype=t, device=device, **s
+    ),
+    "flat": lambda api, n, t, device, **s: api.truncated_normal(
+        n, 0, 1, 0, 1, dtype=t, device=device, **s
+    ),
     "large rates": lambda api, n, t, device, **s: api.poisson(ramp(n, 5e4, t, device), **s),
     "denormal": lambda api, n, t, device, **s: api.gaussian(
         n, 0, 1e-310 if t == torch.float64 else 1e-40, dtype=t, device=device, **s

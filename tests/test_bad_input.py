@@ -1,4 +1,4 @@
-"""Refused calls name the argument and its value, and change nothing. Unusual but sound ones work."""
+"""Refused calls name the argument and its value, and change nothing. Sound but odd ones work."""
 
 import math
 
@@ -51,7 +51,10 @@ REFUSED = [
     (lambda d: pr.uniform([4], -3e38, 3e38, device=d), "max - min"),
     (lambda d: pr.exponential([4], 0.0, device=d), "lam.*0"),
     (lambda d: pr.truncated_normal([4], a=2.0, b=1.0, device=d), "a=2 and b=1"),
-    (lambda d: pr.truncated_normal([4], 0, 1, 8.01, 8.02, dtype="bfloat16", key=pr.key(1, d)), "a=8.01"),
+    (
+        lambda d: pr.truncated_normal([4], 0, 1, 8.01, 8.02, dtype="bfloat16", key=pr.key(1, d)),
+        "a=8.01",
+    ),
     (lambda d: pr.poisson(x(d).long()), "dtype of x.*torch.int64"),
     (lambda d: pr.poisson(x(d), "mean"), "grad.*'mean'"),
     (lambda d: pr.poisson(x(d), region=slice(4)), "needs full_shape"),
@@ -153,7 +156,11 @@ def test_bad_elements(name, bad, stream, device):
         ("paddle_gpu", lambda **o: pr.poisson(torch.tensor([1, 64.0]), **o), "approximate GPU"),
         ("paddle_gpu", lambda **o: pr.uniform(2, **o), "pass card="),
         ("paddle_gpu", lambda **o: pr.randint(0, 2**31 + 1, 2, card=None, **o), "card|portable"),
-        ("paddle_cpu", lambda **o: pr.gaussian(2, 1e300, dtype="float64", **o), "float32.*portable"),
+        (
+            "paddle_cpu",
+            lambda **o: pr.gaussian(2, 1e300, dtype="float64", **o),
+            "float32.*portable",
+        ),
     ],
 )
 def test_where_paddle_has_no_answer(stream, call, message):
@@ -163,16 +170,31 @@ def test_where_paddle_has_no_answer(stream, call, message):
     same(generator.get_state(), pr.Generator(1, stream).get_state())
 
 
+def test_an_out_that_cannot_be_written_moves_no_generator():
+    generator = pr.Generator(1)
+    view = (torch.ones(6, requires_grad=True) * 2).chunk(2)[0]
+    for out in view, torch.from_numpy(np.empty(0, "float32")):
+        with pytest.raises((RuntimeError, ValueError), match=r"multiple views|cannot be resized"):
+            pr.gaussian(3, generator=generator, out=out)
+    same(generator.get_state(), pr.Generator(1).get_state())
+
+
 def test_paddle_gpu_randint_stops_at_int32(device):
     generator = pr.Generator(1, "paddle_gpu", "A100", device)
     assert pr.randint(2**31 - 1, 2**31, 3, generator=generator).tolist() == [2**31 - 1] * 3
-    with pytest.raises(ValueError, match="fit int32.*portable"):
+    with pytest.raises(ValueError, match=r"fit int32.*portable"):
         pr.randint(0, 2**31 + 1, 2, generator=generator)
 
 
 def test_arguments_as_people_write_them():
     expected = pr.gaussian((2, 3), 1.0, 2.0, seed=5, dtype=torch.float64)
-    for shape in [2, 3], torch.Size([2, 3]), np.array([2, 3]), torch.tensor([2, 3]), (np.int32(2), 3):
+    for shape in (
+        [2, 3],
+        torch.Size([2, 3]),
+        np.array([2, 3]),
+        torch.tensor([2, 3]),
+        (np.int32(2), 3),
+    ):
         for dtype in "float64", np.float64, np.dtype("float64"):
             same(pr.gaussian(shape, 1, np.float32(2), seed=np.int64(5), dtype=dtype), expected)
     same(pr.randint(np.int8(0), np.uint64(9), np.int64(4), seed=1), pr.randint(0, 9, [4], seed=1))
@@ -200,5 +222,9 @@ def test_the_seed_operator(device):
     for _ in range(4):
         pr.seed(1)
         entropy.append(pr.seed_tensor(device=device))
-    assert (entropy[0].dtype, entropy[0].shape, entropy[0].device.type) == (torch.int32, (1,), device)
+    assert (entropy[0].dtype, entropy[0].shape, entropy[0].device.type) == (
+        torch.int32,
+        (1,),
+        device,
+    )
     assert len(torch.cat(entropy).unique()) > 2

@@ -51,12 +51,14 @@ def test_torchs_is_right_or_names_ours(kind, raw, reentrant, device):
 
 
 @both_kinds
-@pytest.mark.parametrize("source", ["torch.Generator", "named seed", "entropy"])
+@pytest.mark.parametrize("source", ["torch.Generator", "named seed", "entropy", "random64"])
 def test_other_stateful_sources(source, reentrant, device):
     generator = torch.Generator(device)
-    pr.set_random_seed_generator(name := new_name(), 1)
+    named = pr.set_random_seed_generator(name := new_name(), 1)
 
     def region(x):
+        if source == "random64":
+            return pr.dropout(x, seed=named.random64())
         if source == "torch.Generator":
             return x * pr.gaussian(30, generator=generator)
         return pr.dropout(x, seed=pr.seed_tensor(0, source == "named seed", name, device=device))
@@ -88,6 +90,17 @@ def test_nesting(reentrant, inner_reentrant):
 
     pr.seed(1)
     check_gradient_is_output(pr.checkpoint, outer, ones(), use_reentrant=reentrant)
+
+
+@pytest.mark.parametrize("kind", ["pr.seed", "Generator"])
+def test_reseeding_inside_happens_once(kind):
+    r, x = Source(kind), ones()
+    check_gradient_is_output(
+        pr.checkpoint, lambda x: r.reseed() or x * r(x), x, use_reentrant=False
+    )
+    after = r(x)
+    r.reseed(), r(x)
+    same(after, r(x))
 
 
 def test_two_backward_passes_after_a_change_of_source():

@@ -159,13 +159,38 @@ def test_keys_regions_and_dtype_names(device):
 
     counter = CompileCounterWithBackend("inductor")
     compiled, key = torch.compile(function, fullgraph=True, backend=counter), pr.key(1, device)
-    for step in [*range(1, 13), 2**40 + 1, -(2**62) - 9]:
+    for step in [*range(1, 13), 2**40 + 1, -(2**62) - 9, 2**63 + 1]:
         torch.testing.assert_close(compiled(key, step), function(key, step), rtol=0, atol=0)
-    assert counter.frame_count <= 4
+    assert counter.frame_count <= 5
+
+
+def test_a_moving_region_does_not_recompile_without_end():
+    key = pr.key(1)
+    compiled = torch.compile(
+        lambda start: pr.gaussian((99, 2), key=key, region=(slice(start, start + 4), ...)),
+        fullgraph=True,
+        backend="aot_eager",
+    )
+    for start in range(2, 14):
+        same(compiled(start), pr.gaussian((99, 2), key=key)[start : start + 4])
+
+
+def test_our_checkpoint_around_a_graph_break():
+    r = Source("pr.seed")
+
+    def region(x):
+        return x * r(x) * (2 if x.sum() > 0 else 3)
+
+    compiled = torch.compile(
+        lambda x: pr.checkpoint(region, x, use_reentrant=False), backend="aot_eager"
+    )
+    torch.testing.assert_close(steps(compiled, r), steps(region, r))
 
 
 def test_seeds_past_int64_compile():
-    compiled = torch.compile(lambda: pr.gaussian(3, seed=2**64 - 5), fullgraph=True, backend="eager")
+    compiled = torch.compile(
+        lambda: pr.gaussian(3, seed=2**64 - 5), fullgraph=True, backend="eager"
+    )
     same(compiled(), pr.gaussian(3, seed=-5))
 
 

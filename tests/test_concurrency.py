@@ -153,6 +153,19 @@ def test_workers_keep_the_stream():
         two_epochs(Noise(), "fork")
 
 
+MADE_AT_IMPORT = pr.Generator(1)
+
+
+class FromModule(Noise):
+    def __getitem__(self, _):
+        return [pr.randint(0, 9, (), generator=MADE_AT_IMPORT)]
+
+
+def test_a_generator_that_each_worker_imports_anew_is_noticed():
+    with pytest.raises(RuntimeError, match="worker_init_fn"):
+        two_epochs(FromModule(), "spawn")
+
+
 def reseed_generator(_):
     info = get_worker_info()
     info.dataset.generator.manual_seed(info.seed)

@@ -72,7 +72,10 @@ def test_a_replay_goes_on_after_a_draw_on_the_cpu():
 
 
 def test_the_seed_operator():
-    generator, x = pr.set_random_seed_generator(name := new_name(), 1), torch.ones(99, device="cuda")
+    generator, x = (
+        pr.set_random_seed_generator(name := new_name(), 1),
+        torch.ones(99, device="cuda"),
+    )
 
     def function():
         seed = pr.seed_tensor(0, True, name, device="cuda")

@@ -59,7 +59,10 @@ def check_one_axis(rank, size):
     for stream in "portable", "paddle":
         ours, reference = pr.Generator(1, stream), pr.Generator(1, stream)
         for _ in range(2):
-            same(pr.uniform_(x, generator=ours).full_tensor(), pr.uniform((7, 13), generator=reference))
+            same(
+                pr.uniform_(x, generator=ours).full_tensor(),
+                pr.uniform((7, 13), generator=reference),
+            )
 
     with pytest.raises(ValueError, match="partial"):
         pr.normal_(DTensor.from_local(torch.ones(3), mesh, [Partial()]))
@@ -74,7 +77,9 @@ def check_one_axis(rank, size):
 
 def check_ddp(rank):
     noise = pr.nn.GaussianNoise(generator=pr.Generator(rank))
-    model = nn.parallel.DistributedDataParallel(nn.Sequential(nn.Linear(3, 3), nn.BatchNorm1d(3), noise))
+    model = nn.parallel.DistributedDataParallel(
+        nn.Sequential(nn.Linear(3, 3), nn.BatchNorm1d(3), noise)
+    )
     reference = pr.Generator(rank)
     for _ in range(2):
         model(torch.randn(4, 3)).sum().backward()

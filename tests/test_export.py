@@ -23,6 +23,16 @@ class Noisy(torch.nn.Module):
         return torch.stack([self.r.api.dropout(x, 0.3, **self.r.kwargs()), self.r(x), self.r(x)])
 
 
+class Traceable(Noisy):
+    def forward(self, x):
+        api, source = self.r.api, self.r.kwargs()
+        noise = (
+            api.normal_(torch.empty_like(x), **source),
+            api.gaussian([2], device=x.device, **source),
+        )
+        return torch.cat([*noise, api.dropout(x, 0.3, **source)])
+
+
 def round_trip(program, module):
     module.save(program, buffer := io.BytesIO())
     buffer.seek(0)
@@ -42,7 +52,8 @@ def check_like_eager(convert, model, sizes):
 
 @pytest.mark.parametrize("kind", SOURCES)
 @pytest.mark.parametrize(
-    ("raw", "strict", "decomposed"), [(False, False, False), (False, True, True), (True, False, True)]
+    ("raw", "strict", "decomposed"),
+    [(False, False, False), (False, True, True), (True, False, True)],
 )
 def test_export(kind, raw, strict, decomposed, device):
     def convert(model, x):
@@ -62,7 +73,23 @@ def test_jit_trace(kind, raw, device):
         model.r.reseed()
         return round_trip(traced, torch.jit)
 
-    check_like_eager(convert, Noisy(kind, device, raw), [6] * 4)
+    model = Noisy(kind, device, raw)
+    with pytest.raises(RuntimeError, match=r"pr\.normal_\(torch\.empty_like"):
+        convert(model, torch.ones(6, device=device))
+    model = Traceable(kind, device, raw)
+    check_like_eager(convert, model, [1, 6, 6, 9])
+
+
+def test_traced_layers_follow_the_input():
+    layers = torch.nn.Dropout2d(), pr.nn.GaussianNoise(), pr.nn.Dropout()
+    model = pr.nn.replace_dropout(torch.nn.Sequential(*layers))
+    traced, x = (
+        torch.jit.trace(model, torch.ones(1, 3, 2, 2), check_trace=False),
+        torch.ones(5, 3, 2, 2),
+    )
+    with pr.fork_rng():
+        expected = model(x)
+    same(traced(x), expected)
 
 
 class Scriptable(torch.nn.Module):

@@ -1,11 +1,11 @@
-"""Whatever the arguments, a right result or a clear error. `--hypothesis-profile=long` tries more."""
+"""Whatever the arguments, a right result or a clear error."""
 
 import contextlib
 import math
 
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from support import FLOATS, STREAMS, ops, same
 
@@ -23,7 +23,7 @@ dtypes = st.sampled_from([*FLOATS, torch.int32, torch.int64, torch.bool, torch.c
 
 @st.composite
 def views(draw, dtypes=st.sampled_from(FLOATS)):  # noqa: B008
-    """A function from a device to a buffer and some view of it, perhaps misaligned or overlapping."""
+    """A function from a device to a buffer and a view of it, perhaps misaligned or overlapping."""
     shape = draw(st.lists(st.integers(0, 11), max_size=3))
     strides = draw(st.none() | st.tuples(*[st.sampled_from([0, 1, 2, 13, 150])] * len(shape)))
     offset, dtype = draw(st.integers(0, 9)), draw(dtypes)
@@ -59,7 +59,12 @@ def test_randint(device, low, high, shape, dtype, make):
         assert all(low <= value < high for value in values.flatten().tolist())
 
 
-@given(st.integers(-2, 3000), st.none() | st.lists(st.integers(-1, 3), max_size=2), dtypes, generators())
+@given(
+    st.integers(-2, 3000),
+    st.none() | st.lists(st.integers(-1, 3), max_size=2),
+    dtypes,
+    generators(),
+)
 def test_randperm(device, n, batch, dtype, make):
     rows = attempt(lambda **o: pr.randperm(n, batch=batch, dtype=dtype, **o), make(device))
     if rows is not None:
@@ -67,9 +72,15 @@ def test_randperm(device, n, batch, dtype, make):
 
 
 @pytest.mark.parametrize(
-    ("name", "count"), [("gaussian", 2), ("uniform", 2), ("exponential", 1), ("truncated_normal", 4)]
+    ("name", "count"),
+    [("gaussian", 2), ("uniform", 2), ("exponential", 1), ("truncated_normal", 4)],
 )
-@given(shapes, st.lists(scalars, min_size=4, max_size=4), st.sampled_from(FLOATS) | dtypes, generators())
+@given(
+    shapes,
+    st.lists(scalars, min_size=4, max_size=4),
+    st.sampled_from(FLOATS) | dtypes,
+    generators(),
+)
 def test_real_factories(name, count, device, shape, parameters, dtype, make):
     generator, parameters = make(device), parameters[:count]
     values = attempt(lambda **o: getattr(pr, name)(shape, *parameters, dtype=dtype, **o), generator)
@@ -90,7 +101,9 @@ def test_poisson_at_any_rate(device, rates, dtype, make):
     if counts is not None:
         sound = x.isfinite() & (x < torch.finfo(dtype).max / 2)
         rate, counts = x[sound].double(), counts[sound].double()
-        assert ((counts - rate).abs() <= 12 * rate.sqrt() + 12 + rate * torch.finfo(dtype).eps).all()
+        assert (
+            (counts - rate).abs() <= 12 * rate.sqrt() + 12 + rate * torch.finfo(dtype).eps
+        ).all()
         assert (counts == counts.floor()).all() and (counts >= 0).all()
 
 
@@ -98,12 +111,16 @@ def test_poisson_at_any_rate(device, rates, dtype, make):
 @given(views(), st.none() | st.integers(0, 9), generators())
 def test_any_view_in_and_an_overlapping_one_out(name, device, view, out_offset, make):
     buffer, x = view(device)
-    expected = getattr(pr, name)(x.clone(memory_format=torch.contiguous_format), generator=make(device))
+    expected = getattr(pr, name)(
+        x.clone(memory_format=torch.contiguous_format), generator=make(device)
+    )
     out = None if out_offset is None else buffer[out_offset:][: x.numel()].view(x.shape)
     same(getattr(pr, name)(x, generator=make(device), out=out), expected)
 
 
-@pytest.mark.parametrize("name", ["normal_", "uniform_", "exponential_", "truncated_normal_", "bernoulli_"])
+@pytest.mark.parametrize(
+    "name", ["normal_", "uniform_", "exponential_", "truncated_normal_", "bernoulli_"]
+)
 @given(views(st.sampled_from([*FLOATS, torch.int32])), generators())
 def test_filling_any_view_touches_nothing_else(name, device, view, make):
     (buffer, x), (expected, same_view) = view(device), view(device)
@@ -161,11 +178,18 @@ def test_a_damaged_live_state_neither_hangs_nor_crashes(device, damage, zeroed, 
 
 json_like = st.recursive(
     st.none() | integers | st.text(max_size=2) | st.just(torch.ones(2)),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=2), inner, max_size=2),
+    lambda inner: (
+        st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=2), inner, max_size=2)
+    ),
 )
 
 
-@given(st.booleans(), st.sampled_from(["version", "named", "children", "torch", "generator", "cuda_offsets"]), json_like)
+@given(
+    st.booleans(),
+    st.sampled_from(["version", "named", "children", "torch", "generator", "cuda_offsets"]),
+    json_like,
+)
+@example(False, "version", torch.ones(2))
 def test_a_damaged_global_state_is_taken_whole_or_not_at_all(seeded, field, value):
     pr.seed(1) if seeded else pr.follow_torch()
     state = {**pr.get_rng_state(), "named": {}, field: value}

@@ -13,14 +13,20 @@ TAIL = 2**20
 @pytest.mark.parametrize("stream", STREAMS)
 @pytest.mark.parametrize("name", ["uniform_", "dropout", "poisson", "normal_"])
 def test_past_32_bits(name, stream, device):
-    if stream != "portable" and name in ("poisson", "normal_") and (device, stream) != ("cuda", "paddle_gpu"):
+    if (
+        stream != "portable"
+        and name in ("poisson", "normal_")
+        and (device, stream) != ("cuda", "paddle_gpu")
+    ):
         pytest.skip("minutes on one host thread")
     wrap = 2**32 if device == "cuda" else 2**31
     x = torch.full((wrap + TAIL,), 3.0, dtype=torch.float16, device=device)
     generator = pr.Generator(1, stream, "H100", device)
     getattr(pr, name)(x, generator=generator, **({} if name.endswith("_") else {"out": x}))
     head, tail = x[:TAIL].double(), x[wrap:].double()
-    mean, variance = {"uniform_": (0.5, 1 / 12), "dropout": (3, 9), "poisson": (3, 3)}.get(name, (0, 1))
+    mean, variance = {"uniform_": (0.5, 1 / 12), "dropout": (3, 9), "poisson": (3, 3)}.get(
+        name, (0, 1)
+    )
     assert abs(tail.mean() - mean) < 6 * (variance / TAIL) ** 0.5
     assert abs(tail.var() / variance - 1) < 0.01
     assert abs(torch.corrcoef(torch.stack([head, tail]))[0, 1]) < 6 / TAIL**0.5
@@ -56,7 +62,10 @@ def test_an_impossible_size_moves_no_generator(stream, device):
 @pytest.mark.cuda
 @pytest.mark.parametrize("stream", ["paddle_cpu", "paddle_gpu"])
 def test_running_out_of_scratch_moves_no_generator(stream):
-    generator, out = pr.Generator(1, stream, device="cuda"), torch.zeros(2**26, device="cuda").long()
+    generator, out = (
+        pr.Generator(1, stream, device="cuda"),
+        torch.zeros(2**26, device="cuda").long(),
+    )
     before = generator.get_state()
     torch.cuda.empty_cache()
     room = torch.cuda.memory_reserved() + 2**28 + 2**24

@@ -77,7 +77,14 @@ def test_replace_dropout():
 @pytest.mark.filterwarnings("ignore:dropout")
 @pytest.mark.parametrize(
     ("kind", "rank"),
-    [(nn.Dropout1d, 2), (nn.Dropout1d, 3), (nn.Dropout2d, 3), (nn.Dropout2d, 4), (nn.Dropout3d, 4), (nn.Dropout3d, 5)],
+    [
+        (nn.Dropout1d, 2),
+        (nn.Dropout1d, 3),
+        (nn.Dropout2d, 3),
+        (nn.Dropout2d, 4),
+        (nn.Dropout3d, 4),
+        (nn.Dropout3d, 5),
+    ],
 )
 def test_replaced_channel_dropout_varies_where_torchs_does(kind, rank):
     def varying_axes(layer):
@@ -126,6 +133,22 @@ def test_resuming_behind_a_loader_that_reads_ahead():
     resumed = PortableSampler(12)
     resumed.load_state_dict(sampler.state_dict(consumed=len(seen)))
     assert seen + list(resumed) == order(12, 5, 0)
+
+
+def test_an_epoch_ends_with_its_last_index():
+    sampler = PortableSampler(6, 5)
+    for epoch in range(2):
+        assert list(itertools.islice(sampler, 6)) == order(6, 5, epoch)
+    sampler.set_epoch(5)
+    assert sampler.state_dict(consumed=0)["epoch"] == 5
+
+
+def test_dropout_takes_what_torchs_takes():
+    x = torch.ones(2, 3, 4, 5).contiguous(memory_format=torch.channels_last)
+    assert pr.dropout(x).stride() == x.stride()
+    nested = torch.nested.nested_tensor([torch.ones(2), torch.ones(3)], layout=torch.jagged)
+    assert pr.nn.Dropout().eval()(nested) is nested
+    assert torch.fx.symbolic_trace(nn.Sequential(pr.nn.Dropout(1.0)))(x).sum() == 0
 
 
 def test_ten_billion_items():

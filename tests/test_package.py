@@ -34,7 +34,8 @@ def test_a_bad_instruction_set_is_refused():
 
 def test_importing_is_light():
     heavy = "'paddle', 'torch._dynamo', 'torch.distributed.tensor'"
-    script = f"import sys, paddle_rng as pr; pr.seed(1); pr.gaussian(1); print({{{heavy}}} & {{*sys.modules}})"
+    script = "import sys, paddle_rng as pr; pr.seed(1); pr.gaussian(1); "
+    script += f"print({{{heavy}}} & {{*sys.modules}})"
     assert run_python("-c", script).strip() == "set()"
 
 
@@ -76,4 +77,6 @@ def test_generated_files_are_current():
     fitted = subprocess.check_output([sys.executable, ROOT / "tools/fit_polynomials.py"], text=True)
     assert fitted == (ROOT / "csrc/math/polynomials.h").read_text()
     script = f"import sys; sys.path.append({str(ROOT / 'benchmarks')!r}); import report as r; "
-    assert run_python("-c", script + "print(r.page_with_tables() == r.PAGE.read_text())") == "True\n"
+    assert (
+        run_python("-c", script + "print(r.page_with_tables() == r.PAGE.read_text())") == "True\n"
+    )

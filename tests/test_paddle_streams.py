@@ -18,7 +18,11 @@ STRETCH = 106 * 312  # kShortestStretch
 seeds = st.integers(0, 2**64 - 1)
 sizes = st.one_of(
     st.integers(0, 3000),
-    st.builds(lambda m, d: m * STRETCH + d, st.sampled_from([1, 4, 5, 17, 128, 129]), st.integers(-400, 400)),
+    st.builds(
+        lambda m, d: m * STRETCH + d,
+        st.sampled_from([1, 4, 5, 17, 128, 129]),
+        st.integers(-400, 400),
+    ),
     st.integers(0, 2_000_000),
 )
 ranges = st.sampled_from([1, 1000, 2**50 + 1, 2**58 + 2**57, 3 * 2**61, 2**63 + 1, 2**64])
@@ -96,7 +100,8 @@ def test_paddle_cpu_on_cuda(seed, skipped, n, dtype):
 def test_every_length_of_jump(doublings):
     n = (100 * STRETCH << doublings) + 11
     check_both_devices(
-        lambda g: pr.randint(0, 1000, n, dtype="int32", generator=g), pair(doublings, "paddle_cpu", 5)
+        lambda g: pr.randint(0, 1000, n, dtype="int32", generator=g),
+        pair(doublings, "paddle_cpu", 5),
     )
 
 
@@ -115,7 +120,13 @@ def test_a_batch_is_successive_calls(stream):
 
 
 @pytest.mark.cuda
-@given(seeds, st.integers(0, 7), st.integers(0, 400_000), st.sampled_from(["T4", (1, 256), (3, 1000)]), st.sampled_from(FLOATS))
+@given(
+    seeds,
+    st.integers(0, 7),
+    st.integers(0, 400_000),
+    st.sampled_from(["T4", (1, 256), (3, 1000)]),
+    st.sampled_from(FLOATS),
+)
 def test_paddle_gpu_on_the_cpu_is_exact(seed, shift, n, card, dtype):
     generators = pair(seed, "paddle_gpu", card=card)
     check_both_devices(lambda g: pr.randperm(shift, generator=g), generators)
@@ -147,7 +158,9 @@ def test_paddle_gpu_on_the_cpu_is_close(name, float64_bound, seed, dtype, bound)
 @pytest.mark.parametrize(("low", "high"), [(0, 63.9), (4001, 10**6)])
 def test_paddle_gpu_poisson_on_the_cpu(low, high):
     x = torch.linspace(low, high, 2**24)
-    on_cpu, on_cuda = (pr.poisson(x.to(g.device), generator=g).cpu() for g in pair(1, "paddle_gpu", card="A100"))
+    on_cpu, on_cuda = (
+        pr.poisson(x.to(g.device), generator=g).cpu() for g in pair(1, "paddle_gpu", card="A100")
+    )
     print(f"unequal counts from rate {low} to {high}: {(on_cpu != on_cuda).sum()} of {len(x)}")
     assert (on_cpu != on_cuda).double().mean() < 1e-6
     assert (on_cpu - on_cuda).abs().max() <= 1
@@ -188,7 +201,10 @@ def test_against_curand_itself(shift, curand):
     expected = curand("poisson", rates, 9, 8 + shift)
     same(pr.poisson(rates, generator=generator()), expected)
     rates = rates.float()
-    same(pr.poisson(rates, generator=generator()).double(), curand("poisson", rates.double(), 9, 8 + shift))
+    same(
+        pr.poisson(rates, generator=generator()).double(),
+        curand("poisson", rates.double(), 9, 8 + shift),
+    )
     normals = torch.empty(2**24, dtype=torch.float64, device="cuda")
     for name, dtype in ("normal", torch.float32), ("normal_double", torch.float64):
         actual = pr.gaussian(2**24, dtype=dtype, generator=generator())
@@ -230,7 +246,10 @@ def test_per_op_seeds_leave_the_generators_alone(device):
     for _ in range(2):
         same(pr.dropout(x, seed=pr.seed_tensor(-7, device=device)), pr.dropout(x, seed=-7))
         same(torch.ops.paddle_rng.randperm_raw(9, 3, device=device), pr.randperm(9, seed=3))
-        same(torch.ops.paddle_rng.randint_raw(0, 9, [9], 3, device=device), pr.randint(0, 9, 9, seed=3))
+        same(
+            torch.ops.paddle_rng.randint_raw(0, 9, [9], 3, device=device),
+            pr.randint(0, 9, 9, seed=3),
+        )
     after = pr.get_rng_state()
     same(after["generator"], before["generator"])
     assert not any(after["cuda_offsets"])

@@ -94,7 +94,9 @@ def test_randint(low, high, device):
     expected = model.randint(KEY, range(3001), low, high)
     assert pr.randint(low, high, 3001, key=as_key(KEY, device)).tolist() == expected
     if high < 2**31:
-        assert pr.randint(low, high, 3001, dtype="int32", key=as_key(KEY, device)).tolist() == expected
+        assert (
+            pr.randint(low, high, 3001, dtype="int32", key=as_key(KEY, device)).tolist() == expected
+        )
 
 
 @both_widths
@@ -176,7 +178,9 @@ def extreme_blocks(bits):
 def scripted(name, block, dtype, device, *parameters):
     key, indices = script(name, block, 2 if dtype == torch.float64 else 4)
     region = slice(indices.start, indices.stop)
-    values = getattr(pr, name)(HUGE, *parameters, dtype=dtype, key=as_key(key, device), region=region)
+    values = getattr(pr, name)(
+        HUGE, *parameters, dtype=dtype, key=as_key(key, device), region=region
+    )
     return key, indices, values.cpu()
 
 

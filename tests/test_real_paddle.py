@@ -82,7 +82,10 @@ def test_random_call_sequences(seed, sequence):
 @pytest.mark.parametrize("training", [True, False])
 def test_dropout_and_its_gradient(dtype, mode, axis, training):
     values = np.random.default_rng(0).normal(size=(4, 5, 6)).astype(dtype)
-    theirs, ours = paddle.to_tensor(values, stop_gradient=False), torch.tensor(values).requires_grad_()
+    theirs, ours = (
+        paddle.to_tensor(values, stop_gradient=False),
+        torch.tensor(values).requires_grad_(),
+    )
     paddle.seed(3)
     pr.seed(3)
     expected = paddle.nn.functional.dropout(theirs, 0.3, axis, training, mode=mode)
@@ -108,7 +111,10 @@ def weights_in_paddle_layout(model):
     ("theirs", "ours", "arguments", "keywords"),
     [
         *[(f"Conv{n}D", f"Conv{n}d", (4, 6, 3), {"groups": 2}) for n in (1, 2, 3)],
-        *[(f"Conv{n}DTranspose", f"ConvTranspose{n}d", (4, 6, 3), {"groups": 2}) for n in (1, 2, 3)],
+        *[
+            (f"Conv{n}DTranspose", f"ConvTranspose{n}d", (4, 6, 3), {"groups": 2})
+            for n in (1, 2, 3)
+        ],
         ("MultiHeadAttention", "MultiheadAttention", (8, 2), {}),
         ("MultiHeadAttention", "MultiheadAttention", (8, 2), {"kdim": 3, "vdim": 5}),
         ("TransformerDecoderLayer", "TransformerDecoderLayer", (8, 2, 16), {}),
@@ -134,7 +140,9 @@ def test_initial_weights_of_a_transformer_encoder():
     paddle.seed(6)
     theirs = paddle.nn.TransformerEncoder(paddle.nn.TransformerEncoderLayer(16, 4, 32), 3)
     pr.seed(6)
-    ours = torch.nn.TransformerEncoder(torch.nn.TransformerEncoderLayer(16, 4, 32, batch_first=True), 3)
+    ours = torch.nn.TransformerEncoder(
+        torch.nn.TransformerEncoderLayer(16, 4, 32, batch_first=True), 3
+    )
     pr.init.like_paddle(ours, strict=True)
     expected = nonconstant(p.numpy() for p in theirs.parameters())
     assert len(expected) == 18

@@ -17,7 +17,9 @@ FACTORIES = {
     "uniform": pr.uniform,
     "exponential": pr.exponential,
     "truncated_normal": lambda shape, **o: pr.truncated_normal(shape, 0, 1, -0.2, 3, **o),
-    "randint": lambda shape, dtype, **o: pr.randint(0, 3 * 2**61 if dtype.itemsize > 2 else 9, shape, **o),
+    "randint": lambda shape, dtype, **o: pr.randint(
+        0, 3 * 2**61 if dtype.itemsize > 2 else 9, shape, **o
+    ),
     "randperm": lambda shape, dtype, **o: pr.randperm(shape[-1], batch=shape[:-1], **o),
 }
 WITH_INPUT = {

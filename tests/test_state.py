@@ -62,7 +62,8 @@ saved = torch.load({str(tmp_path / "run.pt")!r}, weights_only=True, map_location
 r = support.Source({"Generator" if r.generator else "seed"!r}, {device!r})
 r.load_state_dict(saved["model"])
 pr.set_rng_state(saved["rng"])
-print(pr.gaussian(3, device={device!r}, generator=r.generator).tolist(), pr.seed_tensor(0, True, {name!r}).item())
+values = pr.gaussian(3, device={device!r}, generator=r.generator)
+print(values.tolist(), pr.seed_tensor(0, True, {name!r}).item())
 """
     expected = f"{r(x[:3]).tolist()} {pr.seed_tensor(0, True, name).item()}"
     assert run_python("-c", script).strip() == expected

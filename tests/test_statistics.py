@@ -155,10 +155,20 @@ def test_independence(size, device):
     n, key = min(size, 2**24), pr.key(1, device)
     x = torch.full((n,), 0.5, device=device)
     generator = pr.Generator(1, "portable", device=device)
-    keys = [key, pr.key(2, device), pr.key(1 + 2**32, device), *pr.split(key, 2), pr.fold_in(key, 0)]
+    keys = [
+        key,
+        pr.key(2, device),
+        pr.key(1 + 2**32, device),
+        *pr.split(key, 2),
+        pr.fold_in(key, 0),
+    ]
     draws = [pr.uniform(n, key=key) for key in keys]
     draws += [pr.uniform(n, generator=generator) for _ in range(2)]
-    draws += [pr.uniform(n, device=device), torch.rand(n, device=device), pr.uniform(n, device=device)]
+    draws += [
+        pr.uniform(n, device=device),
+        torch.rand(n, device=device),
+        pr.uniform(n, device=device),
+    ]
     draws += [pr.exponential(n, key=key), pr.randint(0, 99, n, key=key), pr.randperm(n, key=key)]
     draws += [pr.gaussian(n, key=key).abs(), pr.dropout(x, key=key), pr.bernoulli(x, key=key)]
     draws += [pr.poisson(x * 80, generator=generator) for _ in range(2)]

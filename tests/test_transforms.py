@@ -120,7 +120,10 @@ def test_poisson_derivatives(grad, slope, raw, device):
 
     x = x.detach()
     with forward_ad.dual_level():
-        same(forward_ad.unpack_dual(poisson(forward_ad.make_dual(x, weights))).tangent, weights * slope)
+        same(
+            forward_ad.unpack_dual(poisson(forward_ad.make_dual(x, weights))).tangent,
+            weights * slope,
+        )
     same(torch.func.grad(lambda x: (poisson(x) * weights).sum())(x), weights * slope)
     same(torch.func.jvp(poisson, (x,), (weights,))[1], weights * slope)
     same(torch.func.hessian(lambda x: (poisson(x) ** 2).sum())(x), 2 * slope * torch.eye(6))

@@ -1,4 +1,4 @@
-"""Numbers recorded from real Paddle, from cuRAND, Thrust and libstdc++, and from a separate model."""
+"""Numbers recorded from real Paddle, cuRAND, Thrust, libstdc++ and a separate model."""
 
 import json
 

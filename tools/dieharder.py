@@ -3,7 +3,7 @@
     python tools/dieharder.py --logs DIR
 
 It needs the dieharder program (Debian: apt-get install dieharder). A whole battery reads about
-250 GB and takes most of an hour on one core, so its tests run side by side.
+250 GB and takes an hour on one core, so its tests run side by side.
 """
 
 import argparse
@@ -57,11 +57,13 @@ def main() -> None:
     parser.add_argument("inputs", nargs="*", default=list(INPUTS), help=f"of {list(INPUTS)}")
     parser.add_argument("--logs", type=Path, required=True, help="a folder for the full results")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    parser.add_argument("--longest-lag", type=int, default=32, help="long lags take most time")
     options = parser.parse_args()
     options.logs.mkdir(parents=True, exist_ok=True)
     torch.set_num_threads(1)
     with ThreadPoolExecutor(options.jobs) as pool:
-        numbers = range(len(TESTS))
+        skipped = [["-d", "203", "-n", str(lag)] for lag in range(options.longest_lag + 1, 33)]
+        numbers = [number for number, test in enumerate(TESTS) if test not in skipped]
         outputs = {name: pool.map(partial(run, INPUTS[name]), numbers) for name in options.inputs}
         for name, parts in outputs.items():
             results = re.findall(r"^(.*\|\s*(PASSED|WEAK|FAILED))", "".join(parts), re.MULTILINE)

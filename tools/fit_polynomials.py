@@ -47,9 +47,15 @@ POLYNOMIALS = [
         (-0.293, 0.4143),
         {"float": 8},
     ),
-    Polynomial("atanh_series", "2 (atanh(s) - s) / s^3, x = s^2", atanh, (0, 0.0295), {"double": 7}),
     Polynomial(
-        "exp_series", "(exp(x) - 1) / x", lambda x: mp.expm1(x) / x, (-0.3467, 0.3467), {"double": 12}
+        "atanh_series", "2 (atanh(s) - s) / s^3, x = s^2", atanh, (0, 0.0295), {"double": 7}
+    ),
+    Polynomial(
+        "exp_series",
+        "(exp(x) - 1) / x",
+        lambda x: mp.expm1(x) / x,
+        (-0.3467, 0.3467),
+        {"double": 12},
     ),
     Polynomial("sin_series", "sin(t pi/4) / t, x = t^2", sine, (0, 1), {"float": 4, "double": 7}),
     Polynomial(
@@ -79,14 +85,13 @@ def literal(value: mp.mpf, c_type: str) -> str:
 
 
 def definition(polynomial: Polynomial, c_type: str) -> str:
-    coefficients = mp.chebyfit(
-        polynomial.function, polynomial.interval, polynomial.terms[c_type]
-    )
+    coefficients = mp.chebyfit(polynomial.function, polynomial.interval, polynomial.terms[c_type])
     low, high = polynomial.interval
     literals = "".join(f",\n      {literal(c, c_type)}" for c in reversed(coefficients))
     return (
         f"// {polynomial.meaning}, for x in [{low}, {high}].\n"
-        f"HOST_DEVICE {c_type} {polynomial.name}({c_type} x) {{\n  return horner(x{literals});\n}}\n"
+        f"HOST_DEVICE {c_type} {polynomial.name}({c_type} x) {{\n"
+        f"  return horner(x{literals});\n}}\n"
     )
 
 

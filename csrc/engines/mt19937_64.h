@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <random>
 
-#include "host_device.h"
+#include "engines/wide_product.h"
 
 namespace paddle_rng {
 
@@ -19,8 +19,17 @@ struct Twister {
 
   // Word n + 312, from words n, n + 1 and n + 156.
   static HOST_DEVICE uint64_t twist(uint64_t first, uint64_t second, uint64_t middle) {
+    constexpr uint64_t kMatrix = 0xB5026F5AA96619E9;
     const uint64_t joined = (first & ~kLowBits) | (second & kLowBits);
-    return middle ^ (joined >> 1) ^ (-(second & 1) & 0xB5026F5AA96619E9);
+#ifdef __CUDA_ARCH__
+    // The multiplier is idle here, while the logic unit sets the pace.
+    const uint32_t odd = second & 1;
+    const uint64_t row = uint64_t{wide_product(odd, uint32_t(kMatrix >> 32)).low} << 32 |
+                         wide_product(odd, uint32_t(kMatrix)).low;
+#else
+    const uint64_t row = -(second & 1) & kMatrix;
+#endif
+    return middle ^ (joined >> 1) ^ row;
   }
 
   static HOST_DEVICE uint64_t temper(uint64_t x) {
@@ -48,8 +57,8 @@ struct Twister {
 
   // False for a state that no seeding leads to. An all-zero one would never pass a rejection test.
   bool is_valid() const {
-    return position <= kWords && ((word[0] & ~kLowBits) != 0 ||
-                                  std::any_of(word + 1, word + kWords, std::identity{}));
+    return position <= kWords &&
+           ((word[0] & ~kLowBits) != 0 || std::any_of(word + 1, word + kWords, std::identity{}));
   }
 
   HOST_DEVICE void regenerate() {

@@ -44,7 +44,8 @@ HOST_DEVICE Block philox(const PhiloxKey& key, Block block) {
   for (const auto& [key0, key1] : key.round) {
     const auto first = wide_product(block.word[0], kPhiloxMultiplier0);
     const auto second = wide_product(block.word[2], kPhiloxMultiplier1);
-    block = {{second.high ^ block.word[1] ^ key0, second.low, first.high ^ block.word[3] ^ key1, first.low}};
+    block = {{second.high ^ block.word[1] ^ key0, second.low, first.high ^ block.word[3] ^ key1,
+              first.low}};
   }
   return block;
 }

@@ -63,7 +63,8 @@ struct Group {
   // A rejected sample takes the same words of the next attempt's block.
   template <class Bits>
   HOST_DEVICE void retry(const S& sampler, const Bits& bits, int64_t group) {
-    if (accepted()) [[likely]] return;
+    if (accepted()) [[likely]]
+      return;
     for (uint32_t attempt = 1; !accepted() && attempt < kMaxAttempts; ++attempt) {
       sample_from(sampler, bits.at(group, attempt), /*only_rejected=*/true);
     }

@@ -20,7 +20,8 @@ HOST_DEVICE double log(double x) {
   constexpr uint64_t kRootHalf = 0x3FE6A09E667F3BCD, kOne = 0x3FF0000000000000, kUnit = 1ull << 52;
   const uint64_t shifted = bit_cast<uint64_t>(x) + (kOne - kRootHalf);
   // Adding an integer to the bits of 2^52 converts it: AVX2 has no 64-bit conversion.
-  const double exponent = bit_cast<double>(bit_cast<uint64_t>(0x1p52) + (shifted >> 52)) - (0x1p52 + 1023);
+  const double exponent =
+      bit_cast<double>(bit_cast<uint64_t>(0x1p52) + (shifted >> 52)) - (0x1p52 + 1023);
   const double f = bit_cast<double>(shifted % kUnit + kRootHalf) - 1;
   const double s = f / (2 + f), square = mul(s, s);
   return fma(exponent, kLn2, fma(mul(s, square), atanh_series(square), s + s));

@@ -38,8 +38,8 @@ using std::floor;
 using std::fma;
 using std::sqrt;
 
-// sqrt, for x above 2^-100, and for zero if kMayBeZero. On CUDA one Newton step rounds correctly there, and leaving
-// out the branch for other x lets a thread's square roots overlap.
+// sqrt, for x above 2^-100, and for zero if kMayBeZero. On CUDA one Newton step rounds correctly
+// there, and leaving out the branch for other x lets a thread's square roots overlap.
 template <bool kMayBeZero>
 HOST_DEVICE float moderate_sqrt(float x) {
 #ifdef __CUDA_ARCH__
@@ -52,7 +52,9 @@ HOST_DEVICE float moderate_sqrt(float x) {
 #endif
 }
 template <bool kMayBeZero>
-HOST_DEVICE double moderate_sqrt(double x) { return sqrt(x); }
+HOST_DEVICE double moderate_sqrt(double x) {
+  return sqrt(x);
+}
 
 template <class T>
 HOST_DEVICE constexpr T min(T a, T b) {

@@ -145,7 +145,8 @@ class DirectCall {
 py::tuple direct_calls(const std::string& name, py::object fallback) {
   static PyMethodDef methods[] = {
       {"attempt", PyCFunction(reinterpret_cast<void*>(DirectCall::attempt)), METH_FASTCALL},
-      {"call", PyCFunction(reinterpret_cast<void*>(DirectCall::call)), METH_VARARGS | METH_KEYWORDS}};
+      {"call", PyCFunction(reinterpret_cast<void*>(DirectCall::call)),
+       METH_VARARGS | METH_KEYWORDS}};
   const py::capsule self(new DirectCall(name, std::move(fallback)));  // Lives as the operator does.
   const auto bind = [&](PyMethodDef& method) {
     return py::reinterpret_steal<py::object>(PyCFunction_New(&method, self.ptr()));

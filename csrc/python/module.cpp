@@ -40,7 +40,9 @@ void write_state(const at::Tensor& state, const at::Tensor& from) {
   LockedState(state).write(words);
 }
 
-uint64_t next_word(const at::Tensor& state) { return LockedState(state).next_word(); }
+uint64_t next_word(const at::Tensor& state) {
+  return ops::tape::take_word([&] { return LockedState(state).next_word(); });
+}
 
 bool set_global(const std::string& stream, const Card& card, const at::Tensor& state,
                 const std::vector<int64_t>& cuda_offsets) {
@@ -80,6 +82,7 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
   define("get_global", get_global);
   define("add_named", ops::named::add);
   define("allow_in_backward", ops::tape::allow_in_backward);
+  define("is_replaying", ops::tape::is_replaying);
   define("isa", cpu::isa_name);
   module.attr("has_cuda") = kWithCuda;
   module.def("direct_calls", direct_calls);

@@ -17,7 +17,7 @@ struct BoundedInteger : Sampler<Value, Word> {
   static constexpr bool kRejects = true;
 
   uint64_t low;
-  Word range;      // Zero stands for all words,
+  Word range;       // Zero stands for all words,
   Word whole_word;  // in which case this is all ones.
   Word threshold;
 

@@ -37,7 +37,8 @@ struct Dropout : Sampler<Value, typename Keep::Word> {
   Keep keeps;
   Scaling<Value> scaling;
 
-  explicit Dropout(const Draw& draw) : keeps(draw), scaling(draw.parameters[1], draw.arrays.dtype) {}
+  explicit Dropout(const Draw& draw)
+      : keeps(draw), scaling(draw.parameters[1], draw.arrays.dtype) {}
 
   HOST_DEVICE uint32_t operator()(const typename Keep::Word* word, Value* x) const {
     const bool kept = keeps(*word);
@@ -61,7 +62,8 @@ struct DropoutMask : Sampler<uint8_t, typename Keep::Word> {
 template <class Keep, class Visitor>
 void visit_dropout(const Draw& draw, const Visitor& visitor) {
   if (draw.distribution == Distribution::kDropoutMask) return visitor(DropoutMask<Keep>(draw));
-  visit_working(draw.arrays.dtype, [&]<class Value>(Value) { visitor(Dropout<Value, Keep>(draw)); });
+  visit_working(draw.arrays.dtype,
+                [&]<class Value>(Value) { visitor(Dropout<Value, Keep>(draw)); });
 }
 
 // Scales the input by a mask that has been drawn. This is dropout's derivative too.

@@ -15,8 +15,9 @@ inline void check_paddle_limits(const Draw& draw) {
   TORCH_CHECK_VALUE(draw.distribution != Distribution::kKey,
                     "only the portable stream has keys, but the stream in force is Paddle's");
   if (draw.distribution == Distribution::kRandperm) {
-    TORCH_CHECK_VALUE(draw.last < INT32_MAX, "Paddle's streams need n below 2^31, got n=",
-                      draw.permutation_size(), kUsePortable);
+    TORCH_CHECK_VALUE(draw.last < INT32_MAX,
+                      "Paddle's streams need n below 2^31, got n=", draw.permutation_size(),
+                      kUsePortable);
   }
   for (const double parameter : draw.parameters) {
     TORCH_CHECK_VALUE(std::isinf(parameter) || std::isfinite(float(parameter)),
@@ -33,7 +34,9 @@ struct ThresholdedUniform : Uniform {
   c10::ScalarType dtype;
 
   explicit ThresholdedUniform(const Draw& draw)
-      : Uniform(0, 1), p(math::rounded(draw.parameters[0], draw.arrays.dtype)), dtype(draw.arrays.dtype) {}
+      : Uniform(0, 1),
+        p(math::rounded(draw.parameters[0], draw.arrays.dtype)),
+        dtype(draw.arrays.dtype) {}
 
   HOST_DEVICE void operator()(const typename Uniform::Word* word, Value* value) const {
     Uniform::operator()(word, value);

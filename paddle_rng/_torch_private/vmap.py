@@ -12,7 +12,7 @@ from torch._functorch.pyfunctorch import retrieve_current_functorch_interpreter
 from .._arguments import INT64_MAX
 from .._library import ops
 
-_VMAP_MODE = torch._C.DispatchKeySet(torch._C.DispatchKey.FuncTorchVmapMode)  # type: ignore[attr-defined]
+_VMAP_MODE = torch._C.DispatchKeySet(torch._C.DispatchKey.FuncTorchVmapMode)
 
 Axes = Sequence[Any]  # For each argument, its batch axis as an int, if it has one.
 Mapped = tuple[Tensor, int | None]

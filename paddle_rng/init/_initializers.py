@@ -43,7 +43,9 @@ def _fan(name: str, given: float | None, inferred: int) -> float:
     return inferred if given is None else given
 
 
-def _fan_sum(tensor: Tensor, fan_in: float | None, fan_out: float | None, transposed: bool) -> float:
+def _fan_sum(
+    tensor: Tensor, fan_in: float | None, fan_out: float | None, transposed: bool
+) -> float:
     inferred_in, inferred_out = _fans(tensor, transposed)
     return _fan("fan_in", fan_in, inferred_in) + _fan("fan_out", fan_out, inferred_out)
 

@@ -67,7 +67,9 @@ def _rules_for(module: nn.Module, generator: Generator | torch.Generator | None)
     if isinstance(module, nn.MultiheadAttention):
         # Paddle has three Linear layers where torch may have one matrix.
         return {
-            "in_proj_weight": partial(_rewrite_whole, write=lambda w: list(map(linear, w.chunk(3)))),
+            "in_proj_weight": partial(
+                _rewrite_whole, write=lambda w: list(map(linear, w.chunk(3)))
+            ),
             **{f"{name}_proj_weight": linear for name in "qkv"},
             "in_proj_bias": zero,
         }

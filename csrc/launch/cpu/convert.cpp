@@ -40,7 +40,8 @@ std::optional<double> find_input(const Arrays& arrays, double low, double high, 
   visit_floating(arrays.dtype, [&]<class T>(T) {
     const T* input = static_cast<const T*>(arrays.input);
     using Value = WorkingType<T>;
-    const Value least = math::rounded_up(low, arrays.dtype), greatest = math::rounded_down(high, arrays.dtype);
+    const Value least = math::rounded_up(low, arrays.dtype),
+                greatest = math::rounded_down(high, arrays.dtype);
     const auto wanted = [=](Value x) { return ((x >= least) & (x <= greatest)) == within; };
     in_parallel(arrays.count, 4 * kGrain, [&](int64_t begin, int64_t end) {
       // A loop with no early exit vectorises.

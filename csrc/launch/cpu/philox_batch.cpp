@@ -23,7 +23,8 @@ struct Avx2 {
   using Vector = uint64_t __attribute__((vector_size(32)));
   [[TARGET_AVX2]] static void spread(Vector& blocks, const int64_t* halves) {
     const __m128i pair = _mm_loadu_si128(reinterpret_cast<const __m128i*>(halves));
-    blocks = Vector(_mm256_permute_pd(_mm256_castsi256_pd(_mm256_broadcastsi128_si256(pair)), 0b1100));
+    blocks =
+        Vector(_mm256_permute_pd(_mm256_castsi256_pd(_mm256_broadcastsi128_si256(pair)), 0b1100));
   }
   [[TARGET_AVX2]] static void round(Vector& blocks, const Vector& multipliers, const Vector& key) {
     const __m256i products = _mm256_mul_epu32(__m256i(blocks), __m256i(multipliers));
@@ -37,7 +38,8 @@ struct Avx512 {
     const __m512i four = _mm512_castsi256_si512(_mm256_loadu_epi64(halves));
     blocks = Vector(_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 0, 1, 1, 2, 2, 3, 3), four));
   }
-  [[TARGET_AVX512]] static void round(Vector& blocks, const Vector& multipliers, const Vector& key) {
+  [[TARGET_AVX512]] static void round(Vector& blocks, const Vector& multipliers,
+                                      const Vector& key) {
     const __m512i products = _mm512_mul_epu32(__m512i(blocks), __m512i(multipliers));
     blocks = Vector(_mm512_shuffle_epi32(products, _MM_PERM_ENUM(kReversed))) ^ blocks >> 32 ^ key;
   }
@@ -73,7 +75,8 @@ void in_batches(const PhiloxKey& key, Varying varying, const int64_t* halves, ui
       for (Vector& vector : vectors) Simd::round(vector, multipliers, round_key);
     }
     UNROLL
-    for (int i = 0; i < kVectors; ++i) memcpy(blocks + first + i * kBlocksEach, &vectors[i], sizeof(Vector));
+    for (int i = 0; i < kVectors; ++i)
+      memcpy(blocks + first + i * kBlocksEach, &vectors[i], sizeof(Vector));
   }
 }
 #endif
@@ -92,7 +95,8 @@ void philox_batch(const PhiloxKey& key, Varying varying, const int64_t* halves, 
   }
 #endif
   for (int i = 0; i < count; ++i) {
-    const Block block = philox(key, varying == Varying::kLow ? Block::of(halves[i], fixed) : Block::of(fixed, halves[i]));
+    const Block block = philox(
+        key, varying == Varying::kLow ? Block::of(halves[i], fixed) : Block::of(fixed, halves[i]));
     memcpy(blocks + i, &block, sizeof(block));
   }
 }

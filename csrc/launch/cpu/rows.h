@@ -18,7 +18,8 @@ void fill_rows(const Arrays& arrays, const Region& region, const Bits& bits, con
     alignas(64) int64_t tile[kTile];
     for (int64_t first = begin; first < end; first += kTile) {
       const int count = std::min<int64_t>(kTile, end - first);
-      int64_t* values = arrays.dtype == c10::kLong ? static_cast<int64_t*>(arrays.output) + first : tile;
+      int64_t* values =
+          arrays.dtype == c10::kLong ? static_cast<int64_t*>(arrays.output) + first : tile;
       vectorized([&, first, count, values] {
         region.list_indices(count, values, [=](int i) { return first + i; });
         for (int i = 0; i < count;) {

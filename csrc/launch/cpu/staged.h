@@ -12,8 +12,8 @@
 
 namespace paddle_rng::cpu {
 
-// Visits each i below `count` for which tags[i] is `tag`, without a branch on each. `tags` is padded
-// to a multiple of 64.
+// Visits each i below `count` for which tags[i] is `tag`, without a branch on each. `tags` is
+// padded to a multiple of 64.
 template <class Visitor>
 void for_each_tagged(const uint8_t* tags, int count, uint8_t tag, const Visitor& visitor) {
   constexpr uint64_t kEachByte = 0x0101010101010101, kGatherLowBits = 0x0102040810204080;
@@ -23,7 +23,8 @@ void for_each_tagged(const uint8_t* tags, int count, uint8_t tag, const Visitor&
       uint64_t eight;
       memcpy(&eight, tags + first + byte, sizeof(eight));
       // Tags are below 128, so only a byte that equals the tag keeps its top bit.
-      found |= ((0x80 * kEachByte - (eight ^ tag * kEachByte)) >> 7 & kEachByte) * kGatherLowBits >> 56 << byte;
+      found |= ((0x80 * kEachByte - (eight ^ tag * kEachByte)) >> 7 & kEachByte) * kGatherLowBits >>
+               56 << byte;
     }
     if (count - first < 64) found &= (uint64_t{1} << (count - first)) - 1;
     for (; found != 0; found &= found - 1) visitor(first + std::countr_zero(found));
@@ -35,7 +36,8 @@ class StagedTile {
  public:
   static constexpr int kElements = 2048;
 
-  void fill(const Arrays& arrays, const Region& region, const Bits& bits, int64_t first, int count) {
+  void fill(const Arrays& arrays, const Region& region, const Bits& bits, int64_t first,
+            int count) {
     load(arrays, first, count, values_);
     vectorized([&] { enqueue(count); });
     [&]<int... kStage>(std::integer_sequence<int, kStage...>) {
@@ -58,7 +60,8 @@ class StagedTile {
     for (int i = 0; i < count; ++i) stages[i] = S::stage_of(values_[i]);
     for (int stage = 0; stage < S::kStages; ++stage) {
       uint16_t* end = queues_[stage];
-      if (memchr(stages, stage, count)) for_each_tagged(stages, count, stage, [&](int i) { *end++ = i; });
+      if (memchr(stages, stage, count))
+        for_each_tagged(stages, count, stage, [&](int i) { *end++ = i; });
       lengths_[stage] = end - queues_[stage];
     }
   }

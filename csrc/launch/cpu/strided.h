@@ -20,11 +20,14 @@ void fill_strided(const Arrays& arrays, int64_t width, const Bits& bits, const S
     for (int64_t index = begin; index < end; ++index) {
       const int64_t draw = index / tiles_across, column = index % tiles_across * kTileBlocks;
       int64_t element = draw * kRows * width + column;
-      const auto columns = [&] { return std::clamp<int64_t>(arrays.count - element, 0, kTileBlocks); };
+      const auto columns = [&] {
+        return std::clamp<int64_t>(arrays.count - element, 0, kTileBlocks);
+      };
       fill_columns(bits, column, columns(), draw, tile.words);
       tile.run(sampler, columns() * kSamplesPerBlock<S>, tile.values);
       for (int row = 0; row < kRows && columns() > 0; ++row, element += width) {
-        for (int i = 0, count = columns(); i < count; ++i) row_values[i] = tile.values[i * kRows + row];
+        for (int i = 0, count = columns(); i < count; ++i)
+          row_values[i] = tile.values[i * kRows + row];
         store(arrays, element, columns(), row_values);
       }
     }

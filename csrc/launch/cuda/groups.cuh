@@ -1,8 +1,8 @@
 // Layout: block g yields the g-th group of consecutive elements.
 //
 // `Source` makes the bits from a Position: `source.at(position)`. Bits have `cursor<kStride>(g)`,
-// whose `next()` gives the blocks g, g + kStride and so on, but need not carry past a multiple of 2^32. Regions and rejecting samplers need
-// `at(g, attempt)` too.
+// whose `next()` gives the blocks g, g + kStride and so on, but need not carry past a multiple of
+// 2^32. Regions and rejecting samplers need `at(g, attempt)` too.
 #pragma once
 
 #include "launch/cuda/grid.cuh"
@@ -17,8 +17,10 @@ inline constexpr int kGroupsAtOnce = 4;
 
 // One group, whose slots [begin, end) are the output from `element + begin` on.
 template <class T, class S, class Bits>
-__device__ __forceinline__ void draw_part_of_group(const Arrays& arrays, const Bits& bits, const S& sampler,
-                                           int64_t index, const Block& block, int64_t element, int begin, int end) {
+__device__ __forceinline__ void draw_part_of_group(const Arrays& arrays, const Bits& bits,
+                                                   const S& sampler, int64_t index,
+                                                   const Block& block, int64_t element, int begin,
+                                                   int end) {
   Group<S> group;
   if constexpr (S::kReadsInput) {
     UNROLL
@@ -41,8 +43,9 @@ __device__ __forceinline__ void draw_part_of_group(const Arrays& arrays, const B
 
 // kGroupsAtOnce whole groups, kThreads apart, with wide accesses. For all threads of a warp.
 template <class T, class S, class Bits, class Cursor>
-__device__ __forceinline__ void draw_whole_groups(const Arrays& arrays, const Bits& bits, const S& sampler,
-                                                  int64_t index, Cursor& cursor, int64_t element) {
+__device__ __forceinline__ void draw_whole_groups(const Arrays& arrays, const Bits& bits,
+                                                  const S& sampler, int64_t index, Cursor& cursor,
+                                                  int64_t element) {
   constexpr int kPitch = kThreads * kGroupSize<S>;
   Group<S> groups[kGroupsAtOnce];
   if constexpr (S::kReadsInput) {
@@ -73,15 +76,17 @@ __global__ void __launch_bounds__(kThreads)
   auto cursor = bits.template cursor<kThreads>(first_group + group);
   if (blockIdx.x < whole_blocks) {
 #pragma unroll 1
-    for (int round = 0; round < per_thread; round += kGroupsAtOnce, group += kGroupsAtOnce * kThreads) {
+    for (int round = 0; round < per_thread;
+         round += kGroupsAtOnce, group += kGroupsAtOnce * kThreads) {
       draw_whole_groups<T>(arrays, bits, sampler, first_group + group, cursor, group * kSize);
     }
     return;
   }
 #pragma unroll 1
-  for (int round = 0; round < per_thread && group * kSize < arrays.count; ++round, group += kThreads) {
-    draw_part_of_group<T>(arrays, bits, sampler, first_group + group, cursor.next(), group * kSize, 0,
-                          min(arrays.count - group * kSize, kSize));
+  for (int round = 0; round < per_thread && group * kSize < arrays.count;
+       ++round, group += kThreads) {
+    draw_part_of_group<T>(arrays, bits, sampler, first_group + group, cursor.next(), group * kSize,
+                          0, min(arrays.count - group * kSize, kSize));
   }
 }
 
@@ -98,8 +103,8 @@ __global__ void __launch_bounds__(kThreads)
     const int64_t group = start / kSize + item % groups_per_run;
     const int64_t within = group * kSize - start;
     draw_part_of_group<T>(arrays, bits, sampler, group, bits.at(group),
-        run * region.run_length + within, max(-within, int64_t{0}),
-        min(region.run_length - within, kSize));
+                          run * region.run_length + within, max(-within, int64_t{0}),
+                          min(region.run_length - within, kSize));
   }
 }
 
@@ -109,8 +114,10 @@ void fill_groups(const Arrays& arrays, const Ticket& ticket, const Source& sourc
                  int64_t first_group = 0) {
   const int64_t groups = math::ceil_div<int64_t>(arrays.count, kGroupSize<S>);
   // Memory is faster for short blocks, and arithmetic for long ones.
-  const int per_thread = kGroupsAtOnce * items_per_thread(groups / kGroupsAtOnce, S::kReadsInput ? 2 : 8);
-  const unsigned whole_blocks = is_aligned(arrays) ? arrays.count / kGroupSize<S> / (per_thread * kThreads) : 0;
+  const int per_thread =
+      kGroupsAtOnce * items_per_thread(groups / kGroupsAtOnce, S::kReadsInput ? 2 : 8);
+  const unsigned whole_blocks =
+      is_aligned(arrays) ? arrays.count / kGroupSize<S> / (per_thread * kThreads) : 0;
   visit_filled_by<typename S::Value>(arrays.dtype, [&]<class T>(T) {
     launch(dense_groups<T, S, Source>, blocks_for(groups, per_thread * kThreads), kThreads, arrays,
            ticket, source, sampler, first_group, whole_blocks, per_thread);
@@ -123,7 +130,8 @@ void fill_groups(const Arrays& arrays, const Region& region, const Ticket& ticke
   constexpr int64_t kSize = kGroupSize<S>;
   // From group 0, blocks start at multiples of a power of two, and so no cursor has to carry.
   const int64_t first_group = region.first / kSize;
-  const bool carries = first_group != 0 && uint32_t(first_group) + arrays.count / kSize > UINT32_MAX;
+  const bool carries =
+      first_group != 0 && uint32_t(first_group) + arrays.count / kSize > UINT32_MAX;
   if (region.axes == 0 && region.first % kSize == 0 && !carries) {
     return fill_groups(arrays, ticket, source, sampler, first_group);
   }

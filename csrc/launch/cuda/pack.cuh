@@ -55,8 +55,8 @@ __device__ void store_pack(T* to, const Value (&values)[kSize]) {
   }
 }
 
-// For a whole warp whose lanes store consecutive packs. If a pack takes two stores, neighbours trade
-// halves first: a store that leaves 32-byte sectors half written runs at half the speed.
+// For a whole warp whose lanes store consecutive packs. If a pack takes two stores, neighbours
+// trade halves first: a store that leaves 32-byte sectors half written runs at half the speed.
 template <class T, class Value, int kSize>
 __device__ void store_packs_of_warp(T* to, const Value (&values)[kSize]) {
   if constexpr (sizeof(T) * kSize <= 16) {

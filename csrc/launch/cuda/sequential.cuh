@@ -70,7 +70,8 @@ struct WholeBatch {
   uint32_t results[kWordsPerConsumer];
 
   // False if one of this thread's words was rejected.
-  __device__ bool sample_from(const Batch& batch, const S& sampler, const Arrays& arrays, int done) {
+  __device__ bool sample_from(const Batch& batch, const S& sampler, const Arrays& arrays,
+                              int done) {
     if constexpr (S::kReadsInput) {
       const T* input = static_cast<const T*>(arrays.input) + (done + slot_of(0));
       UNROLL
@@ -100,8 +101,8 @@ struct WholeBatch {
 // Uses the slots [begin, end) for the output from `done` on, and returns how many were accepted.
 // If that fills the output, it saves the engine. For all threads of the block.
 template <class T, class S>
-__device__ int consume_part_of_batch(const Arrays& arrays, int done, const S& sampler, const Batch& batch,
-                                     int begin, int end, Twister* engine) {
+__device__ int consume_part_of_batch(const Arrays& arrays, int done, const S& sampler,
+                                     const Batch& batch, int begin, int end, Twister* engine) {
   using Value = typename S::Value;
   __shared__ int last_slot;
   const int missing = arrays.count - done;
@@ -113,7 +114,9 @@ __device__ int consume_part_of_batch(const Arrays& arrays, int done, const S& sa
     const int slot = slot_of(item);
     if (is_producer() || slot < begin || slot >= end) continue;
     if constexpr (S::kReadsInput) {
-      values[item] = slot - begin < missing ? Value(static_cast<const T*>(arrays.input)[done + slot - begin]) : 0;
+      values[item] = slot - begin < missing
+                         ? Value(static_cast<const T*>(arrays.input)[done + slot - begin])
+                         : 0;
     }
     results[item] = sample_word(sampler, batch[slot], &values[item]);
     accepted[item] = !S::kRejects || results[item];
@@ -181,7 +184,8 @@ __global__ void __launch_bounds__(kTwisterThreads)
 
 // `acceptance` is the share of words that the sampler accepts, at least a half.
 template <class S>
-void fill_sequential(const Arrays& arrays, Twister* engine, const S& sampler, double acceptance = 1) {
+void fill_sequential(const Arrays& arrays, Twister* engine, const S& sampler,
+                     double acceptance = 1) {
   // A jump takes about as long as running this many words.
   constexpr int64_t kWordsWorthAJump = 4 * kShortestStretch;
   constexpr int64_t kWordsPerPass = kMaxStretches * (kShortestStretch << kStretchDoublings);

@@ -18,7 +18,9 @@ class PairSort {
   void sort();
 
  private:
-  uint32_t* buffer(int which, bool side) const { return buffers_.get() + (2 * side + which) * pitch_; }
+  uint32_t* buffer(int which, bool side) const {
+    return buffers_.get() + (2 * side + which) * pitch_;
+  }
 
   int count_, key_bits_;
   int64_t pitch_;

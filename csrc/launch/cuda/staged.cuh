@@ -21,7 +21,8 @@ __device__ int starting_stage(Value input) {
 
 template <class Value, int kStages>
 struct StagedTile {
-  static constexpr int kMostPerThread = 8;
+  // All that fits in a block's shared memory: the last few rejections take as long in any tile.
+  static constexpr int kMostPerThread = 44 * 1024 / (sizeof(Value) + 2 * kStages) / kThreads;
   static constexpr int kElements = kThreads * kMostPerThread;
 
   Value values[kElements];  // An element's input, until it is settled.
@@ -102,7 +103,8 @@ __global__ void __launch_bounds__(kThreads)
     (drain.template operator()<kStage>(kStage, kStage + 1, 0), ...);
   }(std::make_integer_sequence<int, kLast>{});
   // The last stage's queue and the first, which is free by now, take turns.
-  for (uint32_t attempt = 0, queue = kLast; attempt < kMaxAttempts; ++attempt, queue = kLast - queue) {
+  for (uint32_t attempt = 0, queue = kLast; attempt < kMaxAttempts;
+       ++attempt, queue = kLast - queue) {
     if (!drain.template operator()<kLast>(queue, kLast - queue, attempt)) break;
   }
 
@@ -114,8 +116,9 @@ __global__ void __launch_bounds__(kThreads)
 template <class S, class Source>
 void fill_staged(const Arrays& arrays, const Region& region, const Ticket& ticket,
                  const Source& source) {
-  const int per_thread = items_per_thread(4 * arrays.count, StagedTile<float, 1>::kMostPerThread);
   visit_floating(arrays.dtype, [&]<class T>(T) {
+    const int per_thread =
+        items_per_thread(4 * arrays.count, StagedTile<WorkingType<T>, S::kStages>::kMostPerThread);
     launch(staged_tiles<T, S, Source>, blocks_for(arrays.count, per_thread * kThreads), kThreads,
            arrays, region, ticket, source, per_thread);
   });

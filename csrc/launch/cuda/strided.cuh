@@ -51,16 +51,19 @@ __global__ void __launch_bounds__(kThreads)
 }
 
 template <class S, class Source>
-void fill_strided(const Arrays& arrays, int64_t width, const Ticket& ticket, const Source& source, const S& sampler) {
+void fill_strided(const Arrays& arrays, int64_t width, const Ticket& ticket, const Source& source,
+                  const S& sampler) {
   constexpr int64_t kMaxGridHeight = 65535;
   visit_filled_by<typename S::Value>(arrays.dtype, [&]<class T>(T) {
-    const int64_t across = blocks_for(std::min(width, arrays.count), kThreads * kColumnsPerThread<T>);
+    const int64_t across =
+        blocks_for(std::min(width, arrays.count), kThreads * kColumnsPerThread<T>);
     const int64_t draws = math::ceil_div(arrays.count, width * kGroupSize<S>);
     const int per_thread = std::max<int64_t>(items_per_thread(across * kThreads * draws, 4),
                                              math::ceil_div(draws, kMaxGridHeight));
     launch(strided_columns<T, S, Source>, dim3(across, blocks_for(draws, per_thread)), kThreads,
            static_cast<T*>(arrays.output), arrays.count,
-           is_aligned(arrays.output) ? arrays.count : 0, width, ticket, source, sampler, per_thread);
+           is_aligned(arrays.output) ? arrays.count : 0, width, ticket, source, sampler,
+           per_thread);
   });
 }
 

@@ -31,17 +31,20 @@ __device__ inline void produce(Batch (&batches)[2], int side) {
   const int lane = threadIdx.x % kWarp, j = (threadIdx.x - kConsumers) / kWarp * kValidLanes + lane;
   const uint64_t* first = batches[side ^ 1] + kBatchWords;
   uint64_t low = first[j];
-  uint64_t high = j < kHalf ? first[j + kHalf] : Twister::twist(first[j - kHalf], first[j - kHalf + 1], low);
+  uint64_t high =
+      j < kHalf ? first[j + kHalf] : Twister::twist(first[j - kHalf], first[j - kHalf + 1], low);
+  uint64_t* words = batches[side] + j;
+  const bool owns_words = lane < kValidLanes && j < kHalf;
+  if (owns_words) words[0] = low, words[kHalf] = high;
   UNROLL
-  for (int generation = 0; generation <= kBatchGenerations; ++generation) {
-    uint64_t* words = batches[side] + generation * Twister::kWords;
-    if (lane < kValidLanes && j < kHalf) words[j] = low, words[j + kHalf] = high;
-    if (generation == kBatchGenerations) break;
+  for (int generation = 0; generation < kBatchGenerations; ++generation) {
     // A twist reads only 31 bits of the neighbour.
     const uint32_t after_low = __shfl_down_sync(kWholeWarp, uint32_t(low), 1);
     const uint32_t after_high = __shfl_down_sync(kWholeWarp, uint32_t(high), 1);
     low = Twister::twist(low, after_low, high);
     high = Twister::twist(high, after_high, low);
+    words += Twister::kWords;
+    if (owns_words) words[0] = low, words[kHalf] = high;
   }
 }
 

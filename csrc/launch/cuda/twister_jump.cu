@@ -66,7 +66,8 @@ __global__ void __launch_bounds__(kTwisterThreads)
       if (batch + 1 < kBatches) produce(batches, (batch + 1) % 2);
     } else {
 #pragma unroll 1
-      for (int term = warp * kTermsPerWarp; term < (warp + 1) * kTermsPerWarp; term += kTermsPerStep) {
+      for (int term = warp * kTermsPerWarp; term < (warp + 1) * kTermsPerWarp;
+           term += kTermsPerStep) {
         add_windows(batches[batch % 2] + term + first_word,
                     terms[(batch * kBatchWords + term) / kTermsPerStep], sums);
       }

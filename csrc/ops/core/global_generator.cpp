@@ -23,7 +23,9 @@ bool captured = false;                                // A graph draws from host
 
 bool is_one_sequence() { return host.numbers->stream != Stream::kPaddle; }
 
-LockedState lock_on_cuda(c10::DeviceIndex index) { return {on_cuda.at(index), {c10::kCUDA, index}}; }
+LockedState lock_on_cuda(c10::DeviceIndex index) {
+  return {on_cuda.at(index), {c10::kCUDA, index}};
+}
 
 void install(c10::DeviceIndex index) {
   if constexpr (kWithCuda) {

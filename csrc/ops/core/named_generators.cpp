@@ -14,8 +14,9 @@ auto& states = *new std::map<std::string, at::Tensor, std::less<>>;
 
 void add(const std::string& name, const at::Tensor& state) {
   const StateLock lock(&states);
-  TORCH_CHECK_VALUE(states.emplace(name, state).second, "a generator named '", name,
-                    "' already exists: reseed it with pr.get_random_seed_generator(name).manual_seed");
+  TORCH_CHECK_VALUE(
+      states.emplace(name, state).second, "a generator named '", name,
+      "' already exists: reseed it with pr.get_random_seed_generator(name).manual_seed");
 }
 
 at::Tensor state_of(std::string_view name) {

@@ -19,7 +19,8 @@ std::string define_schema(torch::Library& library, const std::string& schema, Ef
 template <class Kernel>
 void define_differentiable(torch::Library& library, const std::string& schema, Kernel* kernel,
                            Kernel* with_autograd) {
-  const std::string name = define_schema(library, schema, Effect::kInSchema, /*is_composite=*/false);
+  const std::string name =
+      define_schema(library, schema, Effect::kInSchema, /*is_composite=*/false);
   library.impl(name.c_str(), c10::DispatchKey::CompositeExplicitAutograd, kernel);
   library.impl(name.c_str(), c10::DispatchKey::Autograd, with_autograd);
 }
@@ -33,15 +34,17 @@ void define_kernel(torch::Library& library, const std::string& schema, Kernel* k
   library.impl(name.c_str(), c10::DispatchKey::Autograd, torch::CppFunction::makeFallthrough());
 }
 
-// An operator made of others. vmap and torch.jit.trace would take it whole, so it comes before them.
+// An operator made of others. vmap would take it whole, so it comes first. So it does for
+// torch.jit.trace if it takes a Device, which that cannot record; others then follow their input.
 template <class Function>
 void define_composite(torch::Library& library, const std::string& schema, Function* function,
                       Effect effect) {
   using enum c10::DispatchKey;
   const std::string name = define_schema(library, schema, effect, /*is_composite=*/true);
-  for (const auto key : {CompositeImplicitAutograd, FuncTorchVmapMode, FuncTorchBatched, Tracer}) {
+  for (const auto key : {CompositeImplicitAutograd, FuncTorchVmapMode, FuncTorchBatched}) {
     library.impl(name.c_str(), key, function);
   }
+  if (schema.find("Device?") != schema.npos) library.impl(name.c_str(), Tracer, function);
 }
 
 // The arguments that every sampler ends with.

@@ -30,7 +30,8 @@ Slice slice_of(const Request& request, size_t axis) {
 // A zero counts as one, as it does in strides. A symbolic size is checked when the graph runs.
 bool overflows(c10::SymIntArrayRef shape, int64_t product) {
   return std::ranges::any_of(shape, [&](const c10::SymInt& size) {
-    return __builtin_mul_overflow(product, std::max<int64_t>(1, size.maybe_as_int().value_or(1)), &product);
+    return __builtin_mul_overflow(product, std::max<int64_t>(1, size.maybe_as_int().value_or(1)),
+                                  &product);
   });
 }
 
@@ -91,7 +92,8 @@ Region Request::runs() const {
 Request request_like(Distribution distribution, const at::Tensor& x,
                      at::OptionalSymIntArrayRef full_shape, at::OptionalSymIntArrayRef region) {
   check_floating("x", x);
-  TORCH_CHECK_VALUE(full_shape || !region, "region needs full_shape, the shape of the whole tensor");
+  TORCH_CHECK_VALUE(full_shape || !region,
+                    "region needs full_shape, the shape of the whole tensor");
   const Request request = {.distribution = distribution,
                            .shape = full_shape.value_or(x.sym_sizes()),
                            .dtype = x.scalar_type(),

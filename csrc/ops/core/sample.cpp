@@ -2,7 +2,7 @@
 
 #include <ATen/MemoryOverlap.h>
 #include <ATen/ops/empty.h>
-#include <torch/csrc/autograd/variable.h>
+#include <torch/csrc/autograd/VariableTypeUtils.h>
 
 #include "ops/core/eager.h"
 #include "ops/core/linear_map.h"
@@ -61,10 +61,13 @@ void check_out(const at::Tensor& out, c10::SymIntArrayRef shape, at::ScalarType 
   check_strided("out", out);
   TORCH_CHECK_TYPE(out.scalar_type() == dtype, "out must have dtype ", name_of(dtype), ", got ",
                    name_of(out.scalar_type()));
-  TORCH_CHECK_VALUE(out.device() == device || (!device.has_index() && out.device().type() == device.type()),
-                    "out must be on ", device, ", got ", out.device());
+  TORCH_CHECK_VALUE(
+      out.device() == device || (!device.has_index() && out.device().type() == device.type()),
+      "out must be on ", device, ", got ", out.device());
   TORCH_CHECK_VALUE(out.sym_sizes().equals(shape) || (out.sym_numel() == 0 && !out.requires_grad()),
                     "out must have shape ", shape, " or no elements, got ", out.sym_sizes());
+  TORCH_CHECK_VALUE(is_traced(out) || out.sym_sizes().equals(shape) || out.storage().resizable(),
+                    "out must have shape ", shape, ", as its storage cannot be resized");
   TORCH_CHECK_VALUE(!may_overlap_itself(out), "out has elements that share memory (strides ",
                     out.sym_strides(), "): clone it first");
   TORCH_CHECK_VALUE(!out.is_inference() || c10::InferenceMode::is_enabled(),
@@ -72,6 +75,7 @@ void check_out(const at::Tensor& out, c10::SymIntArrayRef shape, at::ScalarType 
   if (out.requires_grad() && at::GradMode::is_enabled()) {
     TORCH_CHECK_VALUE(!(out.is_view() ? out._base() : out).is_leaf(),
                       "the tensor to fill is a leaf that requires grad: use torch.no_grad()");
+    torch::autograd::check_inplace(out, /*requires_grad=*/true);
   }
 }
 

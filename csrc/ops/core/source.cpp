@@ -20,12 +20,14 @@ constexpr Numbers kPortable = {Stream::kPortable};
 // `stream` and `card` say which numbers a seed or a state gives. Elsewhere they must agree.
 Numbers agreeing(const Source& source, const Numbers& in_force, const char* origin) {
   if (!source.stream && !source.card) return in_force;
-  const Numbers named = Numbers::parse(source.stream.value_or(name_of(in_force.stream)), source.card);
+  const Numbers named =
+      Numbers::parse(source.stream.value_or(name_of(in_force.stream)), source.card);
   TORCH_CHECK_VALUE(named.stream == in_force.stream, "stream is '", name_of(named.stream),
                     "', but ", origin, " gives '", name_of(in_force.stream),
                     "'. Choose a stream with seed=, pr.seed or a Generator");
   TORCH_CHECK_VALUE(!source.card || named.card_threads == in_force.card_threads, "card is ",
-                    *source.card, ", but ", origin, " has another. Choose a card with seed=, "
+                    *source.card, ", but ", origin,
+                    " has another. Choose a card with seed=, "
                     "pr.seed or a Generator");
   return in_force;
 }
@@ -35,10 +37,12 @@ Numbers agreeing_with_global(const Source& source, const std::optional<Numbers>&
 }
 
 // `words` is a key, or one seed.
-void draw_from_words(const Job& job, const Numbers& numbers, const at::Tensor& words, Domain origin) {
+void draw_from_words(const Job& job, const Numbers& numbers, const at::Tensor& words,
+                     Domain origin) {
   const c10::Device needed_on = engine_device(job, numbers);
   if (words.device() != needed_on) {
-    check_not_capturing(job.device, "the key or seed tensor is on another device, where a replay "
+    check_not_capturing(job.device,
+                        "the key or seed tensor is on another device, where a replay "
                         "would not read it. Move it to the output's device");
   }
   const at::Tensor near =
@@ -105,7 +109,8 @@ void draw_from_given_generator(const Job& job, const at::Generator& generator) {
   tape::check_not_in_backward();
   if (!tape::is_recording()) return draw_from_torch(job, generator);
   const at::Tensor key = at::empty({2}, at::TensorOptions(job.device).dtype(at::kLong));
-  const Draw key_draw = {.distribution = Distribution::kKey, .arrays = {at::kLong, 2, key.data_ptr()}};
+  const Draw key_draw = {.distribution = Distribution::kKey,
+                         .arrays = {at::kLong, 2, key.data_ptr()}};
   draw_from_torch({key_draw, job.device}, generator);
   draw_from_words(job, kPortable, key, Domain::kGiven);
   record(job, tape::Entry::kKey, key);

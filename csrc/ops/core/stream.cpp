@@ -62,7 +62,8 @@ Numbers Numbers::parse(std::string_view stream, c10::OptionalArrayRef<int64_t> c
   TORCH_CHECK_VALUE(sizes.size() == 2 && sizes[0] >= 1 && sizes[0] <= 1 << 14 &&
                         sizes[1] >= kPaddleBlock && sizes[1] <= 1 << 14,
                     "card must be (sm_count, max_threads_per_sm), from (1, 256) to "
-                    "(16384, 16384), got ", sizes);
+                    "(16384, 16384), got ",
+                    sizes);
   numbers.card_threads = threads_of(sizes[0], sizes[1]);
   return numbers;
 }

@@ -32,6 +32,8 @@ void end() {
 
 bool is_recording() { return !frames.empty() && !frames.back().replay; }
 
+bool is_replaying() { return innermost_replay() != frames.rend(); }
+
 void record(const Entry& entry) {
   std::for_each(frames.rbegin(), innermost_replay(), [&](Frame& f) { f.tape->push_back(entry); });
 }
@@ -47,11 +49,20 @@ std::optional<Entry> replay(Distribution distribution, int64_t count) {
   };
   TORCH_CHECK(next < tape.size() && family(tape[next].distribution) == family(distribution) &&
                   tape[next].count == count,
-              "draw ", next + 1, " of a pr.checkpoint recomputation is not the one that the "
+              "draw ", next + 1,
+              " of a pr.checkpoint recomputation is not the one that the "
               "forward pass made. The function must draw alike both times, and a selective policy "
               "must save all of its draws or none");
   record(tape[next]);
   return tape[next];
+}
+
+uint64_t take_word(c10::function_ref<uint64_t()> draw) {
+  if (const auto entry = replay(Distribution::kKey, 0)) return entry->word;
+  check_not_in_backward();
+  const uint64_t word = draw();
+  record({.kind = Entry::kWord, .distribution = Distribution::kKey, .word = word});
+  return word;
 }
 
 void check_not_in_backward() {

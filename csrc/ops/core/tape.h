@@ -3,6 +3,7 @@
 #pragma once
 
 #include <ATen/core/Tensor.h>
+#include <c10/util/FunctionRef.h>
 
 #include <memory>
 
@@ -16,6 +17,7 @@ struct Entry {
     kKey,           // `tensor` is a portable key.
     kTorchDefault,  // Checkpointing restores this generator itself.
     kSeedValue,     // `tensor` is what the seed operator gave.
+    kWord,          // `word` is what random64 gave.
   };
 
   Kind kind;
@@ -23,6 +25,7 @@ struct Entry {
   int64_t count;
   at::Tensor tensor;
   Numbers numbers;
+  uint64_t word;
 };
 
 using Tape = std::vector<Entry>;
@@ -32,10 +35,14 @@ void begin(std::shared_ptr<Tape> tape, bool replay);
 void end();
 
 bool is_recording();
+bool is_replaying();
 void record(const Entry& entry);
 
 // The entry that this draw must repeat, if a tape is being replayed.
 std::optional<Entry> replay(Distribution distribution, int64_t count);
+
+// draw(), or the word that it gave in the forward pass.
+uint64_t take_word(c10::function_ref<uint64_t()> draw);
 
 // A draw during backward is almost always a recomputation that would give a wrong gradient.
 void check_not_in_backward();

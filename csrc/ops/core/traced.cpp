@@ -21,8 +21,14 @@ at::Tensor draw_kernel(const at::Tensor& like, std::string_view distribution,
                        c10::ArrayRef<double> parameters, c10::SymInt low, c10::SymInt last,
                        std::optional<std::string_view> stream, at::OptionalIntArrayRef card,
                        SourceArguments... arguments) {
-  Request request = {distribution_named(distribution), shape, like.scalar_type(), like.device(), {},
-                     std::move(low), std::move(last), region};
+  Request request = {distribution_named(distribution),
+                     shape,
+                     like.scalar_type(),
+                     like.device(),
+                     {},
+                     std::move(low),
+                     std::move(last),
+                     region};
   TORCH_CHECK_VALUE(parameters.size() == request.parameters.size(), "bad parameters ", parameters);
   std::ranges::copy(parameters, request.parameters.begin());
   const at::Tensor output = at::empty_symint(request.output_shape(), like.options());
@@ -55,7 +61,8 @@ void set_seed_or_key(Source& source, const c10::SymInt& seed,
   source.key = key;
 }
 
-constexpr auto draw_global = draw_kernel<set_generator, const std::optional<at::Generator>&, const std::optional<at::Tensor>&>;
+constexpr auto draw_global = draw_kernel<set_generator, const std::optional<at::Generator>&,
+                                         const std::optional<at::Tensor>&>;
 constexpr auto draw_from = draw_kernel<set_state, const at::Tensor&>;
 constexpr auto draw_pure =
     draw_kernel<set_seed_or_key, c10::SymInt, const std::optional<at::Tensor>&,
@@ -69,8 +76,8 @@ bool is_traced() {
 
 bool is_traced(const at::Tensor& tensor) {
   using enum c10::DispatchKey;
-  constexpr c10::DispatchKeySet kWrappers(
-      {Python, Functionalize, Batched, FuncTorchBatched, FuncTorchGradWrapper, Negative, ZeroTensor});
+  constexpr c10::DispatchKeySet kWrappers({Python, Functionalize, Batched, FuncTorchBatched,
+                                           FuncTorchGradWrapper, Negative, ZeroTensor});
   return tensor.is_meta() || tensor.key_set().has_any(kWrappers);
 }
 
@@ -87,14 +94,16 @@ at::Tensor draw_traced(const Request& request, c10::Device device, const Source&
   static const auto from_op = find_operator("_draw_from", draw_from);
   static const auto pure_op = find_operator("_draw_pure", draw_pure);
   if (source.is_pure()) return call(pure_op, source.seed, source.seed_tensor, source.key);
-  return source.state ? call(from_op, *source.state) : call(global_op, source.generator, std::nullopt);
+  return source.state ? call(from_op, *source.state)
+                      : call(global_op, source.generator, std::nullopt);
 }
 
 TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
   const auto schema = [](const char* name, const char* source) {
     return c10::str(name, kRequestSchema, source, ") -> Tensor");
   };
-  define_kernel(library, schema("_draw_global", "Generator? generator, Tensor? after"), draw_global, Effect::kHidden);
+  define_kernel(library, schema("_draw_global", "Generator? generator, Tensor? after"), draw_global,
+                Effect::kHidden);
   define_kernel(library, schema("_draw_from", "Tensor(a!) state"), draw_from, Effect::kInSchema);
   define_kernel(library, schema("_draw_pure", "SymInt seed, Tensor? seed_tensor, Tensor? key"),
                 draw_pure, Effect::kInSchema);

@@ -21,7 +21,8 @@ at::Tensor bernoulli_(Common& common, const at::Tensor& x, double p, c10::SymInt
 
 TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
   define_sampler<bernoulli>(library, "bernoulli", "Tensor x, Tensor? out=None, " + kFullShape);
-  define_sampler<bernoulli_>(library, "bernoulli_", "Tensor x, float p=0.5, SymInt seed=0, " + kFullShape);
+  define_sampler<bernoulli_>(library, "bernoulli_",
+                             "Tensor x, float p=0.5, SymInt seed=0, " + kFullShape);
 }
 
 }  // namespace paddle_rng::ops

@@ -16,7 +16,8 @@ namespace {
 at::Tensor apply_mask_kernel(const at::Tensor& x, const at::Tensor& mask, double p) {
   check_floating("x", x);
   TORCH_CHECK_VALUE(mask.scalar_type() == at::kByte && mask.sym_sizes().equals(x.sym_sizes()) &&
-                        mask.device() == x.device(), "mask does not fit x");
+                        mask.device() == x.device(),
+                    "mask does not fit x");
   if (!x.is_meta() && !has_kernels(x.device())) {
     return apply_mask_kernel(x.cpu(), mask.cpu(), p).to(x.device());
   }
@@ -39,7 +40,9 @@ at::Tensor apply_mask(const at::Tensor& x, const at::Tensor& mask, double p) {
   return op.call(x, mask, p);
 }
 
-LinearMap mask_map(const at::Tensor& mask, double p) { return {"DropoutBackward", apply_mask, mask, p}; }
+LinearMap mask_map(const at::Tensor& mask, double p) {
+  return {"DropoutBackward", apply_mask, mask, p};
+}
 
 at::Tensor apply_mask_with_autograd(const at::Tensor& x, const at::Tensor& mask, double p) {
   at::Tensor result = [&] {
@@ -70,7 +73,8 @@ at::Tensor drop_slices(const Request& request, c10::IntArrayRef axes, const Sour
   const at::Tensor& x = request.input;
   c10::SymDimVector shape(x.dim(), 1), region;
   for (int64_t axis = 0; axis < x.dim(); ++axis) {
-    const bool varies = std::ranges::count(axes, axis) + std::ranges::count(axes, axis - x.dim()) > 0;
+    const bool varies =
+        std::ranges::count(axes, axis) + std::ranges::count(axes, axis - x.dim()) > 0;
     if (varies) shape[axis] = request.shape[axis];
     if (request.region && 3 * axis < std::ssize(*request.region)) {
       const auto slice = request.region->slice(3 * axis, 3);
@@ -105,7 +109,10 @@ at::Tensor dropout(Common& common, const at::Tensor& x, double p, at::OptionalIn
   request.input = x;
 
   if (training && p > 0 && p < 1) {
-    return axis ? deliver(drop_slices(request, *axis, source), out) : drop_elements(request, source, out);
+    if (axis) return deliver(drop_slices(request, *axis, source), out);
+    const at::Tensor result = drop_elements(request, source, out);
+    const at::MemoryFormat format = x.suggest_memory_format();
+    return out || format == at::MemoryFormat::Contiguous ? result : result.clone(format);
   }
   // Nothing is drawn, but a bad source is an error all the same.
   source.check();
@@ -123,7 +130,8 @@ TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
   define_sampler<dropout>(library, "dropout",
                           "Tensor x, float p=0.5, int[1]? axis=None, bool training=True, "
                           "str mode='upscale_in_train', SymInt seed=0, Tensor? seed_tensor=None, "
-                          "Tensor? out=None, " + kFullShape);
+                          "Tensor? out=None, " +
+                              kFullShape);
 }
 
 }  // namespace paddle_rng::ops

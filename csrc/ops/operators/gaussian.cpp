@@ -10,16 +10,21 @@ Parameters gaussian_parameters(double mean, double std, at::ScalarType dtype) {
   return {mean, std};
 }
 
-at::Tensor gaussian(Common& common, c10::SymIntArrayRef shape, double mean, double std, c10::SymInt seed,
-    std::optional<at::ScalarType> dtype, std::optional<c10::Device> device, Out out) {
+at::Tensor gaussian(Common& common, c10::SymIntArrayRef shape, double mean, double std,
+                    c10::SymInt seed, std::optional<at::ScalarType> dtype,
+                    std::optional<c10::Device> device, Out out) {
   const at::ScalarType type = output_dtype(dtype, out);
   common.source.seed = std::move(seed);
-  return sample({Distribution::kGaussian, shape, type, device, gaussian_parameters(mean, std, type), 0, 0, common.region}, common.source, out);
+  return sample({Distribution::kGaussian, shape, type, device, gaussian_parameters(mean, std, type),
+                 0, 0, common.region},
+                common.source, out);
 }
 
-at::Tensor normal_(Common& common, const at::Tensor& x, double mean, double std, c10::SymInt seed, at::OptionalSymIntArrayRef full_shape) {
+at::Tensor normal_(Common& common, const at::Tensor& x, double mean, double std, c10::SymInt seed,
+                   at::OptionalSymIntArrayRef full_shape) {
   common.source.seed = std::move(seed);
-  return fill(x, Distribution::kGaussian, gaussian_parameters(mean, std, x.scalar_type()), full_shape, common);
+  return fill(x, Distribution::kGaussian, gaussian_parameters(mean, std, x.scalar_type()),
+              full_shape, common);
 }
 
 }  // namespace

@@ -1,6 +1,5 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/empty.h>
-#include <ATen/ops/full.h>
 #include <ATen/ops/stack.h>
 #include <ATen/ops/zeros_like.h>
 #include <c10/core/DeviceGuard.h>
@@ -17,7 +16,8 @@ namespace {
 at::Tensor derive_keys_kernel(const at::Tensor& keys, const at::Tensor& data, int64_t domain) {
   check_keys(keys);
   TORCH_CHECK_VALUE(data.scalar_type() == at::kLong && data.device() == keys.device() &&
-                        data.sym_numel() * 2 == keys.sym_numel(), "data does not fit the keys");
+                        data.sym_numel() * 2 == keys.sym_numel(),
+                    "data does not fit the keys");
   if (!keys.is_meta() && !has_kernels(keys.device())) {
     return derive_keys_kernel(keys.cpu(), data.cpu(), domain).to(keys.device());
   }
@@ -41,7 +41,8 @@ at::Tensor derive_keys_kernel(const at::Tensor& keys, const at::Tensor& data, in
 // `data` is broadcast to the keys.
 at::Tensor derive_keys(const at::Tensor& keys, const at::Tensor& data, portable::Domain domain) {
   static const auto op = find_operator("_derive_keys", derive_keys_kernel);
-  return op.call(keys, data.expand_symint(keys.sym_sizes().slice(0, keys.dim() - 1)), int64_t(domain));
+  return op.call(keys, data.expand_symint(keys.sym_sizes().slice(0, keys.dim() - 1)),
+                 int64_t(domain));
 }
 
 at::Tensor as_word(const char* name, const at::Tensor& tensor, c10::Device device) {
@@ -49,8 +50,15 @@ at::Tensor as_word(const char* name, const at::Tensor& tensor, c10::Device devic
   return tensor.reshape({}).to(device, at::kLong);
 }
 
+// An operator of its own, because Inductor computes a wrapped seed in 64 bits, and overflows.
+at::Tensor word_kernel(const at::Tensor& like, c10::SymInt value) {
+  const at::Tensor word = at::empty({}, like.options());
+  return like.is_meta() ? word : word.fill_(value.expect_int());
+}
+
 at::Tensor as_word(const c10::SymInt& value, c10::Device device) {
-  return at::full({}, value, at::TensorOptions(device).dtype(at::kLong));
+  static const auto op = find_operator("_word", word_kernel);
+  return op.call(at::empty({0}, at::TensorOptions(device).dtype(at::kLong)), value);
 }
 
 at::Tensor key_of_word(const at::Tensor& word) {
@@ -97,11 +105,15 @@ at::Tensor next_key(Common& common, std::optional<c10::Device> device, c10::SymI
 
 TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
   constexpr Effect kPure = Effect::kInSchema;
-  define_kernel(library, "_derive_keys(Tensor keys, Tensor data, int domain) -> Tensor", derive_keys_kernel, kPure);
-  define_composite(library, "key.tensor(Tensor seed, Device? device=None) -> Tensor", key_of_tensor, kPure);
+  define_kernel(library, "_derive_keys(Tensor keys, Tensor data, int domain) -> Tensor",
+                derive_keys_kernel, kPure);
+  define_kernel(library, "_word(Tensor like, SymInt value) -> Tensor", word_kernel, kPure);
+  define_composite(library, "key.tensor(Tensor seed, Device? device=None) -> Tensor", key_of_tensor,
+                   kPure);
   define_composite(library, "key(SymInt seed, Device? device=None) -> Tensor", key_of_int, kPure);
   define_composite(library, "split(Tensor key, SymInt n) -> Tensor", split_key, kPure);
-  define_composite(library, "fold_in.tensor(Tensor key, Tensor data) -> Tensor", fold_in_tensor, kPure);
+  define_composite(library, "fold_in.tensor(Tensor key, Tensor data) -> Tensor", fold_in_tensor,
+                   kPure);
   define_composite(library, "fold_in(Tensor key, SymInt data) -> Tensor", fold_in_int, kPure);
   define_sampler<next_key>(library, "next_key", "Device? device=None, SymInt seed=0");
 }

@@ -15,11 +15,13 @@ at::Tensor poisson_grad(const at::Tensor& grad_out) {
 }
 
 LinearMap zero_map() {
-  return {"PoissonBackward", [](const at::Tensor& x, const at::Tensor&, double) { return poisson_grad(x); }};
+  return {"PoissonBackward",
+          [](const at::Tensor& x, const at::Tensor&, double) { return poisson_grad(x); }};
 }
 
 LinearMap identity_map() {
-  return {"PoissonStraightThroughBackward", [](const at::Tensor& x, const at::Tensor&, double) { return x.clone(); }};
+  return {"PoissonStraightThroughBackward",
+          [](const at::Tensor& x, const at::Tensor&, double) { return x.clone(); }};
 }
 
 at::Tensor poisson_grad_with_autograd(const at::Tensor& grad_out) {
@@ -52,7 +54,8 @@ at::Tensor poisson(Common& common, const at::Tensor& x, std::string_view grad, O
 TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
   define_differentiable(library, "poisson_grad(Tensor grad_out) -> Tensor", poisson_grad_kernel,
                         poisson_grad_with_autograd);
-  define_sampler<poisson>(library, "poisson", "Tensor x, str grad='zero', Tensor? out=None, " + kFullShape);
+  define_sampler<poisson>(library, "poisson",
+                          "Tensor x, str grad='zero', Tensor? out=None, " + kFullShape);
 }
 
 }  // namespace paddle_rng::ops

@@ -37,7 +37,7 @@ void write_next_seed(const at::Tensor& output, const at::Tensor& state) {
 }
 
 at::Tensor next_seed(const at::Tensor& like, std::optional<std::string_view> rng_name,
- const std::optional<at::Tensor>& /*after*/) {
+                     const std::optional<at::Tensor>& /*after*/) {
   const at::Tensor state = rng_name ? named::state_of(*rng_name) : at::Tensor();
   const at::Tensor output = at::empty({1}, like.options().dtype(at::kInt));
   if (like.is_meta()) return output;
@@ -52,20 +52,23 @@ at::Tensor next_seed(const at::Tensor& like, std::optional<std::string_view> rng
 
 at::Tensor seed(c10::SymInt seed, bool deterministic, std::string_view rng_name, bool force_cpu,
                 std::optional<c10::Device> device) {
-  const auto options = at::TensorOptions(force_cpu ? at::kCPU : device.value_or(at::kCPU)).dtype(at::kInt);
+  const auto options =
+      at::TensorOptions(force_cpu ? at::kCPU : device.value_or(at::kCPU)).dtype(at::kInt);
   if (!deterministic && seed != 0) {
     TORCH_CHECK_VALUE(seed >= INT32_MIN && seed <= INT32_MAX,
                       "the seed operator gives an int32, which cannot hold seed=", seed);
     return at::full({1}, seed, options);
   }
   static const auto op = find_operator("_next_seed", next_seed);
-  return op.call(at::empty({0}, options), deterministic ? std::optional(rng_name) : std::nullopt, std::nullopt);
+  return op.call(at::empty({0}, options), deterministic ? std::optional(rng_name) : std::nullopt,
+                 std::nullopt);
 }
 
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
-  define_kernel(library, "_next_seed(Tensor like, str? rng_name, Tensor? after) -> Tensor", next_seed, Effect::kHidden);
+  define_kernel(library, "_next_seed(Tensor like, str? rng_name, Tensor? after) -> Tensor",
+                next_seed, Effect::kHidden);
   define_composite(library,
                    "seed(SymInt seed=0, bool deterministic=False, str rng_name='', "
                    "bool force_cpu=False, Device? device=None) -> Tensor",

@@ -24,10 +24,12 @@ struct Gaussian : Sampler<T, uint64_t, 2, 2> {
   static constexpr bool kRejects = true;
   T mean, std;
 
-  explicit Gaussian(const Draw& draw) : mean(draw.narrow_parameter(0)), std(draw.narrow_parameter(1)) {}
+  explicit Gaussian(const Draw& draw)
+      : mean(draw.narrow_parameter(0)), std(draw.narrow_parameter(1)) {}
 
   // Only the middle loop is scalar. Finishing a rejected point costs less than a branch would.
-  bool run_many(int count, const uint64_t* __restrict words, T* __restrict values, uint64_t* __restrict inside) const {
+  bool run_many(int count, const uint64_t* __restrict words, T* __restrict values,
+                uint64_t* __restrict inside) const {
     T squares[cpu::kTileBlocks], logs[cpu::kTileBlocks];
     for (int i = 0; i < count; ++i) {
       const PolarPoint<T> point(words + 2 * i);

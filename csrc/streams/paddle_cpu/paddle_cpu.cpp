@@ -27,7 +27,9 @@ bool needs_host(Distribution distribution) {
 }
 
 void draw_on_cpu(const Draw& draw, Twister& engine) {
-  const auto fill = [&](const auto& sampler) { cpu::fill_sequential(draw.arrays, engine, sampler); };
+  const auto fill = [&](const auto& sampler) {
+    cpu::fill_sequential(draw.arrays, engine, sampler);
+  };
   switch (draw.distribution) {
     case Distribution::kRandperm:
       return shuffle_on_cpu(draw.arrays, draw.permutation_size(), engine);

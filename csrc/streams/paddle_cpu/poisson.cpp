@@ -118,7 +118,8 @@ class Element {
 double poisson(double rate, Twister& engine) {
   if (!(rate >= 0 && rate <= kMaxPoissonRate)) return engine.next(), NAN;
   if (rate < 12) return Element(engine).by_product(rate);
-  return Element(engine).by_rejection(rate, rate < kTabulated ? tabulated(rate) : Envelope(std::floor(rate)));
+  return Element(engine).by_rejection(
+      rate, rate < kTabulated ? tabulated(rate) : Envelope(std::floor(rate)));
 }
 
 }  // namespace

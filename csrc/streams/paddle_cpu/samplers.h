@@ -31,7 +31,8 @@ struct Uniform : Sampler<T, uint64_t> {
   T min, width;
 
   Uniform(T min, T max) : min(min), width(max - min) {}
-  explicit Uniform(const Draw& draw) : Uniform(draw.narrow_parameter(0), draw.narrow_parameter(1)) {}
+  explicit Uniform(const Draw& draw)
+      : Uniform(draw.narrow_parameter(0), draw.narrow_parameter(1)) {}
 
   HOST_DEVICE void operator()(const uint64_t* word, T* value) const {
     *value = math::mul(unit<T>(*word), width) + min;

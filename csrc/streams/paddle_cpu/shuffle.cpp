@@ -13,7 +13,8 @@ void shuffle(T* entries, uint32_t n, Twister& engine) {
   entries[0] = 0;
   for (uint32_t pair = 0; pair < n / 2; pair += kPairs) {
     const uint32_t pairs = std::min(kPairs, n / 2 - pair);
-    for (uint32_t i = 0; i < pairs; ++i) StepPair(n, pair + i).draw_targets(engine, targets + 2 * i);
+    for (uint32_t i = 0; i < pairs; ++i)
+      StepPair(n, pair + i).draw_targets(engine, targets + 2 * i);
     for (uint32_t i = 0, step = StepPair(n, pair).first; i < 2 * pairs; ++i, ++step) {
       __builtin_prefetch(entries + targets[i + kLookahead], 1);
       entries[step] = entries[targets[i]];

@@ -32,7 +32,8 @@ __global__ void link_steps(const uint32_t* targets, const uint32_t* steps, uint3
 }
 
 template <class T>
-__global__ void follow_links(const uint32_t* moved, const uint32_t* last_step, uint32_t n, T* output) {
+__global__ void follow_links(const uint32_t* moved, const uint32_t* last_step, uint32_t n,
+                             T* output) {
   const int64_t i = cuda::first_item();
   if (i >= n) return;
   uint32_t value = last_step[i];
@@ -57,17 +58,20 @@ void shuffle_on_cuda(const Arrays& arrays, uint32_t n, Twister* engine) {
   const cuda::Scratch<Twister> rewound(1);
   const cuda::Scratch<TargetScratch> scratch(1);
   cuda::PairSort pairs(n, std::bit_width((n - 1) | 1));
-  const int target_blocks = std::min<int>(cuda::multiprocessors(), cuda::blocks_for(n / 2, kTargetThreads));
+  const int target_blocks =
+      std::min<int>(cuda::multiprocessors(), cuda::blocks_for(n / 2, kTargetThreads));
 
   for (int64_t first = 0; first < arrays.count; first += n) {
     cuda::launch(rewind, 1, Twister::kWords, engine, rewound.get(), scratch.get());
-    cuda::fill_sequential({c10::kUInt64, word_count, words.get()}, rewound.get(), cuda::UntemperedWords{});
-    cuda::launch_cooperative(draw_targets, target_blocks, kTargetThreads, words.get(), word_count, n,
-                             engine, scratch.get(), pairs.keys(), pairs.values());
+    cuda::fill_sequential({c10::kUInt64, word_count, words.get()}, rewound.get(),
+                          cuda::UntemperedWords{});
+    cuda::launch_cooperative(draw_targets, target_blocks, kTargetThreads, words.get(), word_count,
+                             n, engine, scratch.get(), pairs.keys(), pairs.values());
     pairs.sort();
     uint32_t *moved = pairs.spare(0), *last_step = pairs.spare(1);
     cuda::clear(last_step, n);
-    cuda::launch(link_steps, cuda::blocks_for(n), cuda::kThreads, pairs.keys(), pairs.values(), n, moved, last_step);
+    cuda::launch(link_steps, cuda::blocks_for(n), cuda::kThreads, pairs.keys(), pairs.values(), n,
+                 moved, last_step);
     visit_index_dtype(arrays.dtype, [&]<class T>(T) {
       cuda::launch(follow_links<T>, cuda::blocks_for(n), cuda::kThreads, moved, last_step, n,
                    static_cast<T*>(arrays.output) + first);

@@ -35,7 +35,8 @@ __device__ inline uint32_t window_for(StepPair pair) {
 }
 
 // Fills `chain` with the offsets of the rejected words, and returns their number. For one warp.
-__device__ inline uint32_t follow_chain(const volatile Candidates& list, uint32_t count, uint32_t* chain) {
+__device__ inline uint32_t follow_chain(const volatile Candidates& list, uint32_t count,
+                                        uint32_t* chain) {
   uint32_t shift = 0;
   for (uint32_t from = 0; shift < kShifts; ++shift) {
     uint32_t first = UINT32_MAX;
@@ -67,7 +68,8 @@ __global__ void __launch_bounds__(kTargetThreads)
   uint32_t cursor = min(engine->position, uint64_t{Twister::kWords});
   uint32_t pair = 0, widest = kWidestWindow;
   for (int turn = 0; pair < n / 2 && cursor < word_count; turn = (turn + 1) % 3) {
-    uint32_t window = min(min(widest, window_for(StepPair(n, pair))), min(n / 2 - pair, word_count - cursor));
+    uint32_t window =
+        min(min(widest, window_for(StepPair(n, pair))), min(n / 2 - pair, word_count - cursor));
     for (uint32_t offset = thread; offset < window; offset += threads) {
       const uint64_t word = Twister::temper(words[cursor + offset]);
 #pragma unroll 4
@@ -110,7 +112,8 @@ __global__ void __launch_bounds__(kTargetThreads)
   if (threadIdx.x != 0) return;
   engine->position = cursor - generation;
   // The words were an ample estimate. If they ran out all the same, one thread finishes.
-  for (; pair < n / 2; ++pair) StepPair(n, pair).draw_targets(*engine, targets + StepPair(n, pair).first);
+  for (; pair < n / 2; ++pair)
+    StepPair(n, pair).draw_targets(*engine, targets + StepPair(n, pair).first);
 }
 
 }  // namespace paddle_rng::paddle_cpu

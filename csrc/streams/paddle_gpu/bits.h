@@ -20,7 +20,9 @@ struct ThreadWords {
   PhiloxKey key;
   uint64_t offset;
 
-  static HOST_DEVICE ThreadWords of(Position position) { return {PhiloxKey::of(position.seed), position.offset}; }
+  static HOST_DEVICE ThreadWords of(Position position) {
+    return {PhiloxKey::of(position.seed), position.offset};
+  }
   HOST_DEVICE uint32_t shift() const { return offset % 4; }
   HOST_DEVICE uint64_t counter(uint64_t draw) const { return offset / 4 + draw; }
 
@@ -34,7 +36,8 @@ struct ThreadWords {
     for (int i = 0; i < kThreads; ++i) blocks[i] = aligned(first + i, draw);
     if (shift() == 0) return;
     UNROLL
-    for (int i = 0; i < kThreads; ++i) blocks[i] = splice(blocks[i], aligned(first + i, draw + 1), shift());
+    for (int i = 0; i < kThreads; ++i)
+      blocks[i] = splice(blocks[i], aligned(first + i, draw + 1), shift());
   }
 
   HOST_DEVICE Block at(uint64_t thread, uint64_t draw) const {
@@ -76,7 +79,9 @@ struct GroupWords {
 
 struct GroupSource {
   uint64_t threads;
-  HOST_DEVICE GroupWords at(Position position) const { return {ThreadWords::of(position), threads}; }
+  HOST_DEVICE GroupWords at(Position position) const {
+    return {ThreadWords::of(position), threads};
+  }
 };
 
 // Element i gets minstd's output number (first + i) mod 2^32, less one.

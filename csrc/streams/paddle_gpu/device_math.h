@@ -10,14 +10,18 @@ namespace paddle_rng::paddle_gpu {
 #ifdef __CUDA_ARCH__
 
 template <class T>
-HOST_DEVICE T cuda_log(T x) { return ::log(x); }
+HOST_DEVICE T cuda_log(T x) {
+  return ::log(x);
+}
 HOST_DEVICE float cuda_fast_log(float x) { return __logf(x); }
 HOST_DEVICE float cuda_exp(float x) { return ::expf(x); }
 HOST_DEVICE float cuda_erfinv(float x) { return ::erfinvf(x); }
 HOST_DEVICE float cuda_erfcinv(float x) { return ::erfcinvf(x); }
 HOST_DEVICE double cuda_erfcinv(double x) { return ::erfcinv(x); }
 
-HOST_DEVICE math::SinCos<float> cuda_fast_sincos(float angle) { return {__sinf(angle), __cosf(angle)}; }
+HOST_DEVICE math::SinCos<float> cuda_fast_sincos(float angle) {
+  return {__sinf(angle), __cosf(angle)};
+}
 
 HOST_DEVICE math::SinCos<double> cuda_sincos_of_turns(double turns) {
   math::SinCos<double> result;
@@ -28,12 +32,16 @@ HOST_DEVICE math::SinCos<double> cuda_sincos_of_turns(double turns) {
 #else
 
 template <class T>
-HOST_DEVICE T cuda_log(T x) { return math::log(x); }
+HOST_DEVICE T cuda_log(T x) {
+  return math::log(x);
+}
 HOST_DEVICE float cuda_fast_log(float x) { return math::log(x); }
 HOST_DEVICE float cuda_exp(float x) { return math::exp(x); }
 HOST_DEVICE float cuda_erfinv(float x) { return math::erfinv<double>(x, 1.0 - std::abs(x)); }
 template <class T>
-HOST_DEVICE T cuda_erfcinv(T x) { return math::erfinv<double>(1.0 - x, x); }
+HOST_DEVICE T cuda_erfcinv(T x) {
+  return math::erfinv<double>(1.0 - x, x);
+}
 
 // The hardware first turns the angle into turns, rounding towards zero. That is most of its error.
 HOST_DEVICE math::SinCos<float> cuda_fast_sincos(float angle) {
@@ -42,7 +50,9 @@ HOST_DEVICE math::SinCos<float> cuda_fast_sincos(float angle) {
   return math::sincos_of_turns(float(math::bit_cast<double>(turns & ~kBelowFloat)));
 }
 
-HOST_DEVICE math::SinCos<double> cuda_sincos_of_turns(double turns) { return math::sincos_of_turns(turns); }
+HOST_DEVICE math::SinCos<double> cuda_sincos_of_turns(double turns) {
+  return math::sincos_of_turns(turns);
+}
 
 #endif
 

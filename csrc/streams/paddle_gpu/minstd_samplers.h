@@ -29,7 +29,8 @@ struct SeededGaussian : Sampler<T, uint32_t> {
 
   explicit SeededGaussian(const Draw& draw)
       : mean(math::rounded(draw.narrow_parameter(0), draw.arrays.dtype)),
-        scale(math::rounded(draw.narrow_parameter(1), draw.arrays.dtype) * std::numbers::sqrt2_v<T>) {}
+        scale(math::rounded(draw.narrow_parameter(1), draw.arrays.dtype) *
+              std::numbers::sqrt2_v<T>) {}
 
   HOST_DEVICE void operator()(const uint32_t* word, T* value) const {
     constexpr T kStep = 1.0 / kLargestWord;
@@ -53,7 +54,9 @@ struct TruncatedNormal : Sampler<T, uint32_t> {
         below(cdf(a)),
         inside(cdf(b) - below) {}
 
-  T cdf(T x) const { return (1.0 + std::erf(float((x - mean) / std / std::numbers::sqrt2_v<float>))) / 2; }
+  T cdf(T x) const {
+    return (1.0 + std::erf(float((x - mean) / std / std::numbers::sqrt2_v<float>))) / 2;
+  }
 
   HOST_DEVICE void operator()(const uint32_t* word, T* value) const {
     uniform(word, value);

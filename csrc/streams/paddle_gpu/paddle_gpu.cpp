@@ -5,6 +5,7 @@
 
 #include "launch/cpu/groups.h"
 #include "launch/cpu/philox_batch.h"
+#include "launch/cpu/sort.h"
 #include "launch/cpu/strided.h"
 #include "streams/paddle_gpu/poisson.h"
 #include "streams/paddle_gpu/randperm.h"
@@ -12,7 +13,8 @@
 
 namespace paddle_rng::paddle_gpu {
 
-void fill_columns(const ThreadWords& words, uint64_t first, int count, uint64_t draw, void* blocks) {
+void fill_columns(const ThreadWords& words, uint64_t first, int count, uint64_t draw,
+                  void* blocks) {
   int64_t threads[cpu::kTileBlocks];
   std::iota(threads, threads + count, first);
   const auto fill_aligned = [&](uint64_t counter, void* to) {
@@ -31,7 +33,8 @@ void fill_blocks(const GroupWords& bits, const int64_t* groups, int count, void*
   for (int done = 0; done < count;) {
     const uint64_t thread = groups[done] % bits.threads;
     const int columns = std::min<uint64_t>(count - done, bits.threads - thread);
-    fill_columns(bits.words, thread, columns, groups[done] / bits.threads, static_cast<Block*>(blocks) + done);
+    fill_columns(bits.words, thread, columns, groups[done] / bits.threads,
+                 static_cast<Block*>(blocks) + done);
     done += columns;
   }
 }
@@ -50,7 +53,8 @@ struct Launcher {
     cpu::fill_strided(arrays, setting.threads, ThreadWords::of(ticket.read()), sampler);
   }
 
-  void groups(const Arrays& arrays, const Ticket& ticket, const auto& source, const auto& sampler) const {
+  void groups(const Arrays& arrays, const Ticket& ticket, const auto& source,
+              const auto& sampler) const {
     cpu::fill_groups(arrays, Region{.run_length = arrays.count}, source.at(ticket.read()), sampler);
   }
 
@@ -68,8 +72,9 @@ struct Launcher {
         cpu::load(draw.arrays, first, count, values);
         cpu::vectorized([&] {
           for (int i = 0; i < count; ++i) {
-            values[i] = values[i] < kLeastGammaRate ? poisson_by_product(words, first + i, values[i])
-                                                    : poisson_by_normal(words, first + i, values[i]);
+            values[i] = values[i] < kLeastGammaRate
+                            ? poisson_by_product(words, first + i, values[i])
+                            : poisson_by_normal(words, first + i, values[i]);
           }
         });
         cpu::store(draw.arrays, first, count, values);
@@ -78,18 +83,17 @@ struct Launcher {
   }
 
   void randperm(const Arrays& arrays, uint32_t n, Ticket& ticket) const {
-    const uint32_t sorted_bits = (uint64_t{1} << sorted_key_bits(n)) - 1;
     std::vector<uint32_t> drawn(n), keys(n), indices(n);
-    std::vector<uint64_t> order(n);  // The index in the low half makes the sort stable.
     for (int64_t first = 0; first < arrays.count; first += n) {
-      strided({c10::kInt, n, drawn.data()}, ticket.take(words_reserved(n, setting)), sort_key_sampler());
-      for (uint32_t i = 0; i < n; ++i) order[i] = uint64_t{drawn[i] & sorted_bits} << 32 | i;
-      std::sort(order.begin(), order.end());
-      for (uint32_t i = 0; i < n; ++i) indices[i] = order[i], keys[i] = drawn[indices[i]];
+      strided({c10::kInt, n, drawn.data()}, ticket.take(words_reserved(n, setting)),
+              sort_key_sampler());
+      cpu::sort_random_keys(drawn, sorted_key_bits(n), keys.data(), indices.data());
       const ThreadWords words = ThreadWords::of(ticket.take(n).read());
       visit_index_dtype(arrays.dtype, [&]<class T>(T) {
         T* row = static_cast<T*>(arrays.output) + first;
-        for (uint32_t i = 0; i < n; ++i) finish_run(keys.data(), indices.data(), n, i, words, row);
+        cpu::in_parallel(n, cpu::kGrain, [&](int64_t i, int64_t end) {
+          for (; i < end; ++i) finish_run(keys.data(), indices.data(), n, i, words, row);
+        });
       });
     }
   }

@@ -33,7 +33,8 @@ struct Launcher {
   }
 
   template <class Source, class S>
-  void groups(const Arrays& arrays, const Ticket& ticket, const Source& source, const S& sampler) const {
+  void groups(const Arrays& arrays, const Ticket& ticket, const Source& source,
+              const S& sampler) const {
     cuda::fill_groups(arrays, ticket, source, sampler);
   }
 
@@ -45,12 +46,13 @@ struct Launcher {
     cuda::PairSort pairs(n, sorted_key_bits(n));
     const int per_thread = cuda::items_per_thread(n, 8);
     for (int64_t first = 0; first < arrays.count; first += n) {
-      strided({c10::kInt, n, pairs.keys()}, ticket.take(words_reserved(n, setting)), sort_key_sampler());
+      strided({c10::kInt, n, pairs.keys()}, ticket.take(words_reserved(n, setting)),
+              sort_key_sampler());
       cuda::launch(count_up, cuda::blocks_for(n), cuda::kThreads, pairs.values(), n);
       pairs.sort();
       visit_index_dtype(arrays.dtype, [&]<class T>(T) {
-        cuda::launch(finish_runs<T>, cuda::blocks_for(n, per_thread * cuda::kThreads), cuda::kThreads,
-                     pairs.keys(), pairs.values(), n, ticket.take(n),
+        cuda::launch(finish_runs<T>, cuda::blocks_for(n, per_thread * cuda::kThreads),
+                     cuda::kThreads, pairs.keys(), pairs.values(), n, ticket.take(n),
                      static_cast<T*>(arrays.output) + first, per_thread);
       });
     }

@@ -72,7 +72,9 @@ struct Poisson {
   enum Stage { kBelow3, kBelow12, kBelow32, kBelow64, kNormal, kGamma, kStages };
 
   template <class T>
-  static __device__ bool accepts(T rate) { return is_rate(rate); }
+  static __device__ bool accepts(T rate) {
+    return is_rate(rate);
+  }
 
   template <class T>
   static __device__ int stage_of(T rate) {
@@ -81,7 +83,8 @@ struct Poisson {
   }
 
   template <int kStage, class T>
-  static __device__ bool run(const ThreadWords& words, int64_t element, uint32_t attempt, T& value) {
+  static __device__ bool run(const ThreadWords& words, int64_t element, uint32_t attempt,
+                             T& value) {
     if constexpr (kStage == kGamma) {
       return poisson_gamma_attempt(words.after(2 * attempt), element, value);
     } else if constexpr (kStage == kNormal) {

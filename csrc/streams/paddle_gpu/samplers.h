@@ -33,7 +33,8 @@ struct Uniform : Sampler<T, math::BitsOf<T>> {
   T min, width;
 
   Uniform(T min, T max) : min(min), width(max - min) {}
-  explicit Uniform(const Draw& draw) : Uniform(draw.narrow_parameter(0), draw.narrow_parameter(1)) {}
+  explicit Uniform(const Draw& draw)
+      : Uniform(draw.narrow_parameter(0), draw.narrow_parameter(1)) {}
 
   HOST_DEVICE void operator()(const math::BitsOf<T>* word, T* value) const {
     const T u = unit(*word);
@@ -48,12 +49,15 @@ HOST_DEVICE math::SinCos<float> direction(uint32_t word) {
   constexpr float kStep = 0x1p-32f * 6.2831855f;
   return cuda_fast_sincos(math::fma(float(word), kStep, kStep / 2));
 }
-HOST_DEVICE math::SinCos<double> direction(uint64_t words) { return cuda_sincos_of_turns(unit(words)); }
+HOST_DEVICE math::SinCos<double> direction(uint64_t words) {
+  return cuda_sincos_of_turns(unit(words));
+}
 
 // Box-Muller, as cuRAND does it.
 template <class T>
 HOST_DEVICE math::SinCos<T> standard_normal_pair(math::BitsOf<T> first, math::BitsOf<T> second) {
-  const T radius = math::moderate_sqrt</*kMayBeZero=*/true>(math::mul(T(-2), cuda_log(unit(first))));
+  const T radius =
+      math::moderate_sqrt</*kMayBeZero=*/true>(math::mul(T(-2), cuda_log(unit(first))));
   const auto [sine, cosine] = direction(second);
   return {math::mul(radius, sine), math::mul(radius, cosine)};
 }
@@ -62,7 +66,8 @@ template <class T>
 struct Gaussian : Sampler<T, math::BitsOf<T>, 2, 2> {
   T mean, std;
 
-  explicit Gaussian(const Draw& draw) : mean(draw.narrow_parameter(0)), std(draw.narrow_parameter(1)) {}
+  explicit Gaussian(const Draw& draw)
+      : mean(draw.narrow_parameter(0)), std(draw.narrow_parameter(1)) {}
 
   HOST_DEVICE void operator()(const math::BitsOf<T>* words, T* values) const {
     const auto [first, second] = standard_normal_pair<T>(words[0], words[1]);

@@ -1,4 +1,5 @@
-// From a draw to its sampler, its layout and the words that it reserves. The launcher is the device's.
+// From a draw to its sampler, its layout and the words that it reserves. The launcher is the
+// device's.
 #pragma once
 
 #include "streams/paddle_gpu/bits.h"
@@ -26,21 +27,25 @@ void select(const Draw& draw, Setting setting, Ticket& ticket, const Launcher& l
   };
   switch (draw.distribution) {
     case Distribution::kRandint:
-      return visit_integer(arrays.dtype, [&]<class T>(T) { strided(Randint<T>(draw.low, draw.span() + 1)); });
+      return visit_integer(arrays.dtype,
+                           [&]<class T>(T) { strided(Randint<T>(draw.low, draw.span() + 1)); });
     case Distribution::kRandperm:
       if (arrays.count > 0) launcher.randperm(arrays, draw.permutation_size(), ticket);
       return;
     case Distribution::kGaussian:
-      return setting.per_op_seed ? visit_real<SeededGaussian>(draw, minstd) : visit_real<Gaussian>(draw, strided);
+      return setting.per_op_seed ? visit_real<SeededGaussian>(draw, minstd)
+                                 : visit_real<Gaussian>(draw, strided);
     case Distribution::kUniform:
-      return setting.per_op_seed ? visit_real<SeededUniform>(draw, minstd) : visit_real<Uniform>(draw, strided);
+      return setting.per_op_seed ? visit_real<SeededUniform>(draw, minstd)
+                                 : visit_real<Uniform>(draw, strided);
     case Distribution::kTruncatedNormal:
       return visit_real<TruncatedNormal>(draw, minstd);
     case Distribution::kExponential:
       return visit_real<Exponential>(draw, strided);
     case Distribution::kBernoulli:
       return visit_real<Bernoulli>(draw, [&](const auto& sampler) {
-        launcher.groups(arrays, ticket.take(kBernoulliWords), GroupSource{kThreadForEachGroup}, sampler);
+        launcher.groups(arrays, ticket.take(kBernoulliWords), GroupSource{kThreadForEachGroup},
+                        sampler);
       });
     case Distribution::kBernoulliFill:
       return visit_real<BernoulliFill>(draw, strided);
@@ -52,7 +57,8 @@ void select(const Draw& draw, Setting setting, Ticket& ticket, const Launcher& l
         const uint64_t words = words_reserved(arrays.count, setting);
         // With a fixed seed Paddle starts at the increment, not at zero.
         if (setting.per_op_seed) ticket.take(words);
-        launcher.groups(arrays, ticket.take(words), GroupSource{uint64_t(setting.threads)}, sampler);
+        launcher.groups(arrays, ticket.take(words), GroupSource{uint64_t(setting.threads)},
+                        sampler);
       });
     case Distribution::kKey:
       TORCH_INTERNAL_ASSERT(false, "check() refuses keys");

@@ -36,7 +36,9 @@ struct Bits {
     return {PhiloxKey::of(key.seed), key.offset ^ uint64_t(domain) << 56};
   }
 
-  HOST_DEVICE uint64_t counter_high(uint32_t attempt) const { return tweak ^ uint64_t{attempt} << 32; }
+  HOST_DEVICE uint64_t counter_high(uint32_t attempt) const {
+    return tweak ^ uint64_t{attempt} << 32;
+  }
 
   HOST_DEVICE Block at(uint64_t index, uint32_t attempt = 0) const {
     return philox(key, Block::of(index, counter_high(attempt)));
@@ -47,7 +49,9 @@ struct Bits {
   struct Cursor {
     const Bits& bits;
     uint32_t low, high;
-    HOST_DEVICE Block next() { return bits.at(uint64_t{high} << 32 | ((low += kStride) - kStride)); }
+    HOST_DEVICE Block next() {
+      return bits.at(uint64_t{high} << 32 | ((low += kStride) - kStride));
+    }
   };
 
   template <int kStride>
@@ -68,7 +72,9 @@ HOST_DEVICE Key key_at(Position position, Domain origin) {
 
 struct Source {
   Domain origin, domain;
-  HOST_DEVICE Bits at(Position position) const { return Bits::of(key_at(position, origin), domain); }
+  HOST_DEVICE Bits at(Position position) const {
+    return Bits::of(key_at(position, origin), domain);
+  }
 };
 
 // In [0, 1), in steps of 2^-24 or 2^-52.

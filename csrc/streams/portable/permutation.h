@@ -62,7 +62,8 @@ struct KeyedBijection {
   HOST_DEVICE void map(const Block& key, int64_t* columns) const {
     if constexpr (kLanes == 1) {
       // The walk is a cycle through the start, so it ends.
-      do encrypt<1>(key, columns); while (uint64_t(*columns) >= uint64_t(width));
+      do encrypt<1>(key, columns);
+      while (uint64_t(*columns) >= uint64_t(width));
     } else {
       encrypt<kLanes>(key, columns);
       uint64_t strays = 0;
@@ -100,7 +101,9 @@ struct KeyedBijection {
       };
       if (kLanes > 1 && high_size <= 0xFFFF) {
         // The same product in halves: vector units widen slowly.
-        advance_high([n = high_size](uint32_t h) { return ((h >> 16) * n + ((h & 0xFFFF) * n >> 16)) >> 16; });
+        advance_high([n = high_size](uint32_t h) {
+          return ((h >> 16) * n + ((h & 0xFFFF) * n >> 16)) >> 16;
+        });
       } else {
         advance_high([n = high_size](uint32_t h) { return wide_product(h, n).high; });
       }

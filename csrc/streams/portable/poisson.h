@@ -72,7 +72,8 @@ class Proposal {
     const double log_mass = fma(-inverse_n, math::stirling_series(inverse_n), -deviance);
 
     const double square = mul(edge_, edge_), c = b_ - 3.4;
-    const double height = mul(mul(v_, square), fma(c, 1.1352, 1.1442)) / mul(c, fma(b_, square, a_));
+    const double height =
+        mul(mul(v_, square), fma(c, 1.1352, 1.1442)) / mul(c, fma(b_, square, a_));
     constexpr double kTwoPi = 0x1.921fb54442d18p2;
     const double scaled = mul(mul(mul(height, rate_), height), mul(mul(rate_, inverse_n), kTwoPi));
     return (count_ >= 0) & (math::log(scaled) <= log_mass + log_mass);
@@ -85,11 +86,13 @@ class Proposal {
   __device__ int estimate_test() const {
     const float rate = rate_, n = count_ + 1, excess = excess_, b = b_, edge = edge_;
     const float inverse_n = __fdividef(1, n), t = __fdividef(excess, rate);
-    const float near = excess * t * math::horner(t, 1 / 2.f, -1 / 6.f, 1 / 12.f, -1 / 20.f, 1 / 30.f);
+    const float near =
+        excess * t * math::horner(t, 1 / 2.f, -1 / 6.f, 1 / 12.f, -1 / 20.f, 1 / 30.f);
     const float deviance = fabsf(t) < 0.25f ? near : n * __logf(__fdividef(n, rate)) - excess;
     const float log_mass = -inverse_n * (1 / 12.f - inverse_n * inverse_n / 360) - deviance;
     const float square = edge * edge, c = b - 3.4f;
-    const float height = __fdividef(float(v_) * square * (c * 1.1352f + 1.1442f), c * (b * square + float(a_)));
+    const float height =
+        __fdividef(float(v_) * square * (c * 1.1352f + 1.1442f), c * (b * square + float(a_)));
     const float scaled = height * rate * height * (rate * inverse_n * 6.2831853f);
     const float margin = log_mass - 0.5f * __logf(scaled), bound = 0.002f + 0.001f * deviance;
     const bool in_range = rate < 1e18f && edge > 1e-6f && scaled > 1e-30f;
@@ -105,7 +108,9 @@ struct Poisson {
   enum Stage { kShortSearch, kLongSearch, kFullSearch, kSqueeze, kTest, kStages };
 
   template <class T>
-  static HOST_DEVICE bool accepts(T rate) { return is_rate(rate); }
+  static HOST_DEVICE bool accepts(T rate) {
+    return is_rate(rate);
+  }
 
   template <class T>
   static HOST_DEVICE int stage_of(T rate) {

@@ -10,8 +10,10 @@
 
 namespace paddle_rng::portable {
 
-void fill_blocks(const Bits& bits, const int64_t* indices, int count, void* blocks, uint32_t attempt = 0) {
-  cpu::philox_batch(bits.key, cpu::Varying::kLow, indices, bits.counter_high(attempt), count, blocks);
+void fill_blocks(const Bits& bits, const int64_t* indices, int count, void* blocks,
+                 uint32_t attempt = 0) {
+  cpu::philox_batch(bits.key, cpu::Varying::kLow, indices, bits.counter_high(attempt), count,
+                    blocks);
 }
 
 namespace {
@@ -52,7 +54,8 @@ void draw_on_cpu(const Draw& draw, Ticket& ticket, Domain origin) {
   select(draw, Launcher{draw, key_at(ticket.take(1).read(), origin)});
 }
 
-void derive_on_cpu(const Key* parents, const int64_t* data, Domain domain, int64_t count, Key* children) {
+void derive_on_cpu(const Key* parents, const int64_t* data, Domain domain, int64_t count,
+                   Key* children) {
   for (int64_t i = 0; i < count; ++i) children[i] = derive(parents[i], domain, data[i]);
 }
 

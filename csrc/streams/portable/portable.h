@@ -15,7 +15,9 @@ void draw_on_cpu(const Draw& draw, Ticket& ticket, Domain origin);
 void draw_on_cuda(const Draw& draw, Ticket& ticket, Domain origin);
 
 // children[i] = derive(parents[i], domain, data[i])
-void derive_on_cpu(const Key* parents, const int64_t* data, Domain domain, int64_t count, Key* children);
-void derive_on_cuda(const Key* parents, const int64_t* data, Domain domain, int64_t count, Key* children);
+void derive_on_cpu(const Key* parents, const int64_t* data, Domain domain, int64_t count,
+                   Key* children);
+void derive_on_cuda(const Key* parents, const int64_t* data, Domain domain, int64_t count,
+                    Key* children);
 
 }  // namespace paddle_rng::portable

@@ -39,7 +39,9 @@ struct Launcher {
   void staged(Domain domain, S) const {
     cuda::fill_staged<S>(draw.arrays, draw.region, ticket, Source{origin, domain});
   }
-  void key() const { cuda::launch(write_key, 1, 1, ticket, origin, static_cast<Key*>(draw.arrays.output)); }
+  void key() const {
+    cuda::launch(write_key, 1, 1, ticket, origin, static_cast<Key*>(draw.arrays.output));
+  }
 };
 
 }  // namespace
@@ -48,8 +50,10 @@ void draw_on_cuda(const Draw& draw, Ticket& ticket, Domain origin) {
   select(draw, Launcher{draw, ticket.take(1), origin});
 }
 
-void derive_on_cuda(const Key* parents, const int64_t* data, Domain domain, int64_t count, Key* children) {
-  cuda::launch(derive_keys, cuda::blocks_for(count), cuda::kThreads, parents, data, domain, count, children);
+void derive_on_cuda(const Key* parents, const int64_t* data, Domain domain, int64_t count,
+                    Key* children) {
+  cuda::launch(derive_keys, cuda::blocks_for(count), cuda::kThreads, parents, data, domain, count,
+               children);
 }
 
 }  // namespace paddle_rng::portable
