@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <utility>
 
@@ -12,23 +13,37 @@
 
 namespace paddle_rng::cpu {
 
-// Visits each i below `count` for which tags[i] is `tag`, without a branch on each. `tags` is
-// padded to a multiple of 64.
-template <class Visitor>
-void for_each_tagged(const uint8_t* tags, int count, uint8_t tag, const Visitor& visitor) {
-  constexpr uint64_t kEachByte = 0x0101010101010101, kGatherLowBits = 0x0102040810204080;
-  for (int first = 0; first < count; first += 64) {
-    uint64_t found = 0;
-    for (int byte = 0; byte < 64; byte += 8) {
-      uint64_t eight;
-      memcpy(&eight, tags + first + byte, sizeof(eight));
-      // Tags are below 128, so only a byte that equals the tag keeps its top bit.
-      found |= ((0x80 * kEachByte - (eight ^ tag * kEachByte)) >> 7 & kEachByte) * kGatherLowBits >>
-               56 << byte;
-    }
-    if (count - first < 64) found &= (uint64_t{1} << (count - first)) - 1;
-    for (; found != 0; found &= found - 1) visitor(first + std::countr_zero(found));
+// Queues are handled eight places at a time, so they have room for as many past their end.
+inline constexpr int kPlacesAtOnce = 8;
+using Places = uint16_t __attribute__((vector_size(2 * kPlacesAtOnce)));
+
+// For each byte, the positions of its set bits.
+inline constexpr auto kSetBits = [] {
+  std::array<std::array<uint16_t, kPlacesAtOnce>, 256> table{};
+  for (unsigned byte = 0; byte < 256; ++byte) {
+    for (unsigned rest = byte, i = 0; rest != 0; rest &= rest - 1)
+      table[byte][i++] = std::countr_zero(rest);
   }
+  return table;
+}();
+
+// Lists each i below `count` for which tags[i] is `tag`, without a branch on each, and returns how
+// many there are. Tags are below 128, and are padded with one that is not looked for.
+inline int find_tagged(const uint8_t* tags, int count, uint8_t tag, uint16_t* found) {
+  constexpr uint64_t kEachByte = 0x0101010101010101, kGatherTopBits = 0x0002040810204081;
+  int length = 0;
+  Places first = {};
+  for (int i = 0; i < count; i += kPlacesAtOnce, first += kPlacesAtOnce) {
+    uint64_t eight;
+    memcpy(&eight, tags + i, sizeof(eight));
+    // Only a byte that equals the tag keeps its top bit.
+    const uint64_t equal = (0x80 * kEachByte - (eight ^ tag * kEachByte)) & 0x80 * kEachByte;
+    const uint8_t mask = equal * kGatherTopBits >> 56;
+    const Places places = first + std::bit_cast<Places>(kSetBits[mask]);
+    memcpy(found + length, &places, sizeof(places));
+    length += std::popcount(mask);
+  }
+  return length;
 }
 
 template <class S, class Bits>
@@ -54,15 +69,17 @@ class StagedTile {
   // Queues are run a piece at a time, which keeps the work in the L1 cache.
   static constexpr int kPiece = 256;
 
+  // A scalar step takes as long as a vector one, so short queues are filled up with idle work.
+  static int padded(int count) { return (count + 15) / 16 * 16; }
+
   // The operator has refused invalid inputs.
   void enqueue(int count) {
-    alignas(64) uint8_t stages[kElements] = {};
+    alignas(64) uint8_t stages[kElements + kPlacesAtOnce];
     for (int i = 0; i < count; ++i) stages[i] = S::stage_of(values_[i]);
+    std::fill_n(stages + count, kPlacesAtOnce, S::kStages);
     for (int stage = 0; stage < S::kStages; ++stage) {
-      uint16_t* end = queues_[stage];
-      if (memchr(stages, stage, count))
-        for_each_tagged(stages, count, stage, [&](int i) { *end++ = i; });
-      lengths_[stage] = end - queues_[stage];
+      const bool any = memchr(stages, stage, count);
+      lengths_[stage] = any ? find_tagged(stages, count, stage, queues_[stage]) : 0;
     }
   }
 
@@ -77,7 +94,8 @@ class StagedTile {
       vectorized([&, piece, count] {
         region.list_indices(count, indices, [=](int i) { return first + piece[i]; });
       });
-      fill_blocks(bits, indices, count, words, attempt);
+      std::fill(indices + count, indices + padded(count), 0);
+      fill_blocks(bits, indices, padded(count), words, attempt);
       vectorized([&] { settle<kStage>(piece, count, words); });
     }
   }
@@ -90,7 +108,8 @@ class StagedTile {
     alignas(64) int32_t settled[kPiece];
 #pragma GCC unroll 4
     for (int i = 0; i < count; ++i) values[i] = values_[piece[i]];
-    for (int64_t i = 0; i < count; ++i) {
+    std::fill(values + count, values + padded(count), values[0]);
+    for (int64_t i = 0; i < padded(count); ++i) {
       settled[i] = S::template run<kStage>(words[2 * i], words[2 * i + 1], values[i]);
     }
     // Four places a load: where stores are not bypassed, each load waits for the store before it.
@@ -105,14 +124,16 @@ class StagedTile {
 
     constexpr int kNext = std::min(kStage + 1, kLast);
     uint16_t* next = queues_[kNext] + lengths_[kNext];
-    alignas(64) uint8_t tags[kPiece] = {};
-    std::copy_n(settled, count, tags);
-    for_each_tagged(tags, count, false, [&](int i) { *next++ = piece[i]; });
-    lengths_[kNext] = next - queues_[kNext];
+    alignas(64) uint8_t tags[kPiece + kPlacesAtOnce];
+    std::fill_n(std::copy_n(settled, count, tags), kPlacesAtOnce, true);
+    uint16_t unsettled[kPiece + kPlacesAtOnce];
+    const int left = find_tagged(tags, count, false, unsettled);
+    for (int i = 0; i < left; ++i) next[i] = piece[unsettled[i]];
+    lengths_[kNext] += left;
   }
 
   alignas(64) double values_[kElements];  // An element's input, until it is settled.
-  uint16_t queues_[S::kStages][kElements];
+  uint16_t queues_[S::kStages][kElements + kPlacesAtOnce];
   int lengths_[S::kStages];
 };
 
