@@ -14,7 +14,8 @@ from .._call import SeedOptions
 def _paddle_layout(tensor: Tensor, transposed: bool) -> Tensor:
     if transposed and tensor.dim() != 2:
         raise ValueError(f"transposed=True needs a matrix, got shape {tuple(tensor.shape)}")
-    return tensor.t() if transposed else tensor
+    # In torch 2.11, t() would leave a DTensor's strided shards on the wrong axis.
+    return tensor.transpose(0, 1) if transposed else tensor
 
 
 @torch.no_grad()
