@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -52,3 +53,24 @@ def small_calls(n: int, device: str, slowest: float) -> Iterator[Case]:
     peers: Calls = {"torch": lambda: torch.randn((n,), device=device)}
     for stream, work, call in calls:
         yield Case("small", stream, f"{work}, {n}", call, peers, {"torch": 1 / slowest})
+
+
+def growth(stream: str, powers: dict[str, int], device: str) -> Iterator[Case]:
+    """One call at ten times a size, against ten calls at that size."""
+    for work, power in powers.items():
+        n = 2**power
+        rates = mixed_rates(10 * n, device) if work == "poisson" else torch.empty(0)
+        draw = {
+            "gaussian": partial(pr.gaussian, device=device),
+            "randint": partial(pr.randint, 0, 1000, device=device),
+            "randperm": partial(pr.randperm, device=device),
+            "poisson": lambda n, rates=rates: pr.poisson(rates[:n]),
+        }[work]
+        peers: Calls = {"ten calls": lambda draw=draw, n=n: [draw(n) for _ in range(10)]}
+        yield Case("growth", stream, f"{work}, 10 x 2^{power}", partial(draw, 10 * n), peers)
+
+
+def part_of_a_permutation(device: str) -> Case:
+    ours = partial(pr.randperm, 10**12, region=slice(1000), device=device)
+    peers: Calls = {"torch at 1000": partial(torch.randperm, 1000, device=device)}
+    return Case("growth", "portable", "randperm, first 1000 of 10^12", ours, peers)

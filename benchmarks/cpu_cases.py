@@ -4,16 +4,17 @@ from collections.abc import Iterator
 from functools import partial
 
 import torch
-from case import Calls, Case, mixed_rates, optional, small_calls
+from case import Calls, Case, growth, mixed_rates, optional, part_of_a_permutation, small_calls
 
 import paddle_rng as pr
 
 N = 2**22
+SAMPLERS = ("gaussian", "randint", "randperm", "poisson")
 ALL_THREADS = torch.get_num_threads()
 
 
 def other_libraries(rates: torch.Tensor) -> dict[str, Calls]:
-    calls: dict[str, Calls] = {name: {} for name in ("gaussian", "randint", "randperm", "poisson")}
+    calls: dict[str, Calls] = {name: {} for name in SAMPLERS}
     if numpy := optional("numpy"):
         random, reals = numpy.random.default_rng(0), numpy.empty(N, "float32")
         calls["gaussian"]["NumPy"] = partial(random.standard_normal, dtype="float32", out=reals)
@@ -119,3 +120,6 @@ def cases() -> Iterator[Case]:
     yield from small_calls(8, "cpu", slowest=2)
     yield from portable(rates)
     yield from paddle_streams(rates)
+    for stream in "paddle_cpu", "portable":
+        yield from growth(stream, dict.fromkeys(SAMPLERS, 22), "cpu")
+    yield part_of_a_permutation("cpu")

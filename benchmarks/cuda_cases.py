@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import torch
-from case import Calls, Case, mixed_rates, optional, small_calls
+from case import Calls, Case, growth, mixed_rates, optional, part_of_a_permutation, small_calls
 
 import paddle_rng as pr
 
@@ -203,3 +203,8 @@ def cases() -> Iterator[Case]:
     yield from small_calls(1024, "cuda", slowest=1.3)
     for group in medium_sizes, gaussians, integers, permutations, poissons, masks:
         yield from group()
+    integer_powers = {"randint": 28, "randperm": 24}
+    yield from growth("paddle_cpu", integer_powers, "cuda")
+    for stream in GPU_STREAMS:
+        yield from growth(stream, {"gaussian": 28, **integer_powers, "poisson": 26}, "cuda")
+    yield part_of_a_permutation("cuda")

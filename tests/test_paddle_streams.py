@@ -25,7 +25,9 @@ sizes = st.one_of(
     ),
     st.integers(0, 2_000_000),
 )
-ranges = st.sampled_from([1, 1000, 2**50 + 1, 2**58 + 2**57, 3 * 2**61, 2**63 + 1, 2**64])
+ranges = st.sampled_from(
+    [1, 1000, 2**32 - 1, 2**32, 2**50 + 1, 2**58 + 2**57, 3 * 2**61, 2**63 + 1, 2**64]
+)
 
 
 def pair(seed, stream, skipped=0, card=None):

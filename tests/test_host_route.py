@@ -1,0 +1,43 @@
+"""A device with no kernels gets the CPU's numbers. This needs a GPU and a build without nvcc."""
+
+import pytest
+import torch
+from support import SAMPLERS, STREAMS, run_python, same
+
+import paddle_rng as pr
+
+pytestmark = [
+    pytest.mark.skipif(
+        not torch.cuda.is_available() or pr.build_info()["cuda_kernels"],
+        reason="needs a GPU and a CPU-only build",
+    ),
+    pytest.mark.filterwarnings("ignore:paddle_rng was built without"),
+]
+
+
+@pytest.mark.parametrize("stream", ["paddle", *STREAMS])
+@pytest.mark.parametrize("name", SAMPLERS)
+def test_a_generator_gives_the_cpus_numbers(name, stream):
+    here, there = (pr.Generator(1, stream, "A100", device) for device in ("cpu", "cuda"))
+    for _ in range(2):
+        copied = SAMPLERS[name](pr, 99, torch.float32, "cuda", generator=there)
+        assert copied.is_cuda
+        same(copied, SAMPLERS[name](pr, 99, torch.float32, "cpu", generator=here))
+
+
+def test_keys_and_gradients():
+    x = torch.ones(99, device="cuda", requires_grad=True)
+    y = pr.dropout(x, key=pr.fold_in(pr.key(1, "cuda"), 2))
+    same(y, pr.dropout(x.cpu(), key=pr.fold_in(pr.key(1), 2)))
+    same(torch.autograd.grad(y.sum(), x)[0], y)
+
+
+def test_it_warns_once():
+    script = """
+import warnings, paddle_rng as pr
+with warnings.catch_warnings(record=True) as seen:
+    warnings.simplefilter("always")
+    pr.gaussian(3, device="cuda"), pr.uniform(3, device="cuda")
+print(sum("without CUDA kernels" in str(warning.message) for warning in seen))
+"""
+    assert run_python("-c", script).strip() == "1"
