@@ -3,7 +3,11 @@
 #include <ATen/Parallel.h>
 #include <pthread.h>
 
+#include <atomic>
+#include <vector>
+
 #include "launch/cpu/float_mode.h"
+#include "math/exact.h"
 
 namespace paddle_rng::cpu {
 namespace {
@@ -12,12 +16,37 @@ namespace {
 bool forked = false;
 [[maybe_unused]] const int fork_hook = pthread_atfork(nullptr, nullptr, [] { forked = true; });
 
+// The parts that a thread starts on. On its own cache line.
+struct alignas(64) Share {
+  std::atomic<int64_t> next;
+  int64_t end;
+};
+
 }  // namespace
 
+// A thread that finishes its share helps with the others', because cores differ in speed and
+// Poisson rates in cost. Starting on a fixed share keeps a reused output in the same core's cache.
 void in_parallel(int64_t count, int64_t grain, c10::function_ref<void(int64_t, int64_t)> body) {
-  at::parallel_for(0, count, forked ? count : grain, [body](int64_t begin, int64_t end) {
+  if (count == 0) return;
+  if (count <= grain || forked || at::get_num_threads() == 1) {
     const StandardFloatMode mode;
-    body(begin, end);
+    return body(0, count);
+  }
+  const int64_t parts = math::ceil_div(count, grain);
+  const int64_t threads = std::min<int64_t>(parts, at::get_num_threads());
+  std::vector<Share> shares(threads);
+  for (int64_t i = 0; i < threads; ++i) {
+    shares[i].next = parts * i / threads;
+    shares[i].end = parts * (i + 1) / threads;
+  }
+  at::parallel_for(0, threads, 1, [&](int64_t own, int64_t) {
+    const StandardFloatMode mode;
+    for (int64_t i = 0; i < threads; ++i) {
+      Share& share = shares[(own + i) % threads];
+      for (int64_t part; share.next < share.end && (part = share.next++) < share.end;) {
+        body(part * grain, std::min(count, (part + 1) * grain));
+      }
+    }
   });
 }
 
