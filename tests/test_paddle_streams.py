@@ -66,7 +66,7 @@ def test_paddle_cpu_randint_over_any_range(device, seed, size):
     same(ours.get_state(), words.get_state())
 
 
-@pytest.mark.parametrize("n", [200, 201])
+@pytest.mark.parametrize("n", [200, 201, 5000])
 @pytest.mark.parametrize("places", [[5], [5, 6, 7, 90], range(2, 300)], ids=["one", "some", "most"])
 def test_paddle_cpu_randperm_after_forced_rejections(n, places, device):
     ours, words = (with_zero_words(pr.Generator(1, "paddle_cpu"), places) for _ in range(2))
@@ -108,7 +108,7 @@ def test_every_length_of_jump(doublings):
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize("n", [2**24, 2**26 + 1])
+@pytest.mark.parametrize("n", [2**24, 2**26 + 1, 10 * 2**24])
 def test_shuffles_long_enough_to_reject(n):
     check_both_devices(lambda g: pr.randperm(n, dtype="int32", generator=g), pair(n, "paddle_cpu"))
 
