@@ -42,10 +42,11 @@ __global__ void follow_links(const uint32_t* moved, const uint32_t* last_step, u
   output[i] = T(value);
 }
 
-// Whole generations, with room for the expected rejections and ten standard deviations more.
+// Whole generations, with room for the expected rejections and ten standard deviations more. The
+// cubic averages over thresholds, and falls up to 14% short as n nears 2^31.
 uint32_t words_to_prepare(uint32_t n) {
   const double rejections = std::pow(n, 3) / 12 * 0x1p-64;
-  const int64_t words = n / 2 + 1.1 * rejections + 10 * std::sqrt(rejections) + 2 * Twister::kWords;
+  const int64_t words = n / 2 + 1.2 * rejections + 10 * std::sqrt(rejections) + 2 * Twister::kWords;
   return math::ceil_div<int64_t>(words, Twister::kWords) * Twister::kWords;
 }
 
