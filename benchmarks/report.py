@@ -10,8 +10,10 @@ from typing import Any
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs/performance.md"
+RESULTS = ROOT / "benchmarks/results"
 Row = dict[str, Any]
 COLOURS = {"portable": "#1f77b4", "paddle_gpu": "#2ca02c", "paddle_cpu": "#ff7f0e"}
+PANEL_NOTES = {"cuda": "", "cpu": ", one thread"}
 
 
 def ratio(row: Row, peer: str) -> float:
@@ -40,7 +42,7 @@ def table(rows: list[Row]) -> str:
 
 
 def results(name: str) -> dict[str, Any]:
-    stored: dict[str, Any] = json.loads((ROOT / f"benchmarks/results/{name}.json").read_text())
+    stored: dict[str, Any] = json.loads((RESULTS / f"{name}.json").read_text())
     return stored
 
 
@@ -61,8 +63,10 @@ def draw_chart() -> None:
     from matplotlib.patches import Patch
 
     pyplot.rcParams.update({"svg.hashsalt": "", "svg.fonttype": "none", "font.size": 9})
-    chart, panels = pyplot.subplots(1, 2, figsize=(11, 7), layout="constrained")
-    for panel, name, note in zip(panels, ("cuda", "cpu"), ("", ", one thread"), strict=True):
+    names = [name for name in PANEL_NOTES if (RESULTS / f"{name}.json").exists()]
+    chart = pyplot.figure(figsize=(5.5 * len(names) + 1, 7 if "cuda" in names else 3.5))
+    chart.set_layout_engine("constrained")
+    for panel, name in zip(chart.subplots(1, len(names), squeeze=False)[0], names, strict=True):
         rows = [
             row
             for row in sorted(results(name)["rows"], key=lambda row: row["stream"])
@@ -75,7 +79,7 @@ def draw_chart() -> None:
         panel.bar_label(bars, [f"{figure(r)}x" for r in ratios], padding=2)
         panel.set_yticks(range(len(rows)), [row["work"] for row in rows])
         panel.set(xscale="log", xlim=(min(ratios) / 2.2, max(ratios) * 2), ylim=(len(rows), -1))
-        panel.set(title=results(name)["device"] + note, xlabel="torch's time / ours")
+        panel.set(title=results(name)["device"] + PANEL_NOTES[name], xlabel="torch's time / ours")
         panel.axvline(1, color="black", linewidth=0.8)
     handles = [Patch(color=colour, label=stream) for stream, colour in COLOURS.items()]
     chart.legend(handles=handles, loc="outside upper center", ncols=3, frameon=False)
