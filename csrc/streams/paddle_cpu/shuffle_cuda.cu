@@ -17,7 +17,8 @@ constexpr uint32_t kFollow = 1u << 31;
 __global__ void rewind(const Twister* engine, Twister* copy, TargetScratch* scratch) {
   copy->word[threadIdx.x] = engine->word[threadIdx.x];
   if (threadIdx.x == 0) copy->position = 0;
-  if (threadIdx.x < 3) scratch->counts[threadIdx.x] = 0;
+  if (threadIdx.x >= kMaxShifts) return;
+  for (Candidates& list : scratch->lists) list.counts[threadIdx.x] = 0;
 }
 
 // last_step is zero where no step targets a position.

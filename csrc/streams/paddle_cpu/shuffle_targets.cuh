@@ -1,52 +1,62 @@
 // Turns the engine's words into the shuffle's swap targets, in parallel.
 //
 // Whether a word is rejected depends on the pair of steps that it serves, and so on every rejection
-// before it: about n^3 / (12 * 2^64) in all, or 21 at n = 2^24. The grid takes a window of words at
-// a time, tests each word under every shift of up to kShifts rejections, and then follows the one
-// chain of rejections that really happens.
+// before it: about n^3 / (12 * 2^64) in all, which is 21 at n = 2^24 and 21,000 at ten times that.
+// The grid takes a window of words at a time, tests each word under every likely shift (the number
+// of rejections before it), and then follows the one chain of rejections that really happens.
 #pragma once
 
 #include <cooperative_groups.h>
+#include <cooperative_groups/reduce.h>
 
 #include "launch/cuda/grid.cuh"
 #include "streams/paddle_cpu/shuffle.h"
 
 namespace paddle_rng::paddle_cpu {
 
+namespace cg = cooperative_groups;
+
 inline constexpr int kTargetThreads = 1024;
-inline constexpr uint32_t kShifts = 16;
-inline constexpr uint32_t kMaxCandidates = 1024;
+inline constexpr uint32_t kMaxShifts = 64;
+inline constexpr uint32_t kMaxCandidates = 2 * kMaxShifts;
 inline constexpr uint32_t kWidestWindow = 1 << 20;
 
-// Words that would be rejected after so many rejections, as offset * kShifts + shift.
+// For each shift, the offsets in the window of the words that it would reject, in any order.
 struct Candidates {
-  uint32_t entries[kMaxCandidates];
+  uint32_t counts[kMaxShifts];
+  uint32_t offsets[kMaxShifts][kMaxCandidates];
 };
 
 // Three lists take turns, so that one grid barrier a window is enough.
 struct TargetScratch {
-  uint32_t counts[3];
   Candidates lists[3];
 };
 
-// A window in which about half of kShifts words are rejected.
-__device__ inline uint32_t window_for(StepPair pair) {
-  return fminf(kWidestWindow, 0x1p64f * kShifts / float(pair.range()));
+// Returns false if a list overflowed, which takes a contrived state. For all threads of a block.
+__device__ inline bool fetch(const volatile Candidates& from, uint32_t shifts, Candidates& to) {
+  const uint32_t warp = threadIdx.x / cuda::kWarp, lane = threadIdx.x % cuda::kWarp;
+  bool complete = true;
+  for (uint32_t shift = warp; shift < shifts; shift += kTargetThreads / cuda::kWarp) {
+    const uint32_t count = from.counts[shift];
+    complete &= count <= kMaxCandidates;
+    if (lane == 0) to.counts[shift] = count;
+    for (uint32_t i = lane; complete && i < count; i += cuda::kWarp) {
+      to.offsets[shift][i] = from.offsets[shift][i];
+    }
+  }
+  return __syncthreads_and(complete);
 }
 
 // Fills `chain` with the offsets of the rejected words, and returns their number. For one warp.
-__device__ inline uint32_t follow_chain(const volatile Candidates& list, uint32_t count,
-                                        uint32_t* chain) {
+__device__ inline uint32_t follow_chain(const Candidates& list, uint32_t shifts, uint32_t* chain) {
+  const auto warp = cg::tiled_partition<cuda::kWarp>(cg::this_thread_block());
   uint32_t shift = 0;
-  for (uint32_t from = 0; shift < kShifts; ++shift) {
+  for (uint32_t from = 0; shift < shifts; ++shift) {
     uint32_t first = UINT32_MAX;
-    for (uint32_t i = threadIdx.x; i < count; i += cuda::kWarp) {
-      const uint32_t entry = list.entries[i];
-      if (entry % kShifts == shift && entry / kShifts >= from) first = min(first, entry / kShifts);
+    for (uint32_t i = threadIdx.x; i < list.counts[shift]; i += cuda::kWarp) {
+      if (list.offsets[shift][i] >= from) first = min(first, list.offsets[shift][i]);
     }
-    for (int reach = cuda::kWarp / 2; reach > 0; reach /= 2) {
-      first = min(first, __shfl_xor_sync(cuda::kWholeWarp, first, reach));
-    }
+    first = cg::reduce(warp, first, cg::less<uint32_t>());
     if (first == UINT32_MAX) break;
     if (threadIdx.x == 0) chain[shift] = first;
     from = first + 1;
@@ -59,7 +69,8 @@ __device__ inline uint32_t follow_chain(const volatile Candidates& list, uint32_
 __global__ void __launch_bounds__(kTargetThreads)
     draw_targets(const uint64_t* words, uint32_t word_count, uint32_t n, Twister* engine,
                  TargetScratch* scratch, uint32_t* targets, uint32_t* steps) {
-  __shared__ uint32_t chain[kShifts], chain_length;
+  __shared__ Candidates fetched;
+  __shared__ uint32_t chain[kMaxShifts], chain_length;
   const uint32_t thread = blockIdx.x * kTargetThreads + threadIdx.x;
   const uint32_t threads = gridDim.x * kTargetThreads;
   for (uint32_t i = thread; i < n; i += threads) steps[i] = i;
@@ -68,32 +79,36 @@ __global__ void __launch_bounds__(kTargetThreads)
   uint32_t cursor = min(engine->position, uint64_t{Twister::kWords});
   uint32_t pair = 0, widest = kWidestWindow;
   for (int turn = 0; pair < n / 2 && cursor < word_count; turn = (turn + 1) % 3) {
-    uint32_t window =
-        min(min(widest, window_for(StepPair(n, pair))), min(n / 2 - pair, word_count - cursor));
+    // The chance of a rejection is below this, and half of it on average.
+    const float chance = 0x1p-64f * StepPair(n, pair).range();
+    uint32_t window = fminf(widest, kMaxShifts / chance);
+    window = min(window, min(n / 2 - pair, word_count - cursor));
+    const uint32_t shifts = min(kMaxShifts, 8 + uint32_t(window * chance));
+
+    Candidates& list = scratch->lists[turn];
     for (uint32_t offset = thread; offset < window; offset += threads) {
       const uint64_t word = Twister::temper(words[cursor + offset]);
 #pragma unroll 4
-      for (uint32_t shift = 0; shift < min(kShifts, offset + 1); ++shift) {
+      for (uint32_t shift = 0; shift < min(shifts, offset + 1); ++shift) {
         if (!StepPair(n, pair + offset - shift).rejects(word)) continue;
-        const uint32_t slot = atomicAdd(&scratch->counts[turn], 1);
-        if (slot < kMaxCandidates) scratch->lists[turn].entries[slot] = offset * kShifts + shift;
+        const uint32_t slot = atomicAdd(&list.counts[shift], 1);
+        if (slot < kMaxCandidates) list.offsets[shift][slot] = offset;
       }
     }
-    cooperative_groups::this_grid().sync();
+    cg::this_grid().sync();
 
-    const uint32_t count = static_cast<volatile uint32_t*>(scratch->counts)[turn];
-    if (thread == 0) scratch->counts[(turn + 2) % 3] = 0;
-    if (count > kMaxCandidates) {  // Only a contrived state gets here.
+    if (thread < kMaxShifts) scratch->lists[(turn + 2) % 3].counts[thread] = 0;
+    if (!fetch(list, shifts, fetched)) {
       widest = window / 2;
       continue;
     }
     if (threadIdx.x < cuda::kWarp) {
-      const uint32_t length = follow_chain(scratch->lists[turn], count, chain);
+      const uint32_t length = follow_chain(fetched, shifts, chain);
       if (threadIdx.x == 0) chain_length = length;
     }
     __syncthreads();
     const uint32_t rejections = chain_length;
-    if (rejections == kShifts) window = chain[kShifts - 1] + 1;
+    if (rejections == shifts) window = chain[shifts - 1] + 1;
     for (uint32_t offset = thread, shift = 0; offset < window; offset += threads) {
       while (shift < rejections && chain[shift] < offset) ++shift;
       if (shift < rejections && chain[shift] == offset) continue;
