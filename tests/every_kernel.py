@@ -35,6 +35,9 @@ def results():
         yield pr.randperm(n, batch=9, key=key, region=region)
         yield pr.truncated_normal((9, n), a=3, b=4, key=key, region=region)
         yield pr.randint(0, 3 * 2**61, (9, n), key=key)
+    for columns in slice(4, 12), slice(3, 12):
+        part = torch.ones(9, 16, device="cuda")[:, columns]
+        yield pr.dropout(part.requires_grad_(), key=key, region=(..., columns), full_shape=(9, 16))
     yield pr.next_key("cuda", generator=pr.Generator(1, "portable", device="cuda"))
 
 

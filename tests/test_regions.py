@@ -56,6 +56,16 @@ def test_large_regions_on_many_threads(name, device):
         same(draw(shape, dtype=torch.float32, key=pr.key(1, device), region=region), whole[region])
 
 
+@pytest.mark.parametrize("name", ["normal_", "bernoulli", "dropout"])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64])
+@pytest.mark.parametrize("columns", [slice(8, 2056), slice(8, 2057), slice(7, 2055), slice(8, 20)])
+def test_column_shards_that_fill_the_card(name, dtype, columns, device):
+    shape, region, draw = (2400, 2064), (..., columns), WITH_INPUT[name]
+    x = torch.rand(shape, device=device).to(dtype)
+    part = draw(x[region], key=pr.key(1), region=region, full_shape=shape)
+    same(part, draw(x, key=pr.key(1))[region])
+
+
 @pytest.mark.parametrize("start", [2**34 - 4000, 2**34 - 4, 2**34])
 def test_a_region_across_the_counters_low_half(start, device):
     def draw(first, count):

@@ -21,23 +21,21 @@ __device__ __forceinline__ void draw_part_of_group(const Arrays& arrays, const B
                                                    const S& sampler, int64_t index,
                                                    const Block& block, int64_t element, int begin,
                                                    int end) {
+  const bool is_pack =
+      begin == 0 && end == kGroupSize<S> && element % kGroupSize<S> == 0 && is_aligned(arrays);
   Group<S> group;
   if constexpr (S::kReadsInput) {
-    UNROLL
-    for (int i = 0; i < kGroupSize<S>; ++i) {
-      const T* input = static_cast<const T*>(arrays.input) + element;
-      group.value[i] = i >= begin && i < end ? typename S::Value(input[i]) : 0;
-    }
+    const T* input = static_cast<const T*>(arrays.input) + element;
+    is_pack ? load_pack(input, group.value) : load_slots(input, group.value, begin, end);
   }
   group.sample_from(sampler, block);
   if constexpr (S::kRejects) group.retry(sampler, bits, index);
-  UNROLL
-  for (int i = 0; i < kGroupSize<S>; ++i) {
-    if (i < begin || i >= end) continue;
-    static_cast<T*>(arrays.output)[element + i] = T(group.value[i]);
-    if constexpr (S::kMasks) {
-      if (arrays.mask) arrays.mask[element + i] = group.result[i];
-    }
+  const auto store = [&](auto* to, const auto& values) {
+    is_pack ? store_pack(to, values) : store_slots(to, values, begin, end);
+  };
+  store(static_cast<T*>(arrays.output) + element, group.value);
+  if constexpr (S::kMasks) {
+    if (arrays.mask) store(arrays.mask + element, group.result);
   }
 }
 
@@ -98,13 +96,19 @@ __global__ void __launch_bounds__(kThreads)
   constexpr int64_t kSize = kGroupSize<S>;
   const auto bits = claim(ticket, source);
   int64_t item = first_item(per_thread);
-  for (int round = 0; round < per_thread && item < items; ++round, item += kThreads) {
+  const int64_t end = min(items, item + per_thread * kThreads);
+  while (item < end) {
+    // Divide once for all of this thread's items in a run.
     const int64_t run = item / groups_per_run, start = region.start_of(run);
-    const int64_t group = start / kSize + item % groups_per_run;
-    const int64_t within = group * kSize - start;
-    draw_part_of_group<T>(arrays, bits, sampler, group, bits.at(group),
-                          run * region.run_length + within, max(-within, int64_t{0}),
-                          min(region.run_length - within, kSize));
+    const int64_t end_in_run = min(end, (run + 1) * groups_per_run);
+    int64_t group = start / kSize + item % groups_per_run;
+#pragma unroll 1
+    for (; item < end_in_run; item += kThreads, group += kThreads) {
+      const int64_t within = group * kSize - start;
+      draw_part_of_group<T>(arrays, bits, sampler, group, bits.at(group),
+                            run * region.run_length + within, max(-within, int64_t{0}),
+                            min(region.run_length - within, kSize));
+    }
   }
 }
 
@@ -137,7 +141,7 @@ void fill_groups(const Arrays& arrays, const Region& region, const Ticket& ticke
   }
   const int64_t groups_per_run = math::ceil_div(region.run_length + kSize - 1, kSize);
   const int64_t items = arrays.count / region.run_length * groups_per_run;
-  const int per_thread = items_per_thread(items, 8);
+  const int per_thread = items_per_thread(items, 16);
   visit_filled_by<typename S::Value>(arrays.dtype, [&]<class T>(T) {
     launch(region_groups<T, S, Source>, blocks_for(items, per_thread * kThreads), kThreads, arrays,
            region, ticket, source, sampler, groups_per_run, items, per_thread);

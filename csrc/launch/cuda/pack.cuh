@@ -17,9 +17,11 @@ struct alignas(sizeof(T) * kSize < 16 ? sizeof(T) * kSize : 16) Pack {
 };
 
 // Whether packs of up to 16 bytes may start at `memory`.
-inline bool is_aligned(const void* memory) { return reinterpret_cast<uintptr_t>(memory) % 16 == 0; }
+HOST_DEVICE bool is_aligned(const void* memory) {
+  return reinterpret_cast<uintptr_t>(memory) % 16 == 0;
+}
 
-inline bool is_aligned(const Arrays& arrays) {
+HOST_DEVICE bool is_aligned(const Arrays& arrays) {
   return is_aligned(arrays.output) && is_aligned(arrays.input) && is_aligned(arrays.mask);
 }
 
@@ -52,6 +54,21 @@ __device__ void store_pack(T* to, const Value (&values)[kSize]) {
     UNROLL
     for (int i = 0; i < kSize; ++i) pack.element[i] = T(values[i]);
     *reinterpret_cast<decltype(pack)*>(to) = pack;
+  }
+}
+
+// For a pack that is ragged or misaligned: only the slots [begin, end), one at a time.
+template <class T, class Value, int kSize>
+__device__ void load_slots(const T* from, Value (&values)[kSize], int begin, int end) {
+  UNROLL
+  for (int i = 0; i < kSize; ++i) values[i] = i >= begin && i < end ? Value(from[i]) : 0;
+}
+
+template <class T, class Value, int kSize>
+__device__ void store_slots(T* to, const Value (&values)[kSize], int begin, int end) {
+  UNROLL
+  for (int i = 0; i < kSize; ++i) {
+    if (i >= begin && i < end) to[i] = T(values[i]);
   }
 }
 
