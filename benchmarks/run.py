@@ -39,10 +39,21 @@ def seconds_per_call(call: Callable[[], object], repeats: int, wait: Callable[[]
     return (time.perf_counter() - start) / repeats
 
 
-def measure(case: Case, wait: Callable[[], None]) -> dict[str, Any]:
-    """The contenders take turns, so that a drift in the machine's speed reaches them all."""
+def prepare(case: Case) -> None:
     torch.set_num_threads(case.threads)
     pr.seed(1, case.stream) if case.stream != "portable" else pr.follow_torch()
+
+
+def show_to_profiler(case: Case) -> None:
+    prepare(case)
+    case.ours()
+    with torch.cuda.profiler.profile(), torch.cuda.nvtx.range(f"{case.stream} {case.work}"):
+        case.ours()
+
+
+def measure(case: Case, wait: Callable[[], None]) -> dict[str, Any]:
+    """The contenders take turns, so that a drift in the machine's speed reaches them all."""
+    prepare(case)
     calls = {"ours": case.ours, **case.peers}
     warm = {
         name: min(seconds_per_call(call, 1, wait) for _ in "ab") for name, call in calls.items()
@@ -79,19 +90,25 @@ def main() -> None:
     parser.add_argument("device", choices=["cpu", "cuda"])
     parser.add_argument("--out", type=Path, help="where to write the JSON")
     parser.add_argument("--only", default="", help="a pattern for 'section stream work'")
+    parser.add_argument("--profile", action="store_true", help="mark one call of each, for ncu")
     options = parser.parse_args()
     reuse_freed_memory()
     on_cuda = options.device == "cuda"
+    cases = (
+        case
+        for case in (cuda_cases if on_cuda else cpu_cases).cases()
+        if re.search(options.only, f"{case.section} {case.stream} {case.work}")
+    )
+    if options.profile:
+        for case in cases:
+            show_to_profiler(case)
+        return
     results = {
         "device": torch.cuda.get_device_name() if on_cuda else processor(),
         "threads": torch.get_num_threads(),
         "build": pr.build_info(),
     }
-    rows = [
-        measure(case, torch.cuda.synchronize if on_cuda else lambda: None)
-        for case in (cuda_cases if on_cuda else cpu_cases).cases()
-        if re.search(options.only, f"{case.section} {case.stream} {case.work}")
-    ]
+    rows = [measure(case, torch.cuda.synchronize if on_cuda else lambda: None) for case in cases]
     print(table(rows))
     if options.out:
         lines = ",\n".join(json.dumps(row) for row in rows)
