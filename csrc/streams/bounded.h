@@ -35,14 +35,15 @@ struct BoundedInteger : Sampler<Value, Word> {
 };
 
 // The same from 64-bit words, for a range below 2^32. By halves the product vectorises, which is
-// three times as fast with AVX-512.
+// three times as fast with AVX-512, and takes half the multiplications on CUDA.
 template <class Value>
 struct BoundedIntegerByHalves : BoundedInteger<Value, uint64_t> {
   using BoundedInteger<Value, uint64_t>::BoundedInteger;
 
-  bool operator()(const uint64_t* word, Value* value) const {
-    const uint64_t lower = (*word & UINT32_MAX) * this->range;
-    const uint64_t upper = (*word >> 32) * this->range + (lower >> 32);
+  HOST_DEVICE bool operator()(const uint64_t* word, Value* value) const {
+    const uint32_t range = this->range;
+    const uint64_t lower = (*word & UINT32_MAX) * range;
+    const uint64_t upper = (*word >> 32) * range + (lower >> 32);
     *value = Value(this->low + (upper >> 32));
     return (upper << 32 | (lower & UINT32_MAX)) >= this->threshold;
   }

@@ -30,10 +30,6 @@ void draw_on_cpu(const Draw& draw, Twister& engine) {
   const auto fill = [&](const auto& sampler) {
     cpu::fill_sequential(draw.arrays, engine, sampler);
   };
-  if (draw.distribution == Distribution::kRandint && draw.span() < UINT32_MAX) {
-    return visit_integer(draw.arrays.dtype,
-                         [&]<class T>(T) { fill(BoundedIntegerByHalves<T>(draw)); });
-  }
   switch (draw.distribution) {
     case Distribution::kRandperm:
       return shuffle_on_cpu(draw.arrays, draw.permutation_size(), engine);

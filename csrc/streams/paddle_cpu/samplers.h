@@ -67,8 +67,10 @@ template <class Visitor>
 void visit_one_word_sampler(const Draw& draw, const Visitor& visitor) {
   switch (draw.distribution) {
     case Distribution::kRandint:
-      return visit_integer(draw.arrays.dtype,
-                           [&]<class T>(T) { visitor(BoundedInteger<T, uint64_t>(draw)); });
+      return visit_integer(draw.arrays.dtype, [&]<class T>(T) {
+        if (draw.span() < UINT32_MAX) return visitor(BoundedIntegerByHalves<T>(draw));
+        visitor(BoundedInteger<T, uint64_t>(draw));
+      });
     case Distribution::kUniform:
       return visit_real<Uniform>(draw, visitor);
     case Distribution::kBernoulli:
