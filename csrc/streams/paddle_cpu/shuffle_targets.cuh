@@ -32,6 +32,23 @@ struct TargetScratch {
   Candidates lists[3];
 };
 
+// Lists `offset` under each shift that rejects its word. `served` is its pair of steps at shift 0.
+__device__ inline void list_rejections(uint64_t word, uint32_t offset, StepPair served,
+                                       uint32_t shifts, Candidates& list) {
+  // The leftover is quadratic in the shift, so its differences stand in for the products.
+  const uint64_t widest_range = served.range();
+  uint64_t leftover = word * widest_range, fall = word * (4 * uint64_t{served.first} + 2);
+#pragma unroll 4
+  for (uint32_t shift = 0; shift < shifts; ++shift, served.first -= 2) {
+    if (leftover < widest_range && served.rejects(word)) {
+      const uint32_t slot = atomicAdd(&list.counts[shift], 1);
+      if (slot < kMaxCandidates) list.offsets[shift][slot] = offset;
+    }
+    leftover -= fall;
+    fall -= 8 * word;
+  }
+}
+
 // Returns false if a list overflowed, which takes a contrived state. For all threads of a block.
 __device__ inline bool fetch(const volatile Candidates& from, uint32_t shifts, Candidates& to) {
   const uint32_t warp = threadIdx.x / cuda::kWarp, lane = threadIdx.x % cuda::kWarp;
@@ -71,7 +88,9 @@ __global__ void __launch_bounds__(kTargetThreads)
                  TargetScratch* scratch, uint32_t* targets, uint32_t* steps) {
   __shared__ Candidates fetched;
   __shared__ uint32_t chain[kMaxShifts], chain_length;
-  const uint32_t thread = blockIdx.x * kTargetThreads + threadIdx.x;
+  // Successive warps are in different blocks, so that a narrow window still uses the whole card.
+  const uint32_t warp = threadIdx.x / cuda::kWarp * gridDim.x + blockIdx.x;
+  const uint32_t thread = warp * cuda::kWarp + threadIdx.x % cuda::kWarp;
   const uint32_t threads = gridDim.x * kTargetThreads;
   for (uint32_t i = thread; i < n; i += threads) steps[i] = i;
   if (thread == 0) targets[0] = 0;
@@ -87,13 +106,8 @@ __global__ void __launch_bounds__(kTargetThreads)
 
     Candidates& list = scratch->lists[turn];
     for (uint32_t offset = thread; offset < window; offset += threads) {
-      const uint64_t word = Twister::temper(words[cursor + offset]);
-#pragma unroll 4
-      for (uint32_t shift = 0; shift < min(shifts, offset + 1); ++shift) {
-        if (!StepPair(n, pair + offset - shift).rejects(word)) continue;
-        const uint32_t slot = atomicAdd(&list.counts[shift], 1);
-        if (slot < kMaxCandidates) list.offsets[shift][slot] = offset;
-      }
+      list_rejections(Twister::temper(words[cursor + offset]), offset, StepPair(n, pair + offset),
+                      min(shifts, offset + 1), list);
     }
     cg::this_grid().sync();
 
