@@ -20,7 +20,7 @@ sizes = st.one_of(
     st.integers(0, 3000),
     st.builds(
         lambda m, d: m * STRETCH + d,
-        st.sampled_from([1, 4, 5, 17, 128, 129]),
+        st.sampled_from([1, 3, 4, 17, 40, 128, 129]),
         st.integers(-400, 400),
     ),
     st.integers(0, 2_000_000),

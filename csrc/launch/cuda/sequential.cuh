@@ -187,7 +187,7 @@ template <class S>
 void fill_sequential(const Arrays& arrays, Twister* engine, const S& sampler,
                      double acceptance = 1) {
   // A jump takes about as long as running this many words.
-  constexpr int64_t kWordsWorthAJump = 4 * kShortestStretch;
+  constexpr int64_t kWordsWorthAJump = 3 * kShortestStretch;
   constexpr int64_t kWordsPerPass = kMaxStretches * (kShortestStretch << kStretchDoublings);
   const int64_t elements_per_pass = (kWordsPerPass - 2 * Twister::kWords) * acceptance;
   const bool jumps = arrays.count / acceptance > kWordsWorthAJump;

@@ -1,6 +1,8 @@
 // A jump is the XOR of those 312-word windows of the next 19,937 words that a polynomial selects.
 #include "launch/cuda/twister_jump.cuh"
 
+#include <bit>
+
 #include "launch/cuda/twister_batches.cuh"
 
 namespace paddle_rng::cuda {
@@ -43,6 +45,7 @@ __device__ void add_windows(const uint64_t* words, uint32_t terms, uint64_t (&su
   }
 }
 
+// A column of the grid shares one jump, batch by batch. `stretches` start as zeros.
 __global__ void __launch_bounds__(kTwisterThreads)
     jump(const Twister* engine, int doublings, Stretch* stretches) {
   __shared__ Batch batches[2];
@@ -60,11 +63,12 @@ __global__ void __launch_bounds__(kTwisterThreads)
   const int warp = threadIdx.x / kWarp, lane = threadIdx.x % kWarp;
   const int first_word = min(lane, kLanes - 1) * kLaneWords;
   uint64_t sums[kLaneWords] = {};
+  const int share = kBatches / gridDim.y, begin = blockIdx.y * share, end = begin + share;
   produce_first(batches, *engine);
-  for (int batch = 0; batch < kBatches; ++batch) {
+  for (int batch = 0; batch < end; ++batch) {
     if (is_producer()) {
-      if (batch + 1 < kBatches) produce(batches, (batch + 1) % 2);
-    } else {
+      if (batch + 1 < end) produce(batches, (batch + 1) % 2);
+    } else if (batch >= begin) {
 #pragma unroll 1
       for (int term = warp * kTermsPerWarp; term < (warp + 1) * kTermsPerWarp;
            term += kTermsPerStep) {
@@ -85,14 +89,17 @@ __global__ void __launch_bounds__(kTwisterThreads)
   if (threadIdx.x < Twister::kWords) {
     uint64_t word = 0;
     for (int w = 0; w < kConsumerWarps; ++w) word ^= warp_sums[w * kPitch + threadIdx.x];
-    start.word[threadIdx.x] = word;
+    atomicXor(reinterpret_cast<unsigned long long*>(start.word + threadIdx.x), word);
   }
 }
 
 }  // namespace
 
 void jump_to_stretches(const Twister* engine, int doublings, int count, Stretch* stretches) {
-  launch(jump, count, kTwisterThreads, engine, doublings, stretches);
+  static_assert(std::has_single_bit<unsigned>(kBatches));
+  const int sharers = std::bit_floor<unsigned>(std::clamp(multiprocessors() / count, 1, kBatches));
+  clear(stretches, count);
+  launch(jump, dim3(count, sharers), kTwisterThreads, engine, doublings, stretches);
 }
 
 }  // namespace paddle_rng::cuda
