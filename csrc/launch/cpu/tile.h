@@ -25,7 +25,15 @@ struct Tile {
   // Where to make the values for `element` on: in the output itself, if they fit there as they are.
   Value* place_for(const Arrays& arrays, int64_t element, bool fits) {
     const bool direct = fits && !S::kReadsInput && c10::elementSize(arrays.dtype) == sizeof(Value);
-    return direct ? static_cast<Value*>(arrays.output) + element : values;
+    if (!direct) return values;
+    Value* place = static_cast<Value*>(arrays.output) + element;
+    if constexpr (S::kRejects) {
+      // Stores that miss the cache are up to four times slower on Intel cores when they alternate
+      // with ones that hit, as those to `results` do.
+      const int64_t count = std::min<int64_t>(std::size(values), arrays.count - element);
+      for (int64_t i = 0; i < count; i += 64 / sizeof(Value)) __builtin_prefetch(place + i, 0, 2);
+    }
+    return place;
   }
 
   // Runs the first `samples` samples into `to`, and says whether all were accepted.
