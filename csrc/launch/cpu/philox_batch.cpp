@@ -1,6 +1,5 @@
 #include "launch/cpu/philox_batch.h"
 
-#include <algorithm>
 #include <cstring>
 
 #include "launch/cpu/isa.h"
@@ -13,72 +12,92 @@ namespace paddle_rng::cpu {
 namespace {
 
 #ifdef __x86_64__
-// Blocks stay whole inside a vector, so nothing is transposed. A round multiplies words 0 and 2,
-// reverses the four halves of the products, and adds words 1 and 3 and the round key.
-constexpr int kReversed = 0x1B;
-constexpr int kPhiloxBatch = 16;
-
-// `spread` puts each of the next counter halves in both halves of a block.
+// `multiply` reads the low half of each lane. `store` writes {low, high} for each lane in turn.
 struct Avx2 {
   using Vector = uint64_t __attribute__((vector_size(32)));
-  [[TARGET_AVX2]] static void spread(Vector& blocks, const int64_t* halves) {
-    const __m128i pair = _mm_loadu_si128(reinterpret_cast<const __m128i*>(halves));
-    blocks =
-        Vector(_mm256_permute_pd(_mm256_castsi256_pd(_mm256_broadcastsi128_si256(pair)), 0b1100));
+  [[TARGET_AVX2]] static void multiply(Vector& words, uint64_t by) {
+    words = Vector(_mm256_mul_epu32(__m256i(words), _mm256_set1_epi64x(by)));
   }
-  [[TARGET_AVX2]] static void round(Vector& blocks, const Vector& multipliers, const Vector& key) {
-    const __m256i products = _mm256_mul_epu32(__m256i(blocks), __m256i(multipliers));
-    blocks = Vector(_mm256_shuffle_epi32(products, kReversed)) ^ (blocks >> 32 ^ key);
+  [[TARGET_AVX2]] static void store(const Vector& low, const Vector& high, Block* to) {
+    const Vector first = __builtin_shufflevector(low, high, 0, 4, 1, 5);
+    const Vector second = __builtin_shufflevector(low, high, 2, 6, 3, 7);
+    memcpy(to, &first, sizeof(Vector));
+    memcpy(to + 2, &second, sizeof(Vector));
   }
 };
 
 struct Avx512 {
   using Vector = uint64_t __attribute__((vector_size(64)));
-  [[TARGET_AVX512]] static void spread(Vector& blocks, const int64_t* halves) {
-    const __m512i four = _mm512_castsi256_si512(_mm256_loadu_epi64(halves));
-    blocks = Vector(_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 0, 1, 1, 2, 2, 3, 3), four));
+  [[TARGET_AVX512]] static void multiply(Vector& words, uint64_t by) {
+    words = Vector(_mm512_mul_epu32(__m512i(words), _mm512_set1_epi64(by)));
   }
-  [[TARGET_AVX512]] static void round(Vector& blocks, const Vector& multipliers,
-                                      const Vector& key) {
-    const __m512i products = _mm512_mul_epu32(__m512i(blocks), __m512i(multipliers));
-    blocks = Vector(_mm512_shuffle_epi32(products, _MM_PERM_ENUM(kReversed))) ^ blocks >> 32 ^ key;
+  [[TARGET_AVX512]] static void store(const Vector& low, const Vector& high, Block* to) {
+    const Vector first = __builtin_shufflevector(low, high, 0, 8, 1, 9, 2, 10, 3, 11);
+    const Vector second = __builtin_shufflevector(low, high, 4, 12, 5, 13, 6, 14, 7, 15);
+    memcpy(to, &first, sizeof(Vector));
+    memcpy(to + 4, &second, sizeof(Vector));
   }
 };
 
-// `count` is at least a batch. A batch's independent vectors hide the multiplier's latency.
+// A lane has one block, and a vector one of its four words. The lanes' high halves hold leftovers.
 template <class Simd>
-void in_batches(const PhiloxKey& key, Varying varying, const int64_t* halves, uint64_t fixed,
-                int count, Block* blocks) {
-  using Vector = typename Simd::Vector;
-  constexpr int kBlocksEach = sizeof(Vector) / sizeof(Block), kVectors = kPhiloxBatch / kBlocksEach;
-  Vector odd;
-  for (size_t lane = 0; lane < sizeof(Vector) / 8; ++lane) odd[lane] = -(lane % 2);
-  const Vector varies = varying == Varying::kHigh ? odd : ~odd, fixed_halves = ~varies & fixed;
-  const auto alternate = [&](Vector& vector, uint64_t first, uint64_t second) {
-    vector = (odd & second) | (~odd & first);
-  };
-  Vector multipliers, keys[kPhiloxRounds];
-  alternate(multipliers, kPhiloxMultiplier0, kPhiloxMultiplier1);
-  for (int i = 0; i < kPhiloxRounds; ++i) alternate(keys[i], key.round[i][0], key.round[i][1]);
-
-  for (int done = 0; done < count; done += kPhiloxBatch) {
-    const int first = std::min(done, count - kPhiloxBatch);  // The last batch overlaps.
-    Vector vectors[kVectors];
-    UNROLL
-    for (int i = 0; i < kVectors; ++i) {
-      Simd::spread(vectors[i], halves + first + i * kBlocksEach);
-      vectors[i] = (vectors[i] & varies) | fixed_halves;
+class VectorPhilox {
+ public:
+  VectorPhilox(const PhiloxKey& key, Varying varying, uint64_t fixed)
+      : varying_(varying), fixed_(Vector{} + fixed) {
+    for (int i = 0; i < kPhiloxRounds; ++i) {
+      for (int j = 0; j < 2; ++j) keys_[i][j] = Vector{} + key.round[i][j];
     }
-    UNROLL
-    for (const Vector& round_key : keys) {
-      UNROLL
-      for (Vector& vector : vectors) Simd::round(vector, multipliers, round_key);
-    }
-    UNROLL
-    for (int i = 0; i < kVectors; ++i)
-      memcpy(blocks + first + i * kBlocksEach, &vectors[i], sizeof(Vector));
   }
-}
+
+  // Returns how many blocks it made. Fewer than a vector's worth are left.
+  int fill(const int64_t* halves, int count, Block* blocks) const {
+    int done = 0;
+    for (; done + kChains * kLanes <= count; done += kChains * kLanes) {
+      make<kChains>(halves + done, blocks + done);
+    }
+    for (; done + kLanes <= count; done += kLanes) make<1>(halves + done, blocks + done);
+    return done;
+  }
+
+ private:
+  using Vector = typename Simd::Vector;
+  static constexpr int kLanes = sizeof(Vector) / sizeof(uint64_t);
+  static constexpr int kChains = 4;  // Independent ones hide the multiplier's latency.
+
+  template <int kCount>
+  void make(const int64_t* halves, Block* blocks) const {
+    Vector chains[kCount][4];
+    UNROLL
+    for (auto& word : chains) {
+      Vector own;
+      memcpy(&own, halves, sizeof(own));
+      word[0] = varying_ == Varying::kLow ? own : fixed_, word[1] = word[0] >> 32;
+      word[2] = varying_ == Varying::kLow ? fixed_ : own, word[3] = word[2] >> 32;
+      halves += kLanes;
+    }
+    UNROLL
+    for (const auto& key : keys_) {
+      UNROLL
+      for (auto& word : chains) {
+        Vector first = word[0], second = word[2];
+        Simd::multiply(first, kPhiloxMultiplier0);
+        Simd::multiply(second, kPhiloxMultiplier1);
+        word[0] = second >> 32 ^ (word[1] ^ key[0]), word[1] = second;
+        word[2] = first >> 32 ^ (word[3] ^ key[1]), word[3] = first;
+      }
+    }
+    UNROLL
+    for (const auto& word : chains) {
+      Simd::store((word[0] & UINT32_MAX) | word[1] << 32, (word[2] & UINT32_MAX) | word[3] << 32,
+                  blocks);
+      blocks += kLanes;
+    }
+  }
+
+  Varying varying_;
+  Vector fixed_, keys_[kPhiloxRounds][2];
+};
 #endif
 
 }  // namespace
@@ -86,15 +105,17 @@ void in_batches(const PhiloxKey& key, Varying varying, const int64_t* halves, ui
 void philox_batch(const PhiloxKey& key, Varying varying, const int64_t* halves, uint64_t fixed,
                   int count, void* memory) {
   Block* blocks = static_cast<Block*>(memory);
+  int done = 0;
 #ifdef __x86_64__
-  if (count >= kPhiloxBatch && isa() == Isa::kAvx512) {
-    return run_avx512([&] { in_batches<Avx512>(key, varying, halves, fixed, count, blocks); });
-  }
-  if (count >= kPhiloxBatch && isa() == Isa::kAvx2) {
-    return run_avx2([&] { in_batches<Avx2>(key, varying, halves, fixed, count, blocks); });
+  if (isa() == Isa::kAvx512) {
+    done = run_avx512(
+        [&] { return VectorPhilox<Avx512>(key, varying, fixed).fill(halves, count, blocks); });
+  } else if (isa() == Isa::kAvx2) {
+    done = run_avx2(
+        [&] { return VectorPhilox<Avx2>(key, varying, fixed).fill(halves, count, blocks); });
   }
 #endif
-  for (int i = 0; i < count; ++i) {
+  for (int i = done; i < count; ++i) {
     const Block block = philox(
         key, varying == Varying::kLow ? Block::of(halves[i], fixed) : Block::of(fixed, halves[i]));
     memcpy(blocks + i, &block, sizeof(block));
