@@ -2,49 +2,17 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
-#include <bit>
+#include <cstring>
+#include <memory>
 #include <utility>
 
 #include "launch/cpu/convert.h"
+#include "launch/cpu/find_tagged.h"
 #include "launch/cpu/isa.h"
 #include "launch/cpu/threads.h"
 #include "launch/sampler.h"
 
 namespace paddle_rng::cpu {
-
-// Queues are handled eight places at a time, so they have room for as many past their end.
-inline constexpr int kPlacesAtOnce = 8;
-using Places = uint16_t __attribute__((vector_size(2 * kPlacesAtOnce)));
-
-// For each byte, the positions of its set bits.
-inline constexpr auto kSetBits = [] {
-  std::array<std::array<uint16_t, kPlacesAtOnce>, 256> table{};
-  for (unsigned byte = 0; byte < 256; ++byte) {
-    for (unsigned rest = byte, i = 0; rest != 0; rest &= rest - 1)
-      table[byte][i++] = std::countr_zero(rest);
-  }
-  return table;
-}();
-
-// Lists each i below `count` for which tags[i] is `tag`, without a branch on each, and returns how
-// many there are. Tags are below 128, and are padded with one that is not looked for.
-inline int find_tagged(const uint8_t* tags, int count, uint8_t tag, uint16_t* found) {
-  constexpr uint64_t kEachByte = 0x0101010101010101, kGatherTopBits = 0x0002040810204081;
-  int length = 0;
-  Places first = {};
-  for (int i = 0; i < count; i += kPlacesAtOnce, first += kPlacesAtOnce) {
-    uint64_t eight;
-    memcpy(&eight, tags + i, sizeof(eight));
-    // Only a byte that equals the tag keeps its top bit.
-    const uint64_t equal = (0x80 * kEachByte - (eight ^ tag * kEachByte)) & 0x80 * kEachByte;
-    const uint8_t mask = equal * kGatherTopBits >> 56;
-    const Places places = first + std::bit_cast<Places>(kSetBits[mask]);
-    memcpy(found + length, &places, sizeof(places));
-    length += std::popcount(mask);
-  }
-  return length;
-}
 
 template <class S, class Bits>
 class StagedTile {
@@ -74,9 +42,9 @@ class StagedTile {
 
   // The operator has refused invalid inputs.
   void enqueue(int count) {
-    alignas(64) uint8_t stages[kElements + kPlacesAtOnce];
+    alignas(64) uint8_t stages[kElements + kTagPadding];
     for (int i = 0; i < count; ++i) stages[i] = S::stage_of(values_[i]);
-    std::fill_n(stages + count, kPlacesAtOnce, S::kStages);
+    std::fill_n(stages + count, kTagPadding, S::kStages);
     for (int stage = 0; stage < S::kStages; ++stage) {
       const bool any = memchr(stages, stage, count);
       lengths_[stage] = any ? find_tagged(stages, count, stage, queues_[stage]) : 0;
@@ -109,6 +77,8 @@ class StagedTile {
 #pragma GCC unroll 4
     for (int i = 0; i < count; ++i) values[i] = values_[piece[i]];
     std::fill(values + count, values + padded(count), values[0]);
+    // Or GCC, lest it read too far, ends with scalar steps where a stage uses every other word.
+    words = std::assume_aligned<64>(words);
     for (int64_t i = 0; i < padded(count); ++i) {
       settled[i] = S::template run<kStage>(words[2 * i], words[2 * i + 1], values[i]);
     }
@@ -124,16 +94,16 @@ class StagedTile {
 
     constexpr int kNext = std::min(kStage + 1, kLast);
     uint16_t* next = queues_[kNext] + lengths_[kNext];
-    alignas(64) uint8_t tags[kPiece + kPlacesAtOnce];
-    std::fill_n(std::copy_n(settled, count, tags), kPlacesAtOnce, true);
-    uint16_t unsettled[kPiece + kPlacesAtOnce];
+    alignas(64) uint8_t tags[kPiece + kTagPadding];
+    std::fill_n(std::copy_n(settled, count, tags), kTagPadding, true);
+    uint16_t unsettled[kPiece + kTagPadding];
     const int left = find_tagged(tags, count, false, unsettled);
     for (int i = 0; i < left; ++i) next[i] = piece[unsettled[i]];
     lengths_[kNext] += left;
   }
 
   alignas(64) double values_[kElements];  // An element's input, until it is settled.
-  uint16_t queues_[S::kStages][kElements + kPlacesAtOnce];
+  uint16_t queues_[S::kStages][kElements + kTagPadding];
   int lengths_[S::kStages];
 };
 
