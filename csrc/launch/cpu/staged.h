@@ -9,6 +9,7 @@
 #include "launch/cpu/convert.h"
 #include "launch/cpu/find_tagged.h"
 #include "launch/cpu/isa.h"
+#include "launch/cpu/prefetch.h"
 #include "launch/cpu/threads.h"
 #include "launch/sampler.h"
 
@@ -22,6 +23,8 @@ class StagedTile {
   void fill(const Arrays& arrays, const Region& region, const Bits& bits, int64_t first,
             int count) {
     load(arrays, first, count, values_);
+    next_input_ = Prefetcher(arrays, arrays.input, first + count, kElements);
+    output_ = Prefetcher(arrays, arrays.output, first, count);
     vectorized([&] { enqueue(count); });
     [&]<int... kStage>(std::integer_sequence<int, kStage...>) {
       (run<kStage>(region, bits, first, 0), ...);
@@ -36,6 +39,7 @@ class StagedTile {
   static constexpr int kLast = S::kStages - 1;
   // Queues are run a piece at a time, which keeps the work in the L1 cache.
   static constexpr int kPiece = 256;
+  static constexpr int kLinesPerPiece = 14;
 
   // A scalar step takes as long as a vector one, so short queues are filled up with idle work.
   static int padded(int count) { return (count + 15) / 16 * 16; }
@@ -63,7 +67,9 @@ class StagedTile {
         region.list_indices(count, indices, [=](int i) { return first + piece[i]; });
       });
       std::fill(indices + count, indices + padded(count), 0);
+      output_.fetch(kLinesPerPiece);
       fill_blocks(bits, indices, padded(count), words, attempt);
+      next_input_.fetch(kLinesPerPiece);
       vectorized([&] { settle<kStage>(piece, count, words); });
     }
   }
@@ -105,6 +111,7 @@ class StagedTile {
   alignas(64) double values_[kElements];  // An element's input, until it is settled.
   uint16_t queues_[S::kStages][kElements + kTagPadding];
   int lengths_[S::kStages];
+  Prefetcher next_input_, output_;
 };
 
 template <class S, class Bits>

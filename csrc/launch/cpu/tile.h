@@ -5,6 +5,7 @@
 
 #include "launch/cpu/convert.h"
 #include "launch/cpu/isa.h"
+#include "launch/cpu/prefetch.h"
 #include "launch/sampler.h"
 
 namespace paddle_rng::cpu {
@@ -26,14 +27,11 @@ struct Tile {
   Value* place_for(const Arrays& arrays, int64_t element, bool fits) {
     const bool direct = fits && !S::kReadsInput && c10::elementSize(arrays.dtype) == sizeof(Value);
     if (!direct) return values;
-    Value* place = static_cast<Value*>(arrays.output) + element;
-    if constexpr (S::kRejects) {
-      // Stores that miss the cache are up to four times slower on Intel cores when they alternate
-      // with ones that hit, as those to `results` do.
-      const int64_t count = std::min<int64_t>(std::size(values), arrays.count - element);
-      for (int64_t i = 0; i < count; i += 64 / sizeof(Value)) __builtin_prefetch(place + i, 0, 2);
-    }
-    return place;
+    // Stores that miss the cache are up to four times slower on Intel cores when they alternate
+    // with ones that hit, as those to `results` do.
+    if constexpr (S::kRejects)
+      Prefetcher(arrays, arrays.output, element, std::size(values)).fetch();
+    return static_cast<Value*>(arrays.output) + element;
   }
 
   // Runs the first `samples` samples into `to`, and says whether all were accepted.
