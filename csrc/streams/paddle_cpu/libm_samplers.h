@@ -12,8 +12,7 @@ template <class T>
 struct PolarPoint {
   T x, y, r;
 
-  explicit PolarPoint(const uint64_t* words)
-      : x(2 * unit<T>(words[0]) - 1), y(2 * unit<T>(words[1]) - 1), r(x * x + y * y) {}
+  PolarPoint(T first, T second) : x(2 * first - 1), y(2 * second - 1), r(x * x + y * y) {}
 
   static bool is_inside(T r) { return (r <= 1) & (r != 0); }
   static T scale(T r, T log_r) { return std::sqrt(-2 * log_r / r); }
@@ -32,7 +31,7 @@ struct Gaussian : Sampler<T, uint64_t, 2, 2> {
                 uint64_t* __restrict inside) const {
     T squares[cpu::kTileBlocks], logs[cpu::kTileBlocks];
     for (int i = 0; i < count; ++i) {
-      const PolarPoint<T> point(words + 2 * i);
+      const PolarPoint<T> point(unit<T>(words[2 * i]), unit<T>(words[2 * i + 1]));
       values[2 * i] = point.y, values[2 * i + 1] = point.x, squares[i] = point.r;
     }
     for (int i = 0; i < count; ++i) logs[i] = std::log(squares[i]);

@@ -1,6 +1,7 @@
 // A product of uniforms below rate 12, and Devroye's rejection method (1986, X.3.3) from there on.
 #include "streams/paddle_cpu/poisson.h"
 
+#include <algorithm>
 #include <optional>
 #include <vector>
 
@@ -50,9 +51,35 @@ const Envelope& tabulated(int m) {
   return table[m];
 }
 
+// The engine's words as uniforms. Converting a generation at once vectorises, and leaves only a
+// load to wait for after each mispredicted branch.
+class Uniforms {
+ public:
+  explicit Uniforms(Twister& engine) : engine_(engine) { refill(); }
+
+  double next() {
+    if (engine_.position >= Twister::kWords) [[unlikely]] {
+      refill(/*regenerate=*/true);
+    }
+    return values_[engine_.position++];
+  }
+
+ private:
+  [[gnu::noinline]] void refill(bool regenerate = false) {
+    cpu::vectorized([&] {
+      if (regenerate) engine_.regenerate();
+      std::ranges::transform(engine_.word, values_,
+                             [](uint64_t word) { return unit<double>(Twister::temper(word)); });
+    });
+  }
+
+  Twister& engine_;
+  double values_[Twister::kWords];
+};
+
 class Element {
  public:
-  explicit Element(Twister& engine) : engine_(engine) {}
+  explicit Element(Uniforms& uniforms) : uniforms_(uniforms) {}
 
   double by_product(double rate) {
     const double floor = std::exp(-rate);
@@ -96,14 +123,13 @@ class Element {
   }
 
  private:
-  double uniform() { return unit<double>(engine_.next()); }
+  double uniform() { return uniforms_.next(); }
   double exponential() { return -std::log(1 - uniform()); }
 
   double normal() {
     if (spare_) return *std::exchange(spare_, std::nullopt);
     while (true) {
-      const uint64_t words[] = {engine_.next(), engine_.next()};
-      const PolarPoint<double> point(words);
+      const PolarPoint<double> point{uniform(), uniform()};  // Braces fix the order.
       if (!point.is_inside(point.r)) continue;
       const double scale = point.scale(point.r, std::log(point.r));
       spare_ = point.x * scale;
@@ -111,15 +137,16 @@ class Element {
     }
   }
 
-  Twister& engine_;
+  Uniforms& uniforms_;
   std::optional<double> spare_;
 };
 
-double poisson(double rate, Twister& engine) {
-  if (!(rate >= 0 && rate <= kMaxPoissonRate)) return engine.next(), NAN;
-  if (rate < 12) return Element(engine).by_product(rate);
-  return Element(engine).by_rejection(
-      rate, rate < kTabulated ? tabulated(rate) : Envelope(std::floor(rate)));
+double poisson(double rate, Uniforms& uniforms) {
+  if (!(rate >= 0 && rate <= kMaxPoissonRate)) return uniforms.next(), NAN;
+  Element element(uniforms);
+  if (rate < 12) return element.by_product(rate);
+  if (rate < kTabulated) return element.by_rejection(rate, tabulated(rate));
+  return element.by_rejection(rate, Envelope(std::floor(rate)));
 }
 
 }  // namespace
@@ -127,11 +154,12 @@ double poisson(double rate, Twister& engine) {
 void fill_poisson(const Arrays& arrays, Twister& engine) {
   constexpr int64_t kTile = 1024;
   double values[kTile];
+  Uniforms uniforms(engine);
   for (int64_t first = 0; first < arrays.count; first += kTile) {
     const int64_t count = std::min(kTile, arrays.count - first);
     cpu::load(arrays, first, count, values);
     cpu::vectorized([&] {
-      for (int64_t i = 0; i < count; ++i) values[i] = poisson(values[i], engine);
+      for (int64_t i = 0; i < count; ++i) values[i] = poisson(values[i], uniforms);
     });
     cpu::store(arrays, first, count, values);
   }
