@@ -141,10 +141,15 @@ def test_the_float32_shortcut_on_cuda_changes_no_count(top, request):
     assert torch.equal(pr.poisson(x.cuda(), key=pr.key(1)).cpu(), pr.poisson(x, key=pr.key(1)))
 
 
-@pytest.mark.parametrize("n", [1, 2, 7, 16, 17, 1024, 1025, 2**24 + 1, 10**12, 2**61])
+@pytest.mark.parametrize(
+    "n", [1, 2, 7, 16, 17, 1024, 1025, 2**24 + 1, 2**30 + 1, 2**31, 2**31 + 1, 10**12, 2**61]
+)
 def test_randperm(n, device):
-    rows = pr.randperm(n, batch=3, key=as_key(KEY, device), region=(..., slice(150)))
-    assert rows.tolist() == [model.randperm(KEY, range(min(n, 150)), n, row) for row in range(3)]
+    count = min(n, 128 + 32 + 8 + 3)  # Each number of lanes that the CPU takes at once.
+    for columns in range(count), range(n - count, n):
+        region = (..., slice(columns.start, columns.stop))
+        rows = pr.randperm(n, batch=3, key=as_key(KEY, device), region=region)
+        assert rows.tolist() == [model.randperm(KEY, columns, n, row) for row in range(3)]
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])

@@ -45,7 +45,7 @@ struct Region {
   template <class ElementAt>
   void list_indices(int count, int64_t* __restrict indices, const ElementAt& element_at) const {
     if (axes == 0) {
-      for (int i = 0; i < count; ++i) indices[i] = first + element_at(i);
+      for (int64_t i = 0; i < count; ++i) indices[i] = first + element_at(i);
     } else {
       for (int i = 0; i < count; ++i) indices[i] = index_among_runs(element_at(i));
     }

@@ -3,6 +3,7 @@
 
 #include <bit>
 
+#include "math/split_word.h"
 #include "streams/bounded.h"
 #include "streams/portable/bits.h"
 
@@ -65,19 +66,23 @@ struct KeyedBijection {
       do encrypt<1>(key, columns);
       while (uint64_t(*columns) >= uint64_t(width));
     } else {
-      encrypt<kLanes>(key, columns);
-      uint64_t strays = 0;
-      for (int i = 0; i < kLanes; ++i) strays += uint64_t(columns[i]) >= uint64_t(width);
-      for (int i = 0; strays > 0 && i < kLanes; ++i) {
+      width <= 1u << 31 ? encrypt_narrow<kLanes>(key, columns) : encrypt<kLanes>(key, columns);
+      uint64_t room = 0;  // Its top bit is set if any value is past the end.
+      for (int i = 0; i < kLanes; ++i) room |= uint64_t(width - 1) - columns[i];
+      for (int i = 0; room >> 63 && i < kLanes; ++i) {
         if (uint64_t(columns[i]) >= uint64_t(width)) map<1>(key, columns + i);
       }
     }
   }
 
  private:
+  static HOST_DEVICE uint32_t round_key(const Block& key, uint32_t round) {
+    return key.word[round % 4] + round * kPhiloxKeyStep0;
+  }
+
   // Only the high bits of the result are well mixed.
   static HOST_DEVICE uint32_t hash(uint32_t half, const Block& key, uint32_t round) {
-    const uint32_t h = half * kPhiloxMultiplier0 + (key.word[round % 4] + round * kPhiloxKeyStep0);
+    const uint32_t h = half * kPhiloxMultiplier0 + round_key(key, round);
     return (h ^ h >> 16) * kPhiloxMultiplier1;
   }
 
@@ -93,22 +98,41 @@ struct KeyedBijection {
       for (int i = 0; i < kLanes; ++i) {
         low[i] = (low[i] + (hash(high[i], key, round) >> (32 - low_bits))) & low_mask;
       }
-      const auto advance_high = [&](const auto& scale) {
-        for (int i = 0; i < kLanes; ++i) {
-          const uint32_t sum = high[i] + scale(hash(low[i], key, round + 1));
-          high[i] = math::min(sum, sum - high_size);
-        }
-      };
-      if (kLanes > 1 && high_size <= 0xFFFF) {
-        // The same product in halves: vector units widen slowly.
-        advance_high([n = high_size](uint32_t h) {
-          return ((h >> 16) * n + ((h & 0xFFFF) * n >> 16)) >> 16;
-        });
-      } else {
-        advance_high([n = high_size](uint32_t h) { return wide_product(h, n).high; });
+      for (int i = 0; i < kLanes; ++i) {
+        const uint32_t sum = high[i] + wide_product(hash(low[i], key, round + 1), high_size).high;
+        high[i] = math::min(sum, sum - high_size);
       }
     }
     for (int i = 0; i < kLanes; ++i) columns[i] = uint64_t{high[i]} << low_bits | low[i];
+  }
+
+  // The same function on 16-bit lanes, for a width up to 2^31. It takes two thirds of the time.
+  template <int kLanes>
+  void encrypt_narrow(const Block& key, int64_t* columns) const {
+    using math::SplitWord;
+    const auto split_hash = [&](uint16_t half, uint32_t round) {
+      const SplitWord h = SplitWord{0, half} * SplitWord::of(kPhiloxMultiplier0) +
+                          SplitWord::of(round_key(key, round));
+      return SplitWord{h.high, uint16_t(h.low ^ h.high)} * SplitWord::of(kPhiloxMultiplier1);
+    };
+    // GCC widens the lanes again unless it loads the size for each, and sees a shift below 16.
+    uint16_t low[kLanes], high[kLanes], size[kLanes];
+    const int shift = (16 - low_bits) & 15;
+    for (int i = 0; i < kLanes; ++i) {
+      low[i] = uint32_t(columns[i]) & low_mask;
+      high[i] = uint32_t(columns[i]) >> low_bits;
+      size[i] = high_size;
+    }
+    for (uint32_t round = 0; round < kRounds; round += 2) {
+      for (int i = 0; i < kLanes; ++i) {
+        low[i] = (low[i] + (split_hash(high[i], round).high >> shift)) & uint16_t(low_mask);
+      }
+      for (int i = 0; i < kLanes; ++i) {
+        const uint16_t sum = high[i] + split_hash(low[i], round + 1).scaled_to(size[i]);
+        high[i] = math::min<uint16_t>(sum, sum - size[i]);
+      }
+    }
+    for (int i = 0; i < kLanes; ++i) columns[i] = uint32_t{high[i]} << low_bits | low[i];
   }
 };
 
