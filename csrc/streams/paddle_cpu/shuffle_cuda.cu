@@ -21,15 +21,28 @@ __global__ void rewind(const Twister* engine, Twister* copy, TargetScratch* scra
   for (Candidates& list : scratch->lists) list.counts[threadIdx.x] = 0;
 }
 
-// last_step is zero where no step targets a position.
+// Links each step as if it were the first with its target. Half of them are, and writing in order
+// costs a tenth of writing at random.
+__global__ void start_links(const uint32_t* targets, uint32_t n, uint32_t* steps, uint32_t* moved) {
+  const int64_t step = cuda::first_item();
+  if (step >= n) return;
+  const uint32_t target = targets[step];
+  steps[step] = step;
+  moved[step] = target == step ? step : target | kFollow;
+}
+
+// For steps sorted by target. last_step stays zero where no step targets a position.
 __global__ void link_steps(const uint32_t* targets, const uint32_t* steps, uint32_t n,
                            uint32_t* moved, uint32_t* last_step) {
   const int64_t i = cuda::first_item();
   if (i >= n) return;
-  const uint32_t target = targets[i], step = steps[i];
-  const bool is_first = i == 0 || targets[i - 1] != target;
-  moved[step] = !is_first ? steps[i - 1] : target == step ? step : target | kFollow;
-  if (i == n - 1 || targets[i + 1] != target) last_step[target] = step;
+  // The streaming forms leave the L2 cache to `moved`.
+  const uint32_t target = __ldcs(targets + i), step = __ldcs(steps + i);
+  if (i == n - 1 || __ldcs(targets + i + 1) != target) {
+    __stcs(last_step + target, step);
+  } else {
+    moved[__ldcs(steps + i + 1)] = step;
+  }
 }
 
 template <class T>
@@ -60,6 +73,7 @@ void shuffle_on_cuda(const Arrays& arrays, uint32_t n, Twister* engine) {
   const cuda::Scratch<Twister> rewound(1);
   const cuda::Scratch<TargetScratch> scratch(1);
   cuda::PairSort pairs(n, std::bit_width((n - 1) | 1));
+  const unsigned blocks = cuda::blocks_for(n);
   const int target_blocks =
       std::min<int>(cuda::multiprocessors(), cuda::blocks_for(n / 2, kTargetThreads));
 
@@ -68,14 +82,16 @@ void shuffle_on_cuda(const Arrays& arrays, uint32_t n, Twister* engine) {
     cuda::fill_sequential({c10::kUInt64, word_count, words.get()}, rewound.get(),
                           cuda::UntemperedWords{});
     cuda::launch_cooperative(draw_targets, target_blocks, kTargetThreads, words.get(), word_count,
-                             n, engine, scratch.get(), pairs.keys(), pairs.values());
+                             n, engine, scratch.get(), pairs.keys());
+    uint32_t* moved = reinterpret_cast<uint32_t*>(words.get());  // The words are used up.
+    cuda::launch(start_links, blocks, cuda::kThreads, pairs.keys(), n, pairs.values(), moved);
     pairs.sort();
-    uint32_t *moved = pairs.spare(0), *last_step = pairs.spare(1);
+    uint32_t* last_step = pairs.spare(0);
     cuda::clear(last_step, n);
-    cuda::launch(link_steps, cuda::blocks_for(n), cuda::kThreads, pairs.keys(), pairs.values(), n,
-                 moved, last_step);
+    cuda::launch(link_steps, blocks, cuda::kThreads, pairs.keys(), pairs.values(), n, moved,
+                 last_step);
     visit_index_dtype(arrays.dtype, [&]<class T>(T) {
-      cuda::launch(follow_links<T>, cuda::blocks_for(n), cuda::kThreads, moved, last_step, n,
+      cuda::launch(follow_links<T>, blocks, cuda::kThreads, moved, last_step, n,
                    static_cast<T*>(arrays.output) + first);
     });
   }

@@ -81,18 +81,17 @@ __device__ inline uint32_t follow_chain(const Candidates& list, uint32_t shifts,
   return shift;
 }
 
-// `words` are untempered, and start with the engine's current generation. Writes targets[i] and
-// steps[i] = i, and leaves the engine after the last word used.
+// `words` are untempered, and start with the engine's current generation. Writes each step's
+// target, and leaves the engine after the last word used.
 __global__ void __launch_bounds__(kTargetThreads)
     draw_targets(const uint64_t* words, uint32_t word_count, uint32_t n, Twister* engine,
-                 TargetScratch* scratch, uint32_t* targets, uint32_t* steps) {
+                 TargetScratch* scratch, uint32_t* targets) {
   __shared__ Candidates fetched;
   __shared__ uint32_t chain[kMaxShifts], chain_length;
   // Successive warps are in different blocks, so that a narrow window still uses the whole card.
   const uint32_t warp = threadIdx.x / cuda::kWarp * gridDim.x + blockIdx.x;
   const uint32_t thread = warp * cuda::kWarp + threadIdx.x % cuda::kWarp;
   const uint32_t threads = gridDim.x * kTargetThreads;
-  for (uint32_t i = thread; i < n; i += threads) steps[i] = i;
   if (thread == 0) targets[0] = 0;
 
   uint32_t cursor = min(engine->position, uint64_t{Twister::kWords});
