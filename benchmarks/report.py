@@ -58,20 +58,18 @@ def page_with_tables() -> str:
 
 
 def draw_chart() -> None:
-    """Every large row against torch, but for the constant Poisson rates that we win."""
+    """Every large row but the constant Poisson rates, and any other row that torch clearly wins."""
     from matplotlib import pyplot
     from matplotlib.patches import Patch
 
     pyplot.rcParams.update({"svg.hashsalt": "", "svg.fonttype": "none", "font.size": 9})
-    names = [name for name in PANEL_NOTES if (RESULTS / f"{name}.json").exists()]
-    chart = pyplot.figure(figsize=(5.5 * len(names) + 1, 7 if "cuda" in names else 3.5))
-    chart.set_layout_engine("constrained")
-    for panel, name in zip(chart.subplots(1, len(names), squeeze=False)[0], names, strict=True):
+    chart, panels = pyplot.subplots(1, len(PANEL_NOTES), figsize=(12, 7), layout="constrained")
+    for panel, name in zip(panels, PANEL_NOTES, strict=True):
         rows = [
             row
             for row in sorted(results(name)["rows"], key=lambda row: row["stream"])
-            if row["section"] == "large"
-            and (", rate" not in row["work"] or ratio(row, "torch") < 1)
+            if (row["section"] == "large" and ", rate" not in row["work"])
+            or ("torch" in row["seconds"] and ratio(row, "torch") < 0.9)
         ]
         ratios = [ratio(row, "torch") for row in rows]
         colours = [COLOURS[row["stream"]] for row in rows]
