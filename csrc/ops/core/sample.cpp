@@ -5,6 +5,7 @@
 #include <torch/csrc/autograd/VariableTypeUtils.h>
 
 #include "ops/core/eager.h"
+#include "ops/core/limits.h"
 #include "ops/core/linear_map.h"
 #include "ops/core/traced.h"
 
@@ -87,6 +88,7 @@ at::Tensor deliver(const at::Tensor& result, Out out) {
 }
 
 at::Tensor sample(const Request& request, const Source& source, Out out, const at::Tensor& mask) {
+  check_limits(request);
   source.check();
   const c10::SymDimVector shape = request.output_shape();
   c10::Device device = output_device(request, source, out);

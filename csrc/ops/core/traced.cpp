@@ -4,6 +4,7 @@
 
 #include "ops/core/checks.h"
 #include "ops/core/eager.h"
+#include "ops/core/limits.h"
 #include "ops/core/registration.h"
 
 namespace paddle_rng::ops {
@@ -31,6 +32,13 @@ at::Tensor draw_kernel(const at::Tensor& like, std::string_view distribution,
                      region};
   TORCH_CHECK_VALUE(parameters.size() == request.parameters.size(), "bad parameters ", parameters);
   std::ranges::copy(parameters, request.parameters.begin());
+  check_strided("like", like);
+  check_limits(request);
+  TORCH_CHECK_VALUE(request.distribution != Distribution::kDropout,
+                    "a traced dropout draws 'dropout_mask', not 'dropout'");
+  Source source = {stream, card};
+  set_source(source, arguments...);
+  source.check();
   const at::Tensor output = at::empty_symint(request.output_shape(), like.options());
   if (like.is_meta()) return output;
 
@@ -39,8 +47,6 @@ at::Tensor draw_kernel(const at::Tensor& like, std::string_view distribution,
     TORCH_CHECK_VALUE(like.sizes() == output.sizes(), "bad input shape ", like.sizes());
     request.input = like;
   }
-  Source source = {stream, card};
-  set_source(source, arguments...);
   draw_into(output, request, source);
   return output;
 }

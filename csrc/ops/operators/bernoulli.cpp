@@ -12,7 +12,6 @@ at::Tensor bernoulli(Common& common, const at::Tensor& x, Out out,
 
 at::Tensor bernoulli_(Common& common, const at::Tensor& x, double p, c10::SymInt seed,
                       at::OptionalSymIntArrayRef full_shape) {
-  check_probability(p);
   common.source.seed = std::move(seed);
   return fill(x, Distribution::kBernoulliFill, {p}, full_shape, common);
 }

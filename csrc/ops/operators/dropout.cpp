@@ -15,6 +15,8 @@ namespace {
 // `p` is the one that scales kept elements.
 at::Tensor apply_mask_kernel(const at::Tensor& x, const at::Tensor& mask, double p) {
   check_floating("x", x);
+  check_strided("mask", mask);
+  check_probability(p);
   TORCH_CHECK_VALUE(mask.scalar_type() == at::kByte && mask.sym_sizes().equals(x.sym_sizes()) &&
                         mask.device() == x.device(),
                     "mask does not fit x");

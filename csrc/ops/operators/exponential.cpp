@@ -3,27 +3,19 @@
 namespace paddle_rng::ops {
 namespace {
 
-Parameters exponential_parameters(double lam, at::ScalarType dtype) {
-  TORCH_CHECK_VALUE(lam > 0 && std::isfinite(lam), "lam must be positive and finite, got ", lam);
-  check_finite("1 / lam", 1 / lam, dtype);
-  return {lam};
-}
-
 at::Tensor exponential(Common& common, c10::SymIntArrayRef shape, double lam, c10::SymInt seed,
                        std::optional<at::ScalarType> dtype, std::optional<c10::Device> device,
                        Out out) {
   const at::ScalarType type = output_dtype(dtype, out);
   common.source.seed = std::move(seed);
-  return sample({Distribution::kExponential, shape, type, device, exponential_parameters(lam, type),
-                 0, 0, common.region},
+  return sample({Distribution::kExponential, shape, type, device, {lam}, 0, 0, common.region},
                 common.source, out);
 }
 
 at::Tensor exponential_(Common& common, const at::Tensor& x, double lam, c10::SymInt seed,
                         at::OptionalSymIntArrayRef full_shape) {
   common.source.seed = std::move(seed);
-  return fill(x, Distribution::kExponential, exponential_parameters(lam, x.scalar_type()),
-              full_shape, common);
+  return fill(x, Distribution::kExponential, {lam}, full_shape, common);
 }
 
 }  // namespace

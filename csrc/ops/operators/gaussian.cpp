@@ -3,28 +3,19 @@
 namespace paddle_rng::ops {
 namespace {
 
-Parameters gaussian_parameters(double mean, double std, at::ScalarType dtype) {
-  check_finite("mean", mean, dtype);
-  check_finite("std", std, dtype);
-  TORCH_CHECK_VALUE(std >= 0, "std must not be negative, got ", std);
-  return {mean, std};
-}
-
 at::Tensor gaussian(Common& common, c10::SymIntArrayRef shape, double mean, double std,
                     c10::SymInt seed, std::optional<at::ScalarType> dtype,
                     std::optional<c10::Device> device, Out out) {
   const at::ScalarType type = output_dtype(dtype, out);
   common.source.seed = std::move(seed);
-  return sample({Distribution::kGaussian, shape, type, device, gaussian_parameters(mean, std, type),
-                 0, 0, common.region},
+  return sample({Distribution::kGaussian, shape, type, device, {mean, std}, 0, 0, common.region},
                 common.source, out);
 }
 
 at::Tensor normal_(Common& common, const at::Tensor& x, double mean, double std, c10::SymInt seed,
                    at::OptionalSymIntArrayRef full_shape) {
   common.source.seed = std::move(seed);
-  return fill(x, Distribution::kGaussian, gaussian_parameters(mean, std, x.scalar_type()),
-              full_shape, common);
+  return fill(x, Distribution::kGaussian, {mean, std}, full_shape, common);
 }
 
 }  // namespace

@@ -15,6 +15,10 @@ namespace {
 // One child for each element of `data`. `keys` has that shape, and then 2.
 at::Tensor derive_keys_kernel(const at::Tensor& keys, const at::Tensor& data, int64_t domain) {
   check_keys(keys);
+  check_strided("data", data);
+  TORCH_CHECK_VALUE(
+      domain >= int(portable::Domain::kSeed) && domain <= int(portable::Domain::kFoldIn),
+      "no key is derived in domain ", domain);
   TORCH_CHECK_VALUE(data.scalar_type() == at::kLong && data.device() == keys.device() &&
                         data.sym_numel() * 2 == keys.sym_numel(),
                     "data does not fit the keys");
@@ -52,6 +56,8 @@ at::Tensor as_word(const char* name, const at::Tensor& tensor, c10::Device devic
 
 // An operator of its own, because Inductor computes a wrapped seed in 64 bits, and overflows.
 at::Tensor word_kernel(const at::Tensor& like, c10::SymInt value) {
+  check_strided("like", like);
+  check_dtype("the dtype of like", like.scalar_type(), {at::kLong});
   const at::Tensor word = at::empty({}, like.options());
   return like.is_meta() ? word : word.fill_(value.expect_int());
 }

@@ -11,9 +11,6 @@ at::Tensor randint(Common& common, c10::SymInt low, c10::SymInt high, c10::SymIn
   TORCH_CHECK_VALUE(holds(endpoint ? low.sym_le(high) : low.sym_lt(high)),
                     "low must be less than high, got low=", low, " and high=", high);
   const c10::SymInt last = endpoint ? high : high - 1;
-  TORCH_CHECK_VALUE(
-      type == at::kLong || (holds(low.sym_ge(INT32_MIN)) && holds(last.sym_le(INT32_MAX))),
-      "dtype torch.int32 cannot hold the range from low=", low, " to high=", high);
   common.source.seed = std::move(seed);
   return sample({Distribution::kRandint, shape, type, device, {}, low, last, common.region},
                 common.source, out);

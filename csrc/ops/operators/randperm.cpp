@@ -3,21 +3,12 @@
 namespace paddle_rng::ops {
 namespace {
 
-// The largest n for which the dtype holds every integer up to n - 1.
-int64_t longest_permutation(at::ScalarType dtype) {
-  if (dtype == at::kFloat) return (int64_t{1} << 24) + 1;
-  if (dtype == at::kDouble) return (int64_t{1} << 53) + 1;
-  return dtype == at::kInt ? int64_t{1} << 31 : INT64_MAX;
-}
-
 at::Tensor randperm(Common& common, c10::SymInt n, c10::SymInt seed,
                     std::optional<at::ScalarType> dtype, std::optional<c10::Device> device, Out out,
                     at::OptionalSymIntArrayRef batch) {
   const at::ScalarType type =
       output_dtype(dtype, out, {at::kInt, at::kLong, at::kFloat, at::kDouble}, at::kLong);
   TORCH_CHECK_VALUE(holds(n.sym_ge(0)), "n must not be negative, got ", n);
-  TORCH_CHECK_VALUE(type == at::kLong || holds(n.sym_le(longest_permutation(type))), "dtype ",
-                    name_of(type), " cannot hold n - 1 exactly, got n=", n);
   c10::SymDimVector shape(batch.value_or(c10::SymIntArrayRef()));
   shape.push_back(n);
   common.source.seed = std::move(seed);

@@ -4,6 +4,7 @@
 #include <sys/random.h>
 
 #include "launch/cuda/runtime.h"
+#include "ops/core/checks.h"
 #include "ops/core/named_generators.h"
 #include "ops/core/registration.h"
 #include "ops/core/state.h"
@@ -38,6 +39,7 @@ void write_next_seed(const at::Tensor& output, const at::Tensor& state) {
 
 at::Tensor next_seed(const at::Tensor& like, std::optional<std::string_view> rng_name,
                      const std::optional<at::Tensor>& /*after*/) {
+  check_strided("like", like);
   const at::Tensor state = rng_name ? named::state_of(*rng_name) : at::Tensor();
   const at::Tensor output = at::empty({1}, like.options().dtype(at::kInt));
   if (like.is_meta()) return output;

@@ -3,31 +3,21 @@
 namespace paddle_rng::ops {
 namespace {
 
-Parameters truncated_normal_parameters(double mean, double std, double a, double b,
-                                       at::ScalarType dtype) {
-  check_finite("mean", mean, dtype);
-  check_finite("std", std, dtype);
-  TORCH_CHECK_VALUE(std > 0, "std must be positive, got ", std);
-  TORCH_CHECK_VALUE(a < b, "a must be less than b, got a=", a, " and b=", b);
-  return {mean, std, a, b};
-}
-
 at::Tensor truncated_normal(Common& common, c10::SymIntArrayRef shape, double mean, double std,
                             double a, double b, c10::SymInt seed,
                             std::optional<at::ScalarType> dtype, std::optional<c10::Device> device,
                             Out out) {
   const at::ScalarType type = output_dtype(dtype, out);
   common.source.seed = std::move(seed);
-  return sample({Distribution::kTruncatedNormal, shape, type, device,
-                 truncated_normal_parameters(mean, std, a, b, type), 0, 0, common.region},
-                common.source, out);
+  return sample(
+      {Distribution::kTruncatedNormal, shape, type, device, {mean, std, a, b}, 0, 0, common.region},
+      common.source, out);
 }
 
 at::Tensor truncated_normal_(Common& common, const at::Tensor& x, double mean, double std, double a,
                              double b, c10::SymInt seed, at::OptionalSymIntArrayRef full_shape) {
   common.source.seed = std::move(seed);
-  return fill(x, Distribution::kTruncatedNormal,
-              truncated_normal_parameters(mean, std, a, b, x.scalar_type()), full_shape, common);
+  return fill(x, Distribution::kTruncatedNormal, {mean, std, a, b}, full_shape, common);
 }
 
 }  // namespace

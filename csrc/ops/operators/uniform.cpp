@@ -3,28 +3,19 @@
 namespace paddle_rng::ops {
 namespace {
 
-Parameters uniform_parameters(double min, double max, at::ScalarType dtype) {
-  check_finite("min", min, dtype);
-  check_finite("max", max, dtype);
-  check_finite("max - min", max - min, dtype == at::kDouble ? at::kDouble : at::kFloat);
-  return {min, max};
-}
-
 at::Tensor uniform(Common& common, c10::SymIntArrayRef shape, double min, double max,
                    c10::SymInt seed, std::optional<at::ScalarType> dtype,
                    std::optional<c10::Device> device, Out out) {
   const at::ScalarType type = output_dtype(dtype, out);
   common.source.seed = std::move(seed);
-  return sample({Distribution::kUniform, shape, type, device, uniform_parameters(min, max, type), 0,
-                 0, common.region},
+  return sample({Distribution::kUniform, shape, type, device, {min, max}, 0, 0, common.region},
                 common.source, out);
 }
 
 at::Tensor uniform_(Common& common, const at::Tensor& x, double min, double max, c10::SymInt seed,
                     at::OptionalSymIntArrayRef full_shape) {
   common.source.seed = std::move(seed);
-  return fill(x, Distribution::kUniform, uniform_parameters(min, max, x.scalar_type()), full_shape,
-              common);
+  return fill(x, Distribution::kUniform, {min, max}, full_shape, common);
 }
 
 }  // namespace
