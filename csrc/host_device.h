@@ -4,6 +4,11 @@
 #ifdef __CUDACC__
 #define HOST_DEVICE __host__ __device__ __forceinline__
 #define HOST_DEVICE_OUTLINED __host__ __device__ __noinline__
+#elif defined(__clang__)
+// Its `flatten` goes only one call deep, which would leave samplers in the baseline instruction
+// set.
+#define HOST_DEVICE inline __attribute__((always_inline))
+#define HOST_DEVICE_OUTLINED inline
 #else
 #define HOST_DEVICE inline
 #define HOST_DEVICE_OUTLINED inline

@@ -1,11 +1,17 @@
 """Loads the compiled library, which must have been built for the torch in use."""
 
+import platform
 import re
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
 import torch
+
+from ._rebuild import misfit_message
+
+# What csrc/streams/portable/fingerprint.h must give. The tests' model of the stream gives it too.
+PORTABLE_FINGERPRINT = 0xD6A3C16123509B67
 
 
 def _load() -> tuple[Any, str]:
@@ -16,17 +22,19 @@ def _load() -> tuple[Any, str]:
         name = "_paddle_rng_" + re.sub(r"\W", "_", version) + suffix
         if find_spec(name):
             return import_module(name), version
-    raise ImportError(
-        f"paddle_rng has no library built for torch {torch.__version__}: it was built for another "
-        "torch, or not at all. Rebuild it with\n"
-        "    pip install --no-cache-dir --force-reinstall --no-deps <its folder, sdist or git URL>"
-    )
+    raise ImportError(misfit_message())
 
 
 control, _built_for = _load()
 ops: Any = torch.ops.paddle_rng
 # Also refuses a bad PADDLE_RNG_CPU_ISA now, rather than in the middle of a draw.
 _isa = control.isa()
+if control.portable_fingerprint() != PORTABLE_FINGERPRINT:
+    raise ImportError(
+        f"paddle_rng would give wrong numbers here ({platform.platform()}, {_isa}): its portable "
+        "stream fails a known-answer check. It needs a C library whose fma and fmaf round "
+        "correctly, and a build without flags such as -ffast-math"
+    )
 
 
 def build_info() -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The package as a whole: its import, its examples and its manual."""
 
+import json
 import re
 import subprocess
 import sys
@@ -21,10 +22,26 @@ def test_build_info():
     assert info["cuda"] == (torch.version.cuda if info["cuda_kernels"] else None)
 
 
-def test_another_torch_gives_the_cure():
-    script = "import torch; torch.__version__ = '9.9.9'; import paddle_rng"
-    with pytest.raises(AssertionError, match=r"ImportError.*torch 9\.9\.9.*\n.*--force-reinstall"):
-        run_python("-c", script)
+@pytest.mark.parametrize(
+    ("installer", "origin", "cure"),
+    [
+        ("pip", {"url": "file:///my%20copy", "dir_info": {}}, "-m pip .* file:///my%20copy"),
+        ("pip", {"url": "file:///a", "dir_info": {"editable": True}}, "--editable file:///a"),
+        ("pip", {"url": "file:///a.whl", "archive_info": {}}, r"--no-deps \."),
+        (
+            "uv",
+            {"url": "https://example.org/a", "vcs_info": {"vcs": "git", "commit_id": "12ab"}},
+            r"uv pip install .* git\+https://example.org/a@12ab",
+        ),
+    ],
+)
+def test_another_torch_gives_the_cure(installer, origin, cure, tmp_path):
+    (record := tmp_path / "paddle_rng-0.1.0.dist-info").mkdir()
+    (record / "INSTALLER").write_text(installer)
+    (record / "direct_url.json").write_text(json.dumps(origin))
+    script = f"import sys, torch; sys.path.insert(0, {str(tmp_path)!r}); "
+    with pytest.raises(AssertionError, match=rf"ImportError.*torch 9\.9\.9.*\n.*{cure}\n"):
+        run_python("-c", script + "torch.__version__ = '9.9.9'; import paddle_rng")
 
 
 def test_a_bad_instruction_set_is_refused():

@@ -11,39 +11,34 @@
 namespace paddle_rng::math {
 namespace as241 {
 
-// Highest power first, and wider than double so that they round once, after scaling.
-using Coefficients = std::array<long double, 8>;
+// Highest power first. The central numerator is Wichura's times sqrt(2) / 4, and the other two
+// denominators are his times sqrt(2). They were scaled before rounding, which needs more than a
+// double, and some platforms have no wider type.
+using Coefficients = std::array<double, 8>;
 
-constexpr Coefficients kCentralNumerator = {2.5090809287301226727e+3L, 3.3430575583588128105e+4L,
-                                            6.7265770927008700853e+4L, 4.5921953931549871457e+4L,
-                                            1.3731693765509461125e+4L, 1.9715909503065514427e+3L,
-                                            1.3314166789178437745e+2L, 3.3871328727963666080e+0L};
-constexpr Coefficients kCentralDenominator = {5.2264952788528545610e+3L, 2.8729085735721942674e+4L,
-                                              3.9307895800092710610e+4L, 2.1213794301586595867e+4L,
-                                              5.3941960214247511077e+3L, 6.8718700749205790830e+2L,
-                                              4.2313330701600911252e+1L, 1.0};
-constexpr Coefficients kNearNumerator = {7.74545014278341407640e-4L, 2.27238449892691845833e-2L,
-                                         2.41780725177450611770e-1L, 1.27045825245236838258e+0L,
-                                         3.64784832476320460504e+0L, 5.76949722146069140550e+0L,
-                                         4.63033784615654529590e+0L, 1.42343711074968357734e+0L};
-constexpr Coefficients kNearDenominator = {1.05075007164441684324e-9L, 5.47593808499534494600e-4L,
-                                           1.51986665636164571966e-2L, 1.48103976427480074590e-1L,
-                                           6.89767334985100004550e-1L, 1.67638483018380384940e+0L,
-                                           2.05319162663775882187e+0L, 1.0};
-constexpr Coefficients kFarNumerator = {2.01033439929228813265e-7L, 2.71155556874348757815e-5L,
-                                        1.24266094738807843860e-3L, 2.65321895265761230930e-2L,
-                                        2.96560571828504891230e-1L, 1.78482653991729133580e+0L,
-                                        5.46378491116411436990e+0L, 6.65790464350110377720e+0L};
-constexpr Coefficients kFarDenominator = {2.04426310338993978564e-15L, 1.42151175831644588870e-7L,
-                                          1.84631831751005468180e-5L,  7.86869131145613259100e-4L,
-                                          1.48753612908506148525e-2L,  1.36929880922735805310e-1L,
-                                          5.99832206555887937690e-1L,  1.0};
+constexpr Coefficients kCentralNumerator = {
+    0x1.bb8c0a7936704p+9,  0x1.715bf25ff1d11p+13, 0x1.73982a6012afbp+14, 0x1.fb5ee66e5a285p+13,
+    0x1.2f6e30b2ec51ep+12, 0x1.5c88056b01502p+9,  0x1.7894dd814bfa3p+5,  0x1.32917a42157d1p+0};
+constexpr Coefficients kCentralDenominator = {
+    0x1.46a7eca984b69p+12, 0x1.c0e457cb1ae76p+14, 0x1.3317caa64f4bep+15, 0x1.4b772d5d65266p+14,
+    0x1.512322e75c89fp+12, 0x1.5797efdc8b3f7p+9,  0x1.5281b386e1ab5p+5,  0x1p+0};
+constexpr Coefficients kNearNumerator = {
+    0x1.9615ac0b7ace9p-11, 0x1.744eb6c45ec67p-6, 0x1.ef2abb9b85c37p-3, 0x1.453cc085375b2p+0,
+    0x1.d2ecb1a3d02c4p+1,  0x1.713f71462256ap+2, 0x1.2857748cab19bp+2, 0x1.6c665fde9526ap+0};
+constexpr Coefficients kNearDenominator = {
+    0x1.9876e6013e192p-30, 0x1.96042ab9205bep-11, 0x1.60290af9f12bcp-6, 0x1.acf476a756d3dp-3,
+    0x1.f371e4f4de1ap-1,   0x1.2f7543ff6ba47p+1,  0x1.73aad9bca5405p+1, 0x1.6a09e667f3bcdp+0};
+constexpr Coefficients kFarNumerator = {
+    0x1.afb74d693bf93p-23, 0x1.c6ec6cc59e02ap-16, 0x1.45c1908425345p-10, 0x1.b2b41193b4ee7p-6,
+    0x1.2fad9315255cfp-2,  0x1.c8ea6461fa445p+0,  0x1.5daea6e875003p+2,  0x1.aa1b1c13ee526p+2};
+constexpr Coefficients kFarDenominator = {
+    0x1.a0a3fb665cb0ap-49, 0x1.afb693c174d2p-23, 0x1.b61164a01861ap-16, 0x1.23b6cf8ec177ap-10,
+    0x1.58ab4fd6bcd5p-6,   0x1.8c975f4d2f24bp-3, 0x1.b2532d5cd90e5p-1,  0x1.6a09e667f3bcdp+0};
 
-// The polynomial whose coefficients are those given, times `scale` and rounded to T.
 template <class T>
-T evaluate(const Coefficients& coefficients, T x, long double scale = 1) {
+T evaluate(const Coefficients& coefficients, T x) {
   T sum = 0;
-  for (const auto coefficient : coefficients) sum = sum * x + T(coefficient * scale);
+  for (const double coefficient : coefficients) sum = sum * x + T(coefficient);
   return sum;
 }
 
@@ -53,17 +48,15 @@ T evaluate(const Coefficients& coefficients, T x, long double scale = 1) {
 template <class T>
 T erfinv(T x, double complement) {
   using namespace as241;
-  constexpr long double kRoot2 = std::numbers::sqrt2_v<long double>;
   if (std::abs(x) <= 0.85) {
     const T r = 0.180625 - 0.25 * x * x;
-    return x * evaluate(kCentralNumerator, r, kRoot2 / 4) / evaluate(kCentralDenominator, r);
+    return x * evaluate(kCentralNumerator, r) / evaluate(kCentralDenominator, r);
   }
   if (complement <= 0) return std::copysign(std::numeric_limits<T>::infinity(), x);
   const T r = std::sqrt(std::numbers::ln2_v<T> - std::log(complement));
   const T near = r - 1.6, far = r - 5.0;
-  const T magnitude =
-      r <= 5 ? evaluate(kNearNumerator, near) / evaluate(kNearDenominator, near, kRoot2)
-             : evaluate(kFarNumerator, far) / evaluate(kFarDenominator, far, kRoot2);
+  const T magnitude = r <= 5 ? evaluate(kNearNumerator, near) / evaluate(kNearDenominator, near)
+                             : evaluate(kFarNumerator, far) / evaluate(kFarDenominator, far);
   return std::copysign(magnitude, x);
 }
 

@@ -9,6 +9,7 @@
 #include "ops/core/named_generators.h"
 #include "ops/core/tape.h"
 #include "python/direct_call.h"
+#include "streams/portable/fingerprint.h"
 
 namespace paddle_rng::python {
 namespace {
@@ -83,6 +84,7 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
   define("add_named", ops::named::add);
   define("allow_in_backward", ops::tape::allow_in_backward);
   define("is_replaying", ops::tape::is_replaying);
+  define("portable_fingerprint", portable::fingerprint);
   define("isa", cpu::isa_name);
   module.attr("has_cuda") = kWithCuda;
   module.def("direct_calls", direct_calls);

@@ -1,9 +1,11 @@
 #include "launch/cpu/threads.h"
 
-#include <ATen/Parallel.h>
 #include <pthread.h>
+#include <torch/csrc/stable/c/shim.h>
 
+#include <algorithm>
 #include <atomic>
+#include <stdexcept>
 #include <vector>
 
 #include "launch/cpu/float_mode.h"
@@ -22,24 +24,40 @@ struct alignas(64) Share {
   int64_t end;
 };
 
+int64_t thread_count() {
+  uint32_t count = 1;
+  torch_get_num_threads(&count);
+  return count;
+}
+
+// at::parallel_for is inline. It would need OpenMP here, which Apple's clang lacks, and other
+// clangs would bring a second runtime into the process.
+template <class Task>
+void on_each_thread(int64_t threads, Task task) {
+  const auto run = [](int64_t own, int64_t, void* task) { (*static_cast<Task*>(task))(own); };
+  if (torch_parallel_for(0, threads, 1, run, &task) != AOTI_TORCH_SUCCESS) {
+    throw std::runtime_error("a thread of a paddle_rng draw failed, probably for want of memory");
+  }
+}
+
 }  // namespace
 
 // A thread that finishes its share helps with the others', because cores differ in speed and
 // Poisson rates in cost. Starting on a fixed share keeps a reused output in the same core's cache.
 void in_parallel(int64_t count, int64_t grain, c10::function_ref<void(int64_t, int64_t)> body) {
   if (count == 0) return;
-  if (count <= grain || forked || at::get_num_threads() == 1) {
+  if (count <= grain || forked || thread_count() == 1) {
     const StandardFloatMode mode;
     return body(0, count);
   }
   const int64_t parts = math::ceil_div(count, grain);
-  const int64_t threads = std::min<int64_t>(parts, at::get_num_threads());
+  const int64_t threads = std::min(parts, thread_count());
   std::vector<Share> shares(threads);
   for (int64_t i = 0; i < threads; ++i) {
     shares[i].next = parts * i / threads;
     shares[i].end = parts * (i + 1) / threads;
   }
-  at::parallel_for(0, threads, 1, [&](int64_t own, int64_t) {
+  on_each_thread(threads, [&](int64_t own) {
     const StandardFloatMode mode;
     for (int64_t i = 0; i < threads; ++i) {
       Share& share = shares[(own + i) % threads];

@@ -27,9 +27,9 @@ void draw_on_host_and_copy(const at::Tensor& output, Request request, const Sour
                            const at::Tensor& mask) {
   if (output.is_cuda()) {
     TORCH_WARN_ONCE(
-        "paddle_rng was built without CUDA kernels, so CUDA tensors get the CPU's "
-        "numbers, copied over; stream 'paddle' means paddle_cpu. Reinstall it with "
-        "nvcc on the PATH");
+        "paddle_rng was built without CUDA kernels, so GPU tensors get the CPU's numbers, copied "
+        "over; stream 'paddle' means paddle_cpu. For an NVIDIA card, reinstall it with nvcc on the "
+        "PATH. It has no kernels for AMD cards");
   }
   const auto on_host = [](const at::Tensor& like) {
     return like.defined() ? at::empty_like(like, like.options().device(at::kCPU)) : like;

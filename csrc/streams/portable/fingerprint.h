@@ -1,0 +1,11 @@
+// A known-answer check, for a compiler or a C library that would give other portable bits.
+#pragma once
+
+#include <cstdint>
+
+namespace paddle_rng::portable {
+
+// A hash of a few draws and of some arithmetic that is easy to get wrong. It takes microseconds.
+uint64_t fingerprint();
+
+}  // namespace paddle_rng::portable
