@@ -14,6 +14,7 @@ from typing_extensions import Self
 from ._arguments import Card, Device, card_sizes, word
 from ._library import control
 from ._state_format import State, decode, encode
+from ._torch_private.torchscript import not_scripted
 
 
 def seeded_state(seed: int, stream: str, card: Card | None) -> State:
@@ -54,7 +55,7 @@ class Generator(torch.nn.Module):
         self._move(torch.empty(0, device=device).device)
 
     @property
-    @torch.jit.unused
+    @not_scripted
     def device(self) -> torch.device:
         return self.state.device
 
@@ -147,7 +148,8 @@ class Generator(torch.nn.Module):
 
     def _remember_card(self) -> None:
         """So that the sequence goes on unbroken on the CPU, or on another card."""
-        if self.card is None and self.state.is_cuda and self.stream in ("paddle", "paddle_gpu"):
+        on_nvidia = self.state.is_cuda and not torch.version.hip
+        if self.card is None and on_nvidia and self.stream in ("paddle", "paddle_gpu"):
             card = torch.cuda.get_device_properties(self.device)
             self.card = [card.multi_processor_count, card.max_threads_per_multi_processor]
 

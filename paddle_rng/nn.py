@@ -10,6 +10,7 @@ from ._arguments import sizes
 from ._generator import Generator
 from ._in_place import normal_
 from ._samplers import dropout, gaussian, poisson
+from ._torch_private.torchscript import is_tracing
 
 __all__ = ["Dropout", "GaussianNoise", "PoissonNoise", "replace_dropout"]
 
@@ -58,7 +59,7 @@ class GaussianNoise(torch.nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if not self.training:
             return x
-        if torch.jit.is_tracing():  # type: ignore[attr-defined]
+        if is_tracing():
             return x + normal_(torch.empty_like(x), self.mean, self.std, generator=self.generator)
         return x + gaussian(
             x.shape, self.mean, self.std, dtype=x.dtype, device=x.device, generator=self.generator

@@ -13,6 +13,7 @@ from support import ops, same
 from torch._functorch import partitioners
 from torch._higher_order_ops.effects import has_effects
 from torch.overrides import TorchFunctionMode
+from torch.utils.checkpoint import checkpoint
 
 import paddle_rng as pr
 
@@ -63,3 +64,35 @@ def test_torchs_own_factories_still_follow_the_default_device():
 def test_module_conversions_go_through_apply():
     generator = pr.Generator(1).to_empty(device="cpu").type(torch.float16)
     same(generator.get_state(), pr.Generator(1).get_state())
+
+
+def _noisy_checkpoint(x):
+    return checkpoint(lambda x: x * pr.gaussian(x.shape), x, use_reentrant=False)
+
+
+@pytest.mark.parametrize("fault", ["the wrapper is bypassed", "saved values are ignored"])
+def test_a_partitioner_that_escapes_the_patch_is_refused(fault, monkeypatch):
+    def gradient_is_right():
+        torch.compiler.reset()
+        x = torch.ones(9, requires_grad=True)
+        y = torch.compile(_noisy_checkpoint, fullgraph=True, backend="aot_eager_decomp_partition")(
+            x
+        )
+        return torch.equal(torch.autograd.grad(y.sum(), x)[0], y)
+
+    pr.seed(1)
+    with torch._functorch.config.patch(enable_autograd_cache=False):
+        assert gradient_is_right()
+        wrapper = partitioners._extract_fwd_bwd_modules
+
+        class Unchanging(list):
+            def __iadd__(self, more):
+                return self
+
+        def ignoring(joint, saved, *args, **kwargs):
+            return wrapper(joint, Unchanging(saved), *args, **kwargs)
+
+        split = wrapper.__wrapped__ if "bypassed" in fault else ignoring
+        monkeypatch.setattr(partitioners, "_extract_fwd_bwd_modules", split)
+        with pytest.raises(RuntimeError, match="could not make the partitioner"):
+            gradient_is_right()

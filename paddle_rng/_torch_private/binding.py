@@ -1,13 +1,12 @@
-"""How Python and TorchScript reach the operators."""
+"""How Python reaches the operators."""
 
-from functools import partial
 from typing import Any
 
 import torch
-from torch.jit._builtins import _register_builtin
 from torch.utils import _device
 
 from .._library import control, ops
+from . import torchscript
 
 _FACTORIES = (
     "seed",
@@ -46,32 +45,18 @@ def _constructors() -> Any:
     return _torch_constructors()
 
 
-def _refusing_traced_sizes(generic: Any, *args: Any, **kwargs: Any) -> Any:
-    """torch.jit.trace would make constants of them, and broadcasting could hide that."""
-    if torch.jit.is_tracing():  # type: ignore[attr-defined]
-        sizes = [*args, *(kwargs.get(name) for name in ("shape", "n", "batch"))]
-        sizes += [size for part in sizes if isinstance(part, tuple | list) for size in part]
-        if any(isinstance(size, torch.Tensor) for size in sizes):
-            raise RuntimeError(
-                "torch.jit.trace cannot pass an input's sizes to a paddle_rng factory. Fill a "
-                "tensor, as in pr.normal_(torch.empty_like(x)), or use torch.export"
-            )
-    return generic(*args, **kwargs)
-
-
 def register(public: dict[str, Any]) -> None:
     for name in _FACTORIES + _WITH_INPUT:
         packet, qualified = getattr(ops, name), f"paddle_rng::{name}"
         generic = packet._op
         if name in _FACTORIES and name != "key":
-            generic = partial(_refusing_traced_sizes, generic)
+            generic = torchscript.refusing_traced_sizes(generic)
         # See csrc/python/direct_call.h.
         packet.attempt, packet._op = control.direct_calls(qualified, generic)
         packet._op.__module__ = "torch._ops.paddle_rng"
-        # TorchScript compiles a call of either as the operator.
-        _register_builtin(packet._op, qualified)
+        torchscript.compile_as(packet._op, qualified)
         if function := public.get("seed_tensor" if name == "seed" else name):
-            _register_builtin(function, qualified)
+            torchscript.compile_as(function, qualified)
 
     _torch_constructors().update(_FACTORY_OPS)
     _device._device_constructors = _constructors  # type: ignore[assignment]
