@@ -2,68 +2,27 @@
 
 import os
 import re
-import runpy
-import shutil
-import subprocess
+import shlex
 import sys
 from pathlib import Path
 
+import torch
 from setuptools import Extension, setup
 
-HOST_FLAGS = [
-    "-std=c++20",
-    "-O3",
-    "-g0",
-    # The streams are defined to the last bit, so no multiply-add may be fused unasked.
-    "-ffp-contract=off",
-    # These two change no result, and let loops with sqrt and selections vectorise.
-    "-fno-math-errno",
-    "-fno-trapping-math",
-    "-fvisibility=hidden",
-    # GCC 12 says these of its own intrinsics and of torch's headers.
-    "-Wno-maybe-uninitialized",
-    "-Wno-unused-but-set-variable",
-    # Without it at::parallel_for runs on one thread.
-    "-fopenmp",
-]
-# With PTX, for the cards that came later. torch cannot choose where no GPU is visible.
-DEFAULT_ARCHITECTURES = "7.5 8.0 9.0+PTX"
+sys.path.append("tools")
+import jump_table
+import toolchain
+from toolchain import HOST_FLAGS, NVCC_FLAGS
 
-
-def toolkit_home() -> str | None:
-    """Ask nvcc itself, because the one on the PATH may be a link or a wrapper script."""
-    if not (nvcc := shutil.which("nvcc")):
-        return None
-    plan = subprocess.run([nvcc, "--dryrun", "-c", "none.cu"], capture_output=True, text=True)
-    top = re.search(r"^#\$ TOP=(.+)$", plan.stderr, re.MULTILINE)
-    return str(Path(top[1]).resolve()) if top and Path(top[1], "bin/nvcc").exists() else None
-
-
-# cpp_extension reads this when it is imported.
-if "CUDA_HOME" not in os.environ and (home := toolkit_home()):
-    os.environ["CUDA_HOME"] = home
-
-import torch  # noqa: E402
-from torch.utils import cpp_extension  # noqa: E402
-
-RELEASE = torch.__version__.partition("+")[0]
 GENERATED = Path("build", "generated")
-
-
-def can_build_cuda() -> bool:
-    home = cpp_extension.CUDA_HOME
-    if not torch.version.cuda or not home or not (nvcc := shutil.which("nvcc", path=f"{home}/bin")):
-        return False
-    major = torch.version.cuda.partition(".")[0]
-    return f"release {major}." in subprocess.check_output([nvcc, "--version"], text=True)
 
 
 def generate(name: str, text: str) -> str:
     """Write a source file, but keep its date if it is unchanged, so that ninja can skip it."""
     path = GENERATED / name
-    if not path.exists() or path.read_text() != text:
-        GENERATED.mkdir(parents=True, exist_ok=True)
-        path.write_text(text)
+    if not path.exists() or path.read_text("latin-1") != text:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, "latin-1")
     return path.as_posix()
 
 
@@ -77,46 +36,68 @@ def host_sources() -> list[str]:
     return joined + [str(path) for path in paths if path.parts[1] not in ("ops", "python")]
 
 
-def wheel_header_flags() -> list[str]:
-    """cuRAND's headers come with torch's NVIDIA wheels. The toolkit's own are preferred."""
-    headers = [
-        h for entry in sys.path for h in Path(entry).glob("nvidia/*/include/curand_kernel.h")
-    ]
-    return [f"-Xcompiler=-idirafter,{header.parent}" for header in headers[:1]]
-
-
-def library() -> Extension:
+def library_name(version: str) -> str:
     """The name holds the torch version: paddle_rng/_library.py loads only one that fits."""
-    with_cuda = can_build_cuda()
-    version = torch.__version__ if with_cuda else RELEASE
-    name = "_paddle_rng_" + re.sub(r"\W", "_", version) + ("_cuda" if with_cuda else "")
-    common = {
-        "include_dirs": [str(Path("csrc").resolve()), str(GENERATED.resolve())],
-        "depends": [path.as_posix() for path in Path("csrc").rglob("*.*")],
-    }
-    if not with_cuda:
-        cpu: Extension = cpp_extension.CppExtension(
-            name, host_sources(), extra_compile_args=HOST_FLAGS, **common
-        )
-        return cpu
+    return "_paddle_rng_" + re.sub(r"\W", "_", version)
 
-    if not torch.cuda.is_available():
-        os.environ.setdefault("TORCH_CUDA_ARCH_LIST", DEFAULT_ARCHITECTURES)
-    generate("jump_table.inc", runpy.run_path("tools/jump_table.py")["source"]())
-    nvcc_flags = ["-Xcompiler=-ffp-contract=off,-fvisibility=hidden", *wheel_header_flags()]
-    cuda: Extension = cpp_extension.CUDAExtension(
-        name,
+
+def cpu_library() -> Extension:
+    from torch.utils.cpp_extension import CppExtension
+
+    name = library_name(torch.__version__.partition("+")[0])
+    library: Extension = CppExtension(name, host_sources(), extra_compile_args=HOST_FLAGS)
+    return library
+
+
+def cuda_library(toolkit: toolchain.Toolkit) -> Extension:
+    toolkit.check()
+    cards = list(map(torch.cuda.get_device_capability, range(torch.cuda.device_count())))
+    os.environ["TORCH_CUDA_ARCH_LIST"] = toolkit.architectures(cards)
+    os.environ["CUDA_HOME"] = str(toolkit.home)  # cpp_extension reads it when it is imported.
+    os.environ.setdefault("PYTORCH_NVCC", shlex.quote(toolkit.nvcc))  # torch 2.11 does not quote.
+    from torch.utils.cpp_extension import CUDAExtension
+
+    generate("jump_table.inc", jump_table.source())
+    library: Extension = CUDAExtension(
+        library_name(torch.__version__) + "_cuda",
         host_sources() + sorted(path.as_posix() for path in Path("csrc").rglob("*.cu")),
         define_macros=[("PADDLE_RNG_WITH_CUDA", None)],
-        extra_compile_args={"cxx": HOST_FLAGS, "nvcc": ["-std=c++20", "-O3", *nvcc_flags]},
-        **common,
+        extra_compile_args={"cxx": HOST_FLAGS, "nvcc": NVCC_FLAGS},
     )
-    return cuda
+    # PyPI's toolkit has no libcudart.so, only the file with the version.
+    library.libraries[library.libraries.index("cudart")] = f":libcudart.so.{toolkit.major}"
+    if not toolkit.has_curand():
+        # Copied, because the wheel's folder also has runtime headers, of another version.
+        folder = f"curand{toolkit.major}"
+        for header in toolkit.curand_from_wheel():
+            generate(f"{folder}/{header.name}", header.read_text("latin-1"))
+        library.include_dirs.append(str(GENERATED.resolve() / folder))
+    return library
 
 
-setup(
-    ext_modules=[library()],
-    cmdclass={"build_ext": cpp_extension.BuildExtension},
-    install_requires=[f"torch=={RELEASE}"],
-    options={"build": {"build_base": f"build/torch-{torch.__version__}"}},
-)
+def main() -> None:
+    toolchain.check_host()
+    toolchain.check_torch()
+    # Otherwise the link and nvcc would each take another compiler, which may not be there.
+    os.environ["CC"] = os.environ["CXX"] = toolchain.host_compiler()
+    toolkit, reason = toolchain.choose_toolkit()
+    library = cuda_library(toolkit) if toolkit else cpu_library()
+    library.include_dirs[:0] = [str(Path("csrc").resolve()), str(GENERATED.resolve())]
+    library.depends = [path.as_posix() for path in Path("csrc").rglob("*.*")]
+    kind = "with CUDA kernels" if toolkit else "for the CPU only"
+
+    from torch.utils.cpp_extension import BuildExtension
+
+    class AnnouncedBuild(BuildExtension):
+        def run(self) -> None:
+            print(f"paddle_rng: building {kind}, because {reason}", flush=True)
+            super().run()
+
+    setup(
+        ext_modules=[library],
+        cmdclass={"build_ext": AnnouncedBuild},
+        options={"build": {"build_base": f"build/{library.name}"}},
+    )
+
+
+main()

@@ -1,39 +1,70 @@
 """setuptools' build backend, made to compile against the torch that is already installed.
 
-pip hides the target environment from a build, and would fetch a second, perhaps different, torch.
-It does run the backend with the target's interpreter, which can say where its packages are.
+An installer hides the target environment from a build, which would then fetch a second, perhaps
+different, torch. So this asks the target's interpreter where its packages are.
 """
 
 import json
-import os
+import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from setuptools.build_meta import *  # noqa: F403
+from toolchain import OLDEST_TORCH, check_host, check_torch, toolkits
 
 _PATHS_IF_TORCH = """
-import importlib.util, json, sys
-print(json.dumps(sys.path[1:] if importlib.util.find_spec("torch") else []))
+import importlib.util, json, os, sys
+usable = importlib.util.find_spec("torch") and sys.implementation.cache_tag == sys.argv[1]
+print(json.dumps([os.path.abspath(entry) for entry in sys.path[1:]] if usable else []))
 """
 
 
+def _interpreters(program: str, environment: dict[str, str], folder: Path) -> Iterator[Path]:
+    """Where an installer may be installing. pip runs in its target; uv looks in this order."""
+    if Path(program).name.startswith("python"):
+        yield folder / (shutil.which(program, path=environment.get("PATH")) or program)
+    named = map(environment.get, ("UV_PROJECT_ENVIRONMENT", "VIRTUAL_ENV", "CONDA_PREFIX"))
+    for prefix in *filter(None, named), *(each / ".venv" for each in (folder, *folder.parents)):
+        yield folder / prefix / "bin/python3"
+
+
 def _expose_installed_torch() -> None:
-    hiding = ("PYTHONPATH", "PYTHONNOUSERSITE")
-    environment = {name: value for name, value in os.environ.items() if name not in hiding}
-    output = subprocess.check_output([sys.executable, "-c", _PATHS_IF_TORCH], env=environment)
-    sys.path += json.loads(output.splitlines()[-1])
+    import psutil  # A build without isolation has torch, and so does not need this.
+
+    # Our own PYTHONPATH, VIRTUAL_ENV and working folder are the isolated build's.
+    installer = psutil.Process().parent()
+    assert installer is not None
+    environment, folder = installer.environ(), Path(installer.cwd())
+    found = filter(Path.exists, _interpreters(installer.cmdline()[0], environment, folder))
+    if python := next(found, None):
+        question = [python, "-c", _PATHS_IF_TORCH, sys.implementation.cache_tag]
+        answer = subprocess.check_output(question, env=environment, cwd=folder)
+        sys.path += json.loads(answer.splitlines()[-1])
 
 
 if not find_spec("torch"):
     _expose_installed_torch()
 
 
-def _missing_torch(config_settings: Any = None) -> list[str]:
-    return [] if find_spec("torch") else ["torch>=2.11"]
+def _missing_packages(config_settings: Any = None) -> list[str]:
+    check_host()
+    if find_spec("torch"):
+        check_torch()
+        import torch
+
+        needed, major = [], (torch.version.cuda or "").partition(".")[0]
+        toolkit = next((each for each in toolkits() if each.major == major), None)
+    else:
+        needed, toolkit = [f"torch>={OLDEST_TORCH}"], next(toolkits(), None)
+    if toolkit and not toolkit.has_curand() and not toolkit.curand_from_wheel():
+        needed.append(toolkit.curand_package)
+    return needed
 
 
-get_requires_for_build_wheel = _missing_torch
-get_requires_for_build_sdist = _missing_torch
-get_requires_for_build_editable = _missing_torch
+get_requires_for_build_wheel = _missing_packages
+get_requires_for_build_sdist = _missing_packages
+get_requires_for_build_editable = _missing_packages
