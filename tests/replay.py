@@ -2,7 +2,7 @@
 
 import torch
 from support import new_name
-from vectors.record_paddle_cpu import make_input
+from vectors.recording import make_input
 
 import paddle_rng as pr
 
@@ -18,16 +18,21 @@ def _random64():
     return torch.tensor([word], dtype=torch.uint64)
 
 
-def replay(call, device, stream, card=None):
+def _input(a, dtype, device):
+    x = torch.from_numpy(make_input(a["x"]))
+    if dtype == torch.float16:  # NumPy rounds to it directly, and torch through float32.
+        x = torch.from_numpy(x.numpy().astype("float16"))
+    return x.to(dtype).reshape(a.get("shape", -1)).to(device)
+
+
+def replay(call, device, stream, card=None, x=None):
+    """A tensor x takes the place of the input that the call describes."""
     op, dtype, a = call["op"], getattr(torch, call["dtype"]), call["args"]
     seeded = {"seed": a["seed"], "stream": stream, "card": card} if a.get("seed") else {}
     factory = {"dtype": dtype, "device": device, **seeded}
-    if "x" in a:
-        x = torch.from_numpy(make_input(a["x"]))
-        if dtype == torch.float16:  # NumPy rounds to it directly, and torch through float32.
-            x = torch.from_numpy(x.numpy().astype("float16"))
-        x = x.to(dtype).reshape(a.get("shape", -1)).to(device)
-    elif "shape" in a:
+    if x is None and "x" in a:
+        x = _input(a, dtype, device)
+    elif op.endswith("_") or op == "initializer":
         x = torch.empty(a["shape"], dtype=dtype, device=device)
 
     match op:

@@ -1,7 +1,5 @@
 """Either Paddle stream on either device, beyond the recorded vectors."""
 
-import ctypes
-import subprocess
 import zlib
 
 import numpy as np
@@ -9,8 +7,8 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import FLOATS, ROOT, SAMPLERS, ramp, same
-from torch.utils.cpp_extension import CUDA_HOME
+from support import FLOATS, SAMPLERS, ramp, same
+from vectors.reference_kernels import ReferenceKernels
 
 import paddle_rng as pr
 
@@ -175,20 +173,8 @@ def test_paddle_gpu_poisson_does_not_saturate(device):
 
 
 @pytest.fixture(scope="module")
-def curand(tmp_path_factory):
-    library = tmp_path_factory.mktemp("curand") / "oracle.so"
-    flags = ["-shared", "-Xcompiler=-fPIC", "-arch=native", "-o", library]
-    subprocess.run([f"{CUDA_HOME}/bin/nvcc", *flags, ROOT / "tests/curand_oracle.cu"], check=True)
-    oracle = ctypes.CDLL(library)
-
-    def run(name, values, seed, offset):
-        result = values.clone()
-        torch.cuda.synchronize()
-        arguments = result.data_ptr(), len(result), seed, offset
-        assert getattr(oracle, name)(*map(ctypes.c_uint64, arguments)) == 0
-        return result
-
-    return run
+def curand():
+    return ReferenceKernels()
 
 
 @pytest.mark.cuda
@@ -200,17 +186,13 @@ def test_against_curand_itself(shift, curand):
         return made
 
     rates = torch.tensor(np.geomspace(0.01, 1e7, 2**23), device="cuda")
-    expected = curand("poisson", rates, 9, 8 + shift)
-    same(pr.poisson(rates, generator=generator()), expected)
-    rates = rates.float()
-    same(
-        pr.poisson(rates, generator=generator()).double(),
-        curand("poisson", rates.double(), 9, 8 + shift),
-    )
-    normals = torch.empty(2**24, dtype=torch.float64, device="cuda")
-    for name, dtype in ("normal", torch.float32), ("normal_double", torch.float64):
-        actual = pr.gaussian(2**24, dtype=dtype, generator=generator())
-        same(actual.double(), curand(name, normals, 9, 8 + shift))
+    for x in rates, rates.float():
+        counts = pr.poisson(x, generator=generator())
+        assert counts.dtype == x.dtype
+        same(counts.double(), curand.poisson(x, 9, 8 + shift))
+    for dtype in torch.float32, torch.float64:
+        expected = curand.gaussian(2**24, dtype, 0, 1, 9, 8 + shift, threads=2**24)
+        same(pr.gaussian(2**24, dtype=dtype, generator=generator()), expected)
 
 
 @pytest.mark.cuda

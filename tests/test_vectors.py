@@ -5,13 +5,17 @@ import json
 import pytest
 import torch
 from replay import replay
-from support import ROOT, digest
+from support import digest
+from vectors import record_kernels, record_paddle_gpu_model
+from vectors.recording import read
 
 import paddle_rng as pr
 
+GPU_SEEDS = ["2021", "4294967338"]
+
 
 def cases(name):
-    recorded = json.loads((ROOT / "tests/vectors" / f"{name}.json").read_text())["cases"]
+    recorded = read(name)["cases"]
     return pytest.mark.parametrize("case", recorded, ids=lambda c: f"{c['name']}-{c['seed']}")
 
 
@@ -58,3 +62,30 @@ def test_gpu_kernels_on_the_cpu(case):
         torch.testing.assert_close(
             ends, expected, rtol=rounding, atol=bound * call["args"].get("std", 0)
         )
+
+
+def check_recorder(recorder, name, path):
+    recorder.main(["--seeds", *GPU_SEEDS, "--out", str(path)])
+    rebuilt, committed = json.loads(path.read_text()), read(name)
+    assert rebuilt["about"] == committed["about"]
+    for ours, theirs in zip(rebuilt["cases"], committed["cases"], strict=True):
+        assert ours == theirs
+
+
+@pytest.mark.parametrize(
+    ("sequence", "card", "seed"), [("integers", "V100", 2021), ("layers", "H100", 4294967338)]
+)
+def test_the_model_gives_a_committed_case(sequence, card, seed):
+    committed = {(case["name"], case["seed"]): case for case in read("paddle_gpu_model")["cases"]}
+    case = record_paddle_gpu_model.record_case(sequence, card, seed)
+    assert case == committed[f"{sequence}_{card}", seed]
+
+
+@pytest.mark.long
+def test_the_model_gives_the_committed_file(tmp_path):
+    check_recorder(record_paddle_gpu_model, "paddle_gpu_model", tmp_path / "rebuilt.json")
+
+
+@pytest.mark.cuda
+def test_the_reference_kernels_give_the_committed_file(tmp_path):
+    check_recorder(record_kernels, "kernels", tmp_path / "rebuilt.json")
