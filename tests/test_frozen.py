@@ -9,12 +9,11 @@ import json
 import frozen
 import pytest
 import torch
-from support import ROOT, run_python, same
+from frozen import DATA, HASHES
+from support import run_python, same
 
 import paddle_rng as pr
 
-DATA = ROOT / "tests/frozen_data"
-HASHES = json.loads((DATA / "hashes.json").read_text())
 ISAS = ["scalar", "avx2", "avx512"]
 
 
