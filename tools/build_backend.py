@@ -27,8 +27,9 @@ def _interpreters(program: str, environment: dict[str, str], folder: Path) -> It
     """Where an installer may be installing. pip runs in its target; uv looks in this order."""
     if Path(program).name.startswith("python"):
         yield folder / (shutil.which(program, path=environment.get("PATH")) or program)
-    named = map(environment.get, ("UV_PROJECT_ENVIRONMENT", "VIRTUAL_ENV", "CONDA_PREFIX"))
-    for prefix in *filter(None, named), *(each / ".venv" for each in (folder, *folder.parents)):
+    variables = "UV_PROJECT_ENVIRONMENT", "VIRTUAL_ENV", "CONDA_PREFIX"
+    named = [Path(environment[name]) for name in variables if environment.get(name)]
+    for prefix in named + [each / ".venv" for each in (folder, *folder.parents)]:
         yield folder / prefix / "bin/python3"
 
 
@@ -41,7 +42,7 @@ def _expose_installed_torch() -> None:
     environment, folder = installer.environ(), Path(installer.cwd())
     found = filter(Path.exists, _interpreters(installer.cmdline()[0], environment, folder))
     if python := next(found, None):
-        question = [python, "-c", _PATHS_IF_TORCH, sys.implementation.cache_tag]
+        question = [str(python), "-c", _PATHS_IF_TORCH, sys.implementation.cache_tag]
         answer = subprocess.check_output(question, env=environment, cwd=folder)
         sys.path += json.loads(answer.splitlines()[-1])
 

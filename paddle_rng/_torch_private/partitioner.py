@@ -6,7 +6,6 @@ the wrapper, each draw is followed by a tripwire, an operator that raises an err
 Only the wrapper takes those out.
 """
 
-from collections.abc import Collection
 from functools import cache, wraps
 from typing import Any, NoReturn
 
@@ -41,7 +40,7 @@ def _disarm(module: GraphModule) -> None:
 
 
 @cache
-def _wrap_partitioners(stateful: Collection[Any]) -> None:
+def _wrap_partitioners(stateful: tuple[Any, ...]) -> None:
     from torch._functorch import partitioners
 
     split = partitioners._extract_fwd_bwd_modules
@@ -64,7 +63,7 @@ def _wrap_partitioners(stateful: Collection[Any]) -> None:
     partitioners._extract_fwd_bwd_modules = split_saving_draws  # type: ignore[assignment]
 
 
-def saved_for_backward(result: Tensor, graph: Graph, stateful: Collection[Any]) -> Tensor:
+def saved_for_backward(result: Tensor, graph: Graph, stateful: tuple[Any, ...]) -> Tensor:
     """For the result of one of the ``stateful`` operators, while ``graph`` is being traced."""
     # Only a joint graph, of forward and backward together, has these inputs and is partitioned.
     if not any(node.name.startswith("primals") for node in graph.find_nodes(op="placeholder")):
