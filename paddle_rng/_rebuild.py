@@ -31,9 +31,7 @@ def _requirement(origin: dict[str, Any]) -> list[str]:
 def misfit_message() -> str:
     installer, origin = _installation()
     if installer == "uv":
-        # VIRTUAL_ENV tells tools/build_backend.py where torch is.
-        command = ["env", f"VIRTUAL_ENV={sys.prefix}", "uv", "pip", "install", "--no-cache"]
-        command += ["--python", sys.executable]
+        command = ["uv", "pip", "install", "--no-cache", "--python", sys.executable]
     else:
         command = [sys.executable, "-m", "pip", "install", "--no-cache-dir"]
     if path := os.environ.get("PYTHONPATH"):

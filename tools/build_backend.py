@@ -4,6 +4,7 @@ An installer hides the target environment from a build, which would then fetch a
 different, torch. So this asks the target's interpreter where its packages are.
 """
 
+import argparse
 import json
 import shutil
 import subprocess
@@ -23,10 +24,22 @@ print(json.dumps([os.path.abspath(entry) for entry in sys.path[1:]] if usable el
 """
 
 
-def _interpreters(program: str, environment: dict[str, str], folder: Path) -> Iterator[Path]:
+def _interpreters(command: list[str], environment: dict[str, str], folder: Path) -> Iterator[Path]:
     """Where an installer may be installing. pip runs in its target; uv looks in this order."""
-    if Path(program).name.startswith("python"):
-        yield folder / (shutil.which(program, path=environment.get("PATH")) or program)
+
+    def on_path(program: str) -> Path:
+        return folder / (shutil.which(program, path=environment.get("PATH")) or program)
+
+    if Path(command[0]).name.startswith("python"):
+        yield on_path(command[0])
+    options = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    options.add_argument("-p", "--python", default=environment.get("UV_PYTHON"))
+    options.add_argument("--system", action="store_true", default="UV_SYSTEM_PYTHON" in environment)
+    given = options.parse_known_args(command[1:])[0]
+    if given.python and "pip" in command:  # For a project it only says what to make .venv from.
+        yield from (on_path(given.python), folder / given.python / "bin/python3")
+    if given.system:
+        yield on_path("python3")
     variables = "UV_PROJECT_ENVIRONMENT", "VIRTUAL_ENV", "CONDA_PREFIX"
     named = [Path(environment[name]) for name in variables if environment.get(name)]
     for prefix in named + [each / ".venv" for each in (folder, *folder.parents)]:
@@ -40,7 +53,7 @@ def _expose_installed_torch() -> None:
     installer = psutil.Process().parent()
     assert installer is not None
     environment, folder = installer.environ(), Path(installer.cwd())
-    found = filter(Path.exists, _interpreters(installer.cmdline()[0], environment, folder))
+    found = filter(Path.is_file, _interpreters(installer.cmdline(), environment, folder))
     if python := next(found, None):
         question = [str(python), "-c", _PATHS_IF_TORCH, sys.implementation.cache_tag]
         answer = subprocess.check_output(question, env=environment, cwd=folder)

@@ -43,7 +43,7 @@ HOST_FLAGS = [
 # torch drops its architecture flags if one of these holds "arch", so none may hold a path.
 NVCC_FLAGS = ["-std=c++20", "-O3", "-Xcompiler=-ffp-contract=off,-fvisibility=hidden"]
 
-# What the oldest compilers that are known to work, g++ 12 and clang 16, were the first to have.
+# What the code uses that g++ 12 and clang 16 were the first to have.
 _LANGUAGE_PROBE = """
 #include <algorithm>
 #include <bit>
