@@ -3,7 +3,7 @@
 Importing this registers ``torch.ops.paddle_rng``.
 """
 
-from . import _torch_private, data, init, nn
+from . import _wrappers, data, init, nn
 from ._checkpoint import allow_draws_in_backward, checkpoint
 from ._generator import Generator
 from ._in_place import bernoulli_, exponential_, normal_, truncated_normal_, uniform_
@@ -30,6 +30,7 @@ from ._seeding import (
     set_random_seed_generator,
     set_rng_state,
 )
+from ._torch_private import operators as _operators
 
 manual_seed = seed
 
@@ -71,4 +72,5 @@ __all__ = [
     "uniform_",
 ]
 
-_torch_private.register(globals())
+_operators.register(globals())
+_wrappers.register()

@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+from ._torch_private.torchscript import is_tracing
+
 Shape = Sequence[int] | int
 Card = str | Sequence[int]
 Device = torch.device | str | int
@@ -42,9 +44,19 @@ _DTYPES = {
 }
 
 
+def plain_number(value: Any) -> Any:
+    """The Python number in a NumPy scalar or a 0-d tensor. Anything else stays as it is."""
+    if isinstance(value, (int, float, torch.SymInt, torch.SymFloat)):
+        return value
+    if isinstance(value, (tuple, list)):
+        return [plain_number(item) for item in value]
+    is_array = isinstance(value, torch.Tensor) or type(value).__module__ == "numpy"
+    return value.item() if is_array and value.ndim == 0 and not is_tracing() else value
+
+
 def integer(name: str, value: Any) -> int:
     """An int, from anything that is exactly one. Symbolic integers stay symbolic."""
-    if isinstance(value, (int, torch.SymInt)):
+    if type(value) is int or isinstance(value := plain_number(value), (int, torch.SymInt)):
         return value  # type: ignore[return-value]
     try:
         return operator.index(value)
@@ -66,6 +78,15 @@ def sizes(shape: Any) -> Any:
     if hasattr(shape, "tolist"):
         shape = shape.tolist()
     return tuple(shape) if isinstance(shape, Sequence) else (shape,)
+
+
+def dropout_axes(axis: Any) -> Any:
+    if type(axis) is not list and isinstance(plain_number(axis), bool):
+        raise TypeError(
+            f"axis must be an integer or several, got {axis}. Unlike torch's dropout, this takes "
+            "axis after p: pass training= by name, and leave out inplace"
+        )
+    return sizes(axis)
 
 
 def dtype_named(name: Any) -> torch.dtype:

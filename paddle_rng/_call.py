@@ -1,11 +1,12 @@
 """The keyword arguments that all samplers share, and the call into an operator."""
 
+import warnings
 from types import NoneType
 from typing import Any, TypedDict
 
 import torch
 from torch import Tensor
-from torch.compiler import is_compiling
+from torch.compiler import is_dynamo_compiling
 
 from ._arguments import (
     Card,
@@ -15,10 +16,12 @@ from ._arguments import (
     card_sizes,
     dtype_named,
     flat_region,
+    plain_number,
     sizes,
     word,
 )
 from ._generator import Generator
+from ._torch_private.eager import run_while_tracing
 from ._type_errors import check_argument_types
 
 
@@ -73,11 +76,20 @@ def is_dtensor(tensor: object) -> bool:
 
 
 def refuse_dtensor(name: str, tensor: object) -> None:
-    if is_dtensor(tensor):
+    if type(tensor) is not Tensor and is_dtensor(tensor):
         raise TypeError(
             f"{name} is a DTensor, which only the in-place functions and paddle_rng.init take. "
             "Pass its to_local() with key=, region= and full_shape="
         )
+
+
+@run_while_tracing
+def _warn_of_seed_zero() -> None:
+    warnings.warn(
+        "seed=0 means no seed, as in Paddle, so this call will not repeat its numbers. Pass "
+        "another seed or, for the portable stream, key=pr.key(0)",
+        stacklevel=5,
+    )
 
 
 def _converted(options: Any, shape: Any) -> dict[str, Any]:
@@ -91,6 +103,8 @@ def _converted(options: Any, shape: Any) -> dict[str, Any]:
             value = value if isinstance(value, torch.dtype) else dtype_named(value)
         elif name == "seed":
             value = word(name, value)
+            if options.get("stream") is not None and value == 0:
+                _warn_of_seed_zero()
         elif name == "generator" and isinstance(value, Generator):
             continue
         elif name == "key" or name == "generator":
@@ -99,12 +113,14 @@ def _converted(options: Any, shape: Any) -> dict[str, Any]:
             refuse_dtensor(name, value)
             device = getattr(value, "device", None)
         elif name == "region":
-            whole = sizes(options.get("full_shape") or ()) if shape is None else shape
+            whole = sizes(options.get("full_shape")) if shape is None else shape
             value = flat_region(value, len(whole))
         elif name == "card":
             value = card_sizes(value)
         elif name == "full_shape":
-            value = sizes(value)
+            value = plain_number(sizes(value))
+        elif name == "batch":
+            value = plain_number(value)
         plain[name] = value
 
     generator = options.get("generator")
@@ -121,20 +137,24 @@ def _converted(options: Any, shape: Any) -> dict[str, Any]:
     return plain
 
 
-def _attempt(op: Any, arguments: tuple[Any, ...], options: Any) -> Tensor | None:
-    """Plain arguments go straight to C++, which gives None for any that need converting."""
-    generator = options.get("generator")
-    if isinstance(generator, Generator):
-        if "stream" in options or "card" in options:
-            return None
-        options = {**options, "generator": None, **generator.kwargs()}
-    return None if "region" in options else op.attempt(arguments, options)
-
-
 def call(op: Any, arguments: tuple[Any, ...], options: Any, shape: Any = None) -> Tensor:
-    if not is_compiling() and (result := _attempt(op, arguments, options)) is not None:
-        return result
+    """Plain arguments go straight to C++, whose ``attempt`` gives None if any needs converting."""
+    is_eager = not is_dynamo_compiling()
+    may_warn = "stream" in options and options.get("seed") == 0
+    if is_eager and not may_warn and "region" not in options:
+        plain = options
+        if "generator" in options and isinstance(generator := options["generator"], Generator):
+            if len(options) == 1:
+                plain = generator.kwargs()
+            elif "stream" not in options and "card" not in options:
+                plain = {**options, "generator": None, **generator.kwargs()}
+        if (result := op.attempt(arguments, plain)) is not None:
+            return result  # type: ignore[no-any-return]
     options = _converted(options, shape)
+    if is_eager and (result := op.attempt(arguments, options)) is not None:
+        return result  # type: ignore[no-any-return]
+    tensors = 1 if shape is None else 0  # What is not a factory begins with its input.
+    arguments = (*arguments[:tensors], *plain_number(arguments[tensors:]))
     try:
         return op(*arguments, **options)  # type: ignore[no-any-return]
     except RuntimeError:

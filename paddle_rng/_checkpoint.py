@@ -10,15 +10,26 @@ import torch.utils.checkpoint
 from ._library import control
 
 
+def _cuda_markers(args: tuple[Any, ...]) -> list[torch.Tensor]:
+    """torch restores a GPU's generator only if a positional argument lies there."""
+    if torch.compiler.is_compiling() or not torch.cuda.is_initialized():
+        return []
+    if any(isinstance(argument, torch.Tensor) and not argument.is_cpu for argument in args):
+        return []
+    return [torch.empty(0, device="cuda")]
+
+
 def checkpoint(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """``torch.utils.checkpoint.checkpoint``, with the same numbers in the recomputation.
 
     That holds for every source, and the recomputation advances none of them.
     """
     tape: Any = None
+    markers = _cuda_markers(args)
 
     def taped(*args: Any, **kwargs: Any) -> Any:
         nonlocal tape
+        args = args[len(markers) :]
         # A compiled graph saves its draws, and never repeats them.
         if torch.compiler.is_compiling():
             return function(*args, **kwargs)
@@ -30,7 +41,7 @@ def checkpoint(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         finally:
             tape.end()
 
-    return torch.utils.checkpoint.checkpoint(taped, *args, **kwargs)
+    return torch.utils.checkpoint.checkpoint(taped, *markers, *args, **kwargs)
 
 
 @contextmanager

@@ -1,19 +1,21 @@
 """A source of randomness that a model can own."""
 
 import os
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.compiler import is_compiling
-from torch.nn.parallel import DistributedDataParallel
+from torch.compiler import is_dynamo_compiling
 from torch.utils.data import get_worker_info
 from typing_extensions import Self
 
 from ._arguments import Card, Device, card_sizes, word
 from ._library import control
 from ._state_format import State, decode, encode
+from ._torch_private.eager import not_compiled
+from ._torch_private.slots import EXTRA_STATE, add_extra_state_slot, without_slot
 from ._torch_private.torchscript import not_scripted
 
 
@@ -28,6 +30,15 @@ def seeded_state(seed: int, stream: str, card: Card | None) -> State:
 def _worker() -> int | None:
     """None outside a DataLoader worker, and while a spawned one imports the main module again."""
     return os.getpid() if get_worker_info() else None
+
+
+def _has_other_ranks() -> bool:
+    distributed = torch.distributed
+    return (
+        distributed.is_available()
+        and distributed.is_initialized()
+        and distributed.get_world_size() > 1
+    )
 
 
 class Generator(torch.nn.Module):
@@ -52,6 +63,7 @@ class Generator(torch.nn.Module):
         self._seeded_in = _worker()
         # state_dict() holds get_state() instead, which is checked and names the stream.
         self.register_buffer("state", words, persistent=False)
+        add_extra_state_slot(self)
         self._move(torch.empty(0, device=device).device)
 
     @property
@@ -59,17 +71,21 @@ class Generator(torch.nn.Module):
     def device(self) -> torch.device:
         return self.state.device
 
+    @not_compiled
     def manual_seed(self, seed: int) -> Self:
         return self._load(seeded_state(seed, self.stream, self.card))
 
+    @not_compiled
     def get_state(self) -> Tensor:
         """A copy of the state, stream and card included, as an int64 tensor on the CPU."""
         return encode(State(self.stream, self.card, self._words()))
 
+    @not_compiled
     def set_state(self, state: Tensor) -> Self:
         """Go on from ``get_state()`` of any generator. The device stays as it is."""
         return self._load(decode(state))
 
+    @not_compiled
     def random64(self) -> int:
         """The next raw word of ``paddle_cpu``, unsigned."""
         if self.stream not in ("paddle", "paddle_cpu"):
@@ -83,7 +99,7 @@ class Generator(torch.nn.Module):
 
     def kwargs(self) -> dict[str, Any]:
         """What makes an operator draw from this: ``ops.gaussian(shape, **generator.kwargs())``."""
-        if not is_compiling() and get_worker_info() and self._is_stale_in_worker():
+        if not is_dynamo_compiling() and get_worker_info() and self._is_stale_in_worker():
             raise RuntimeError(
                 "this Generator was not seeded in this DataLoader worker, so workers and epochs "
                 "would repeat its numbers. Call generator.manual_seed(get_worker_info().seed) in "
@@ -96,7 +112,21 @@ class Generator(torch.nn.Module):
         return self.get_state()
 
     def set_extra_state(self, state: Tensor) -> None:
-        self.set_state(state)
+        loaded = decode(state)
+        if _has_other_ranks() and (own := int(self._words()[0])) != int(loaded.words[0]):
+            warnings.warn(
+                f"this rank's Generator, seeded with {own}, is loading a state seeded with "
+                f"{int(loaded.words[0])}. If that is another rank's, the two now draw the same "
+                "numbers: torch.distributed.checkpoint keeps one state for all. Also save "
+                "generator.get_state() under a key that holds the rank, and pass it to set_state",
+                stacklevel=2,
+            )
+        self._load(loaded)
+
+    @property
+    @not_scripted
+    def _extra_state(self) -> Tensor:
+        return self.get_state()
 
     def extra_repr(self) -> str:
         return f"stream={self.stream!r}, card={self.card}, device={self.device}"
@@ -104,13 +134,22 @@ class Generator(torch.nn.Module):
     def __getstate__(self) -> dict[str, Any]:
         # As a list, or torch.multiprocessing would share one state, unlocked, among processes.
         # The empty tensor carries the device, so that map_location applies.
-        buffers = {"state": self.state.new_empty(0)}
-        return {**super().__getstate__(), "_buffers": buffers, "stored": self.get_state().tolist()}
+        attributes = without_slot(super().__getstate__(), state=self.state.new_empty(0))
+        return {**attributes, "stored": self.get_state().tolist()}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         words = decode(torch.tensor(attributes.pop("stored"), device="cpu")).words
         super().__setstate__(attributes)
-        self.state = words.to(self.device)
+        add_extra_state_slot(self)
+        self._place(words, self.device)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Loaders assign uninitialised memory for what a file lacks. It can be a freed state, which
+        # looks valid, so here too only the device is taken.
+        if name in ("state", EXTRA_STATE) and isinstance(value, Tensor):
+            self._move(value.device)
+        else:
+            super().__setattr__(name, value)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         # Only the device is taken from `fn`: to_empty() and type() would destroy the state.
@@ -123,6 +162,17 @@ class Generator(torch.nn.Module):
     def _has_kernels(self) -> bool:
         return self.state.is_cpu or (self.state.is_cuda and control.has_cuda)
 
+    def _write(self, words: Tensor) -> None:
+        if self._has_kernels():
+            control.write_state(self.state, words)
+        else:
+            self.state.copy_(words)
+
+    def _place(self, words: Tensor, device: torch.device) -> None:
+        self._buffers["state"] = words.to(device)
+        if self.state.is_cuda:
+            self._write(words)  # So that the first draw need not wait to check them.
+
     def _words(self) -> Tensor:
         words: Tensor = control.read_state(self.state) if self._has_kernels() else self.state.cpu()
         return words
@@ -130,11 +180,7 @@ class Generator(torch.nn.Module):
     def _load(self, state: State) -> Self:
         if control.is_replaying():
             return self  # The forward pass has done it, and has drawn since.
-        # In place, because compiled code and CUDA graphs hold the buffer.
-        if self._has_kernels():
-            control.write_state(self.state, state.words)
-        else:
-            self.state.copy_(state.words)
+        self._write(state.words)  # In place, because compiled code and CUDA graphs hold the buffer.
         self.stream, self.card, self._seeded_in = state.stream, state.card, _worker()
         self._remember_card()
         return self
@@ -143,7 +189,7 @@ class Generator(torch.nn.Module):
         # A state on meta would be lost, so a model that is built there keeps it where it is.
         if device.type != "meta" and device != self.device:
             with torch.inference_mode(False):
-                self.state = self._words().to(device)
+                self._place(self._words(), device)
             self._remember_card()
 
     def _remember_card(self) -> None:
@@ -152,16 +198,3 @@ class Generator(torch.nn.Module):
         if self.card is None and on_nvidia and self.stream in ("paddle", "paddle_gpu"):
             card = torch.cuda.get_device_properties(self.device)
             self.card = [card.multi_processor_count, card.max_threads_per_multi_processor]
-
-
-def _keep_states_from_ddp(
-    parent: torch.nn.Module, name: str, child: torch.nn.Module | None
-) -> None:
-    """DistributedDataParallel would broadcast rank 0's state over every other rank's."""
-    if isinstance(parent, DistributedDataParallel) and name == "module" and child is not None:
-        for path, module in child.named_modules(remove_duplicate=False):
-            if isinstance(module, Generator):
-                parent.parameters_to_ignore.add(f"{path}.state".lstrip("."))
-
-
-torch.nn.modules.module.register_module_module_registration_hook(_keep_states_from_ddp)

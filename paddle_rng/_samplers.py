@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor
 from typing_extensions import Unpack
 
-from ._arguments import INT64_MAX, Device, Shape, integer, sizes, word
+from ._arguments import INT64_MAX, Device, Shape, dropout_axes, integer, sizes, word
 from ._call import DropoutOptions, FactoryOptions, InputOptions, call, refuse_dtensor
 from ._library import ops
 
@@ -107,7 +107,7 @@ def dropout(
     ``seed`` may be the tensor that ``seed_tensor`` gives.
     """
     refuse_dtensor("x", x)
-    arguments = (x, p, None if axis is None else sizes(axis), training, mode)
-    if options and isinstance(seed := options.get("seed"), Tensor):
+    arguments = (x, p, None if axis is None else dropout_axes(axis), training, mode)
+    if "seed" in options and isinstance(seed := options["seed"], Tensor):
         return call(ops.dropout, arguments, {**options, "seed": None, "seed_tensor": seed})
     return call(ops.dropout, arguments, options)

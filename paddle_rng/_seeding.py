@@ -1,24 +1,34 @@
 """The global source, the named generators, and what child processes get of them."""
 
-import hashlib
-import multiprocessing
 import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.data import get_worker_info
 from typing_extensions import Self
 
+from . import _children
 from ._arguments import Card
 from ._generator import Generator, seeded_state
 from ._library import control
 from ._state_format import State, decode, encode
+from ._torch_private.eager import not_compiled
 
 _STATE_VERSION = 1
+_IMPORTED_IN = os.getpid()
+
+
+def _refuse_capture() -> None:
+    if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
+        raise RuntimeError(
+            "a CUDA graph cannot capture seeding: it would happen now, and not at a replay. Seed "
+            "before each replay, or capture manual_seed of a pr.Generator on that GPU"
+        )
 
 
 class _NamedGenerator(Generator):
@@ -27,6 +37,10 @@ class _NamedGenerator(Generator):
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         return self  # The seed operator holds the state, on the CPU.
+
+    def _load(self, state: State) -> Self:
+        _refuse_capture()
+        return self if _children.is_repeating_parents_imports() else super()._load(state)
 
 
 @dataclass
@@ -37,7 +51,7 @@ class _Seeds:
     card: list[int] | None = None
     seed: int = 0
     named: dict[str, int] = field(default_factory=dict)
-    children: int = 0  # Started since seeding.
+    births: _children.Births = field(default_factory=_children.Births)
 
 
 _seeds = _Seeds()
@@ -49,21 +63,23 @@ def stream_in_force() -> str:
 
 
 def _switch(state: State | None, cuda_offsets: list[int]) -> None:
-    if control.is_replaying():
-        return  # The forward pass has done it, and has drawn since.
+    if control.is_replaying() or _children.is_repeating_parents_imports():
+        return  # The forward pass, or the parent, has done it and has gone on since.
+    _refuse_capture()
     strands_graphs = control.set_global(*state, cuda_offsets) if state else control.follow_torch()
     _seeds.stream, _seeds.card = (state.stream, state.card) if state else (None, None)
-    _seeds.seed, _seeds.children = int(state.words[0]) if state else 0, 0
-    _pass_to_spawned_children()
+    _seeds.seed, _seeds.births = int(state.words[0]) if state else 0, _children.Births()
+    _children.pass_to_spawned(_next_child, _adopt)
     if strands_graphs:
         torch.compiler.reset()
         warnings.warn(
             "CUDA graphs have captured draws from the previous stream. torch.compile will record "
             "its graphs again; capture any torch.cuda.CUDAGraph anew, or it keeps that stream",
-            stacklevel=3,
+            stacklevel=4,
         )
 
 
+@not_compiled
 def seed(seed: int, stream: str = "paddle", card: Card | None = None) -> None:
     """Make plain calls give what Paddle gives after ``paddle.seed(seed)``, or another stream.
 
@@ -72,19 +88,23 @@ def seed(seed: int, stream: str = "paddle", card: Card | None = None) -> None:
     _switch(seeded_state(seed, stream, card), [])
 
 
+@not_compiled
 def follow_torch() -> None:
     """Make plain calls draw ``portable`` numbers keyed from torch's generator, as at the start."""
     _switch(None, [])
 
 
+@not_compiled
 def set_random_seed_generator(name: str, seed: int) -> Generator:
     """Make the generator that the deterministic seed operator knows as ``name``."""
     if not isinstance(name, str):
         raise TypeError(f"name must be a string, got {name!r}")
+    if name in _named and _children.is_repeating_parents_imports():
+        return _named[name]
     generator = _NamedGenerator(seed, device="cpu")
     control.add_named(name, generator.state)
     _named[name] = generator
-    _pass_to_spawned_children()
+    _children.pass_to_spawned(_next_child, _adopt)
     return generator
 
 
@@ -98,6 +118,7 @@ def _named_or_new(name: str) -> Generator:
     return _named[name] if name in _named else set_random_seed_generator(name, 0)
 
 
+@not_compiled
 def get_rng_state() -> dict[str, Any]:
     """All that plain calls and the seed operator draw from, for ``torch.save``.
 
@@ -106,7 +127,7 @@ def get_rng_state() -> dict[str, Any]:
     state: dict[str, Any] = {
         "version": _STATE_VERSION,
         "named": {name: generator.get_state() for name, generator in _named.items()},
-        "children": _seeds.children,
+        **asdict(_seeds.births),
     }
     if _seeds.stream is None:
         on_cuda = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
@@ -130,6 +151,7 @@ def _count(value: Any) -> int:
     return value
 
 
+@not_compiled
 def set_rng_state(state: dict[str, Any]) -> None:
     """Go on from ``get_rng_state()``. A malformed state changes nothing."""
     if not isinstance(state, dict):
@@ -142,6 +164,7 @@ def set_rng_state(state: dict[str, Any]) -> None:
     try:
         named = {str(name): encode(decode(stored)) for name, stored in state["named"].items()}
         children = _count(state["children"])
+        births = _children.Births(children, _count(state.get("workers", children)))
         torch_states = _checked_torch_states(state["torch"]) if "torch" in state else []
         generator = None if torch_states else decode(state["generator"])
         cuda_offsets = [] if torch_states else [_count(offset) for offset in state["cuda_offsets"]]
@@ -149,7 +172,7 @@ def set_rng_state(state: dict[str, Any]) -> None:
         raise ValueError(f"state is malformed: {error!r}") from error
 
     _switch(generator, cuda_offsets)
-    _seeds.children = children
+    _seeds.births = births
     for name, stored in named.items():
         _named_or_new(name).set_state(stored)
     if torch_states:
@@ -157,55 +180,52 @@ def set_rng_state(state: dict[str, Any]) -> None:
         torch.cuda.set_rng_state_all(torch_states[1:])
 
 
+@not_compiled
+def _state_to_restore() -> dict[str, Any]:
+    # CUDA's generators have no state until it starts. A forked process or a worker must not start
+    # it unasked: there it fails, or takes memory on the GPU.
+    may_start_cuda = os.getpid() == _IMPORTED_IN and get_worker_info() is None
+    if _seeds.stream is None and may_start_cuda and torch.cuda.is_available():
+        torch.cuda.init()
+    return get_rng_state()
+
+
+@not_compiled
+def _restore(state: dict[str, Any]) -> None:
+    set_rng_state(state)
+    if len(state.get("torch", ())) == 1 and torch.cuda.is_initialized():  # It started since.
+        for generator in torch.cuda.default_generators:
+            generator.manual_seed(torch.initial_seed())
+
+
 @contextmanager
 def fork_rng() -> Iterator[None]:
     """Put back on exit what ``get_rng_state`` saves on entry."""
-    if _seeds.stream is None and torch.cuda.is_available():
-        torch.cuda.init()  # Or a first CUDA draw inside would not be undone.
-    state = get_rng_state()
+    state = _state_to_restore()
     try:
         yield
     finally:
-        set_rng_state(state)
+        _restore(state)
 
 
 def _next_child() -> _Seeds:
-    """A copied state would repeat itself in every worker and epoch, so children are reseeded."""
+    number = _seeds.births.count_one()
+    named = {name: int(generator.state[0]) for name, generator in _named.items()}
+    return _Seeds(
+        _seeds.stream,
+        _seeds.card,
+        _children.derived_seed(_seeds.seed, number),
+        {name: _children.derived_seed(seed, number) for name, seed in named.items()},
+    )
 
-    def derived(parent_seed: int) -> int:
-        text = f"{parent_seed} {_seeds.children}".encode()
-        return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest(), "little")
 
-    _seeds.children += 1
-    named = {name: derived(int(generator.state[0])) for name, generator in _named.items()}
-    return _Seeds(_seeds.stream, _seeds.card, derived(_seeds.seed), named)
-
-
-def _adopt(seeds: _Seeds) -> "_Inheritance":
+def _adopt(seeds: _Seeds) -> None:
     if seeds.stream:
         seed(seeds.seed, seeds.stream, seeds.card)
+    elif _seeds.stream:  # The child has imported a module that seeds, and the parent went on.
+        follow_torch()
     for name, value in seeds.named.items():
         _named_or_new(name).manual_seed(value)
-    return _Inheritance()
 
 
-class _Inheritance:
-    """Pickled once for each spawned child, where unpickling seeds it."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _adopt, (_next_child(),)
-
-
-def _pass_to_spawned_children() -> None:
-    # Private to multiprocessing. Each Process copies it, and is pickled with it when spawned.
-    multiprocessing.current_process()._config["paddle_rng"] = _Inheritance()  # type: ignore[attr-defined]
-
-
-def _count_forked_child() -> None:
-    _seeds.children += 1
-
-
-# The child counts itself, in its copy of the count.
-os.register_at_fork(
-    after_in_parent=_count_forked_child, after_in_child=lambda: _adopt(_next_child())
-)
+_children.pass_to_forked(_next_child, _adopt)

@@ -67,9 +67,10 @@ def _common_key(x: _DTensor, device: torch.device, options: InPlaceOptions) -> T
     """Ranks are often seeded apart, so all use the first one's key. Every source advances."""
     key = next_key(device, **options)  # type: ignore[misc]
     if options.get("key") is None and not options.get("seed"):
+        key = key.to(x.device_mesh.device_type)  # An offloaded shard is elsewhere.
         for group in x.device_mesh.get_all_groups():
             torch.distributed.broadcast(key, group=group, group_src=0)
-    return key
+    return key.to(device)
 
 
 def fill_sharded(

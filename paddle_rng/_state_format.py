@@ -34,6 +34,10 @@ def encode(state: State) -> Tensor:
 def decode(stored: object) -> State:
     if not isinstance(stored, Tensor):
         raise TypeError(f"state must be a tensor from get_state, got {type(stored).__name__}")
+    if stored.is_meta:
+        raise ValueError(
+            "state is on meta, and has no words: keep a Generator off the disk and meta"
+        )
     malformed = f"state is malformed (a {stored.dtype} tensor of shape {tuple(stored.shape)})"
     values = stored.tolist() if stored.dtype == torch.int64 and stored.dim() == 1 else []
     if len(values) < 2 or values[0] != _MAGIC:

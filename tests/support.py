@@ -1,6 +1,7 @@
 """What several test files share: a call of each sampler, each source, and comparisons."""
 
 import hashlib
+import io
 import itertools
 import os
 import subprocess
@@ -28,6 +29,12 @@ def digest(tensor):
 
 def same(actual, expected):
     torch.testing.assert_close(actual.cpu(), expected.cpu(), rtol=0, atol=0, equal_nan=True)
+
+
+def through_a_file(value, weights_only=True):
+    torch.save(value, buffer := io.BytesIO())
+    buffer.seek(0)
+    return torch.load(buffer, weights_only=weights_only)
 
 
 def ramp(n, top, dtype=torch.float32, device="cpu"):

@@ -47,7 +47,7 @@ REFUSED = [
     (lambda d: pr.randperm(-1, device=d), "n must not be negative, got -1"),
     (lambda d: pr.randperm(2**24 + 2, dtype="float32", device=d), "n=16777218"),
     (lambda d: pr.randperm(2**31, seed=1, device=d), "n=2147483648.*portable"),
-    (lambda d: pr.uniform([4], 1.0, 1.0, key=pr.key(1, d)), "min=1 and max=1"),
+    (lambda d: pr.uniform([4], 2.0, 1.0, key=pr.key(1, d)), "min=2 and max=1"),
     (lambda d: pr.uniform([4], -3e38, 3e38, device=d), "max - min"),
     (lambda d: pr.exponential([4], 0.0, device=d), "lam.*0"),
     (lambda d: pr.truncated_normal([4], a=2.0, b=1.0, device=d), "a=2 and b=1"),
@@ -228,3 +228,80 @@ def test_the_seed_operator(device):
         device,
     )
     assert len(torch.cat(entropy).unique()) > 2
+
+
+@pytest.mark.parametrize("flag", [False, True, np.True_, torch.tensor(False)])
+def test_torchs_positional_flags_are_no_axis(flag):
+    x = torch.ones(3, 3)
+    for call in pr.dropout, ops.dropout, lambda _, *arguments: pr.nn.Dropout(*arguments):
+        with pytest.raises(TypeError, match="pass training= by name"):
+            call(x, 0.5, flag)
+
+
+@pytest.mark.parametrize("real", [np.float32(2.5), np.float64(2), torch.tensor(2.5)])
+def test_a_real_is_no_integer(real):
+    for arguments in (real, 4, 8), (0, real, 8), (0, 4, (real,)):
+        with pytest.raises(TypeError, match=r"(low|high|shape) must be"):
+            pr.randint(*arguments)
+
+
+def test_full_shape_as_an_array():
+    options = {"key": pr.key(1), "region": (..., slice(4)), "full_shape": np.array([3, 8])}
+    same(
+        pr.poisson(torch.ones(3, 4), **options), pr.poisson(torch.ones(3, 8), key=pr.key(1))[:, :4]
+    )
+
+
+@pytest.mark.parametrize("stream", ["paddle", "portable"])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64])
+def test_equal_bounds_give_a_constant(stream, dtype, device):
+    pr.seed(1, stream)
+    x = torch.ones(9, 9, dtype=dtype, device=device)
+    same(pr.uniform_(x, 0.75, 0.75), torch.full_like(x, 0.75))
+    assert not pr.init.xavier_uniform_(x, gain=0.0).any()
+    same(pr.uniform_(x, 0.1, 0.1, key=pr.key(1)), torch.full_like(x, 0.1))
+
+
+@pytest.mark.filterwarnings("error")
+def test_seed_zero_with_a_stream_warns():
+    with pytest.warns(UserWarning, match=r"seed=0 means no seed.*pr\.key\(0\)") as caught:
+        pr.gaussian(4, seed=0, stream="portable")
+    assert caught[0].filename == __file__
+    pr.gaussian(4, seed=0), pr.gaussian(4, stream="portable")
+
+
+def test_a_refused_call_does_not_resize_out():
+    with pytest.raises(ValueError, match="x must hold"):
+        pr.poisson(-torch.ones(3), out=(out := torch.empty(0)))
+    assert out.shape == (0,)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("stream", ["paddle", "paddle_cpu", "portable"])
+def test_running_out_of_memory_moves_no_generator(stream):
+    """Each call is tried with ever more memory, until it fits."""
+    x = torch.ones(4, 4, 1024, 1024, device="cuda", requires_grad=True)
+    last = x.detach().contiguous(memory_format=torch.channels_last).requires_grad_()
+    calls = [
+        lambda **o: pr.dropout(x, axis=[0, 1], **o),
+        lambda **o: pr.dropout(x, axis=[0, 1, 2, 3], **o),
+        lambda **o: pr.dropout(last, **o),
+        lambda **o: pr.uniform(x.shape, out=torch.empty(0, device="cuda"), **o),
+        lambda **o: pr.dropout(x, out=torch.empty(0, device="cuda"), **o),
+    ]
+    generator, total = pr.Generator(1, stream, device="cuda"), torch.cuda.mem_get_info()[1]
+    try:
+        for call in calls:
+            before = generator.get_state()
+            for spare in range(1, 20):
+                torch.cuda.empty_cache()
+                allowed = torch.cuda.memory_reserved() + spare * x.nbytes // 2 - 2**20
+                torch.cuda.set_per_process_memory_fraction(allowed / total)
+                try:
+                    call(generator=generator)
+                    break
+                except torch.OutOfMemoryError:
+                    same(generator.get_state(), before)
+            assert 1 < spare < 19
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)

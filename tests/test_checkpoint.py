@@ -141,3 +141,52 @@ def test_deliberate_draws_in_backward(device):
     same(x.grad, pr.gaussian(30, generator=pr.Generator(1, device=device)))
     with pytest.raises(RuntimeError, match="allow_draws_in_backward"):
         x.sum().backward()
+
+
+@both_kinds
+@pytest.mark.parametrize("preserves", [False, True])
+@pytest.mark.parametrize("by_closure", [False, True])
+def test_torchs_default_generator_however_it_is_restored(by_closure, preserves, reentrant, device):
+    x, on_cpu = ones(device), torch.ones((), requires_grad=True)
+
+    def region(h):
+        h = x * h.to(device) if by_closure else h
+        h = torch.nn.functional.dropout(h) if preserves else h
+        return torch.nn.functional.dropout(pr.dropout(h))
+
+    y = pr.checkpoint(
+        region, on_cpu if by_closure else x, use_reentrant=reentrant, preserve_rng_state=preserves
+    )
+    with pr.fork_rng():
+        expected = torch.rand(3, device=device)
+    y.sum().backward()
+    same(x.grad, y.detach())
+    same(torch.rand(3, device=device), expected)
+
+
+@both_kinds
+@pytest.mark.parametrize("is_seeded_inside", [False, True])
+@pytest.mark.parametrize("is_torch_first", [False, True])
+def test_a_generator_that_torchs_operators_share(
+    is_torch_first, is_seeded_inside, reentrant, device
+):
+    generator, x = torch.Generator(device), ones(device)
+
+    def region(x):
+        if is_seeded_inside:
+            generator.manual_seed(3)
+        for draw in [torch.rand, pr.gaussian, torch.rand, pr.uniform, torch.rand][
+            not is_torch_first :
+        ]:
+            x = x * draw(30, generator=generator, device=device)
+        return x
+
+    y = pr.checkpoint(region, x, use_reentrant=reentrant)
+    after_forward = generator.get_state()
+    if is_torch_first and not is_seeded_inside:
+        with pytest.raises(RuntimeError, match="Seed it inside"):
+            y.sum().backward()
+    else:
+        y.sum().backward()
+        torch.testing.assert_close(x.grad, y.detach())
+    same(generator.get_state(), after_forward)

@@ -1,5 +1,6 @@
 """torch.compile. opcheck passes for operators that get these cases wrong, so each has a test."""
 
+import numpy as np
 import pytest
 import torch
 from support import SAMPLERS, SOURCES, STATEFUL_SOURCES, Source, new_name, ops, same
@@ -329,3 +330,69 @@ def test_reduce_overhead_follows_a_change_of_source():
         seeded = Source("pr.seed", "cuda")
     expected = steps(lambda x: x * r(x), seeded, [6] * 4)
     torch.testing.assert_close(steps(compiled, seeded, [6] * 4), expected)
+
+
+@pytest.mark.parametrize(
+    ("real", "whole", "fullgraph"),
+    [
+        (np.float64, np.int64, True),
+        (np.float32, np.int32, False),
+        (lambda v: torch.tensor(v, dtype=torch.float64), torch.tensor, True),
+        (torch.tensor, torch.tensor, False),
+    ],
+)
+def test_numpy_scalars_and_tensors_as_numbers(real, whole, fullgraph):
+    def function(x, p, n):
+        key = pr.fold_in(pr.key(3), n)
+        y = pr.dropout(x, p) + pr.randint(0, n, (6,)) + pr.gaussian((n,), p, seed=n).sum()
+        return y + pr.uniform((9,), p, key=key, region=slice(n)).sum()
+
+    compiled = torch.compile(function, backend=PARTITIONING, fullgraph=fullgraph)
+    for p, n in (0.25, 5), (0.5, 7):
+        with pr.fork_rng():
+            expected = function(torch.ones(6), p, n)
+        same(compiled(torch.ones(6), real(p), whole(n)), expected)
+
+
+@pytest.mark.filterwarnings("error:Dynamo does not know")
+def test_the_state_functions_inside_a_compiled_function():
+    generator = pr.Generator(1)
+
+    def function(x):
+        x = x + pr.gaussian(6)
+        with pr.fork_rng():
+            x = x * pr.gaussian(6)
+        states = pr.get_rng_state(), generator.get_state()
+        x = x + pr.gaussian(6) + pr.gaussian(6, generator=generator)
+        pr.set_rng_state(states[0]), generator.set_state(states[1])
+        x = x * pr.gaussian(6, generator=generator) + generator.random64() % 9
+        return x + pr.gaussian(6, generator=generator.manual_seed(2))
+
+    def three_calls(function):
+        pr.seed(1), generator.manual_seed(1)
+        return torch.stack([function(torch.ones(6)) for _ in range(3)])
+
+    same(three_calls(torch.compile(function, backend=PARTITIONING)), three_calls(function))
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("backend", [PARTITIONING, "inductor"])
+@pytest.mark.parametrize("kind", ["key", "Generator", "Generator portable"])
+def test_a_source_on_the_cpu_serves_a_cuda_tensor(kind, backend):
+    r = Source(kind)
+
+    def function(x):
+        x = x * pr.uniform(1).cuda() * pr.uniform(1, device="cuda")
+        return pr.dropout(pr.dropout(x, 0.1, **r.kwargs()), seed=pr.seed_tensor(5))
+
+    r.device, reseed = "cuda", r.reseed
+    r.reseed = lambda: (reseed(), torch.manual_seed(1))
+    check_like_eager(function, r, backend=backend)
+
+
+def test_seed_zero_warns_without_breaking_the_graph():
+    function = torch.compile(
+        lambda: pr.gaussian(4, seed=0, stream="portable"), fullgraph=True, backend="eager"
+    )
+    with pytest.warns(UserWarning, match="seed=0 means no seed"):
+        function()

@@ -1,5 +1,6 @@
-"""Threads, CUDA streams, forks and DataLoader workers."""
+"""Threads, forks and DataLoader workers."""
 
+import hashlib
 import multiprocessing
 import sys
 import threading
@@ -7,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from support import STATEFUL_SOURCES, Source, new_name, same
+from support import STATEFUL_SOURCES, Source, new_name, run_python, same
 from torch.utils.data import DataLoader, get_worker_info
 
 import paddle_rng as pr
@@ -41,31 +42,6 @@ def test_eight_threads_lose_and_repeat_nothing(kind, device):
         together = [row for rows in pool.map(on_own_stream, [25] * 8) for row in rows]
     r.reseed()
     assert sorted_rows(together) == sorted_rows(draws(200))
-
-
-@pytest.mark.cuda
-@pytest.mark.parametrize("kind", ["pr.seed", "Generator portable"])
-def test_draws_keep_their_order_across_cuda_streams(kind):
-    r, like = Source(kind, "cuda"), torch.empty(9, device="cuda")
-    slow, fast = torch.cuda.Stream(), torch.cuda.Stream()
-    with torch.cuda.stream(slow):
-        torch.cuda._sleep(10**8)
-        first = r(like)
-    with torch.cuda.stream(fast):
-        second = r(like)
-    torch.cuda.synchronize()
-    r.reseed()
-    same(first, r(like))
-    same(second, r(like))
-
-
-@pytest.mark.cuda
-def test_work_goes_to_the_current_stream():
-    x = torch.zeros(999, device="cuda")
-    torch.cuda.synchronize()
-    with torch.cuda.stream(torch.cuda.Stream()):
-        torch.cuda._sleep(10**8)
-        assert pr.poisson(x.fill_(1000)).min().item() > 0
 
 
 def test_a_long_draw_releases_the_gil():
@@ -178,3 +154,69 @@ def test_a_generator_in_workers_must_be_reseeded(start):
         two_epochs(dataset, start)
     assert len(set(two_epochs(dataset, start, worker_init_fn=reseed_generator))) == 8
     same(dataset.generator.get_state(), pr.Generator(1).get_state())
+
+
+def child_generator(seed, number):
+    """The rule in the manual."""
+    digest = hashlib.blake2b(f"{seed} {number}".encode(), digest_size=8).digest()
+    return pr.Generator(int.from_bytes(digest, "little"))
+
+
+def one_draw(_=None, generator=None):
+    return pr.randint(0, 2**60, (), generator=generator).item()
+
+
+@both_starts
+def test_other_children_leave_the_workers_numbers_alone(start):
+    loader = DataLoader([0], num_workers=1, collate_fn=one_draw, multiprocessing_context=start)
+    pr.seed(7)
+    for epoch in 1, 2:
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            assert pool.apply(one_draw) == one_draw(generator=child_generator(7, 2 * epoch - 1))
+        pr.set_rng_state(pr.get_rng_state())
+        assert list(loader) == [one_draw(generator=child_generator(7, epoch))]
+
+
+def test_a_state_without_a_count_of_workers():
+    pr.seed(7)
+    state = pr.get_rng_state() | {"children": 4}
+    del state["workers"]
+    pr.set_rng_state(state)
+    loader = DataLoader([0], num_workers=1, collate_fn=one_draw, multiprocessing_context="fork")
+    assert list(loader) == [one_draw(generator=child_generator(7, 5))]
+
+
+@pytest.mark.parametrize("start", ["forkserver", "spawn"])
+def test_modules_that_seed_when_a_worker_imports_them(start, tmp_path):
+    (tmp_path / "seeding.py").write_text("""
+import paddle_rng as pr
+pr.seed(2)
+pr.set_random_seed_generator("name", 3)
+def draw(_):
+    return [pr.randint(0, 2**60, ()).item(), pr.seed_tensor(0, True, "name").item()]
+""")
+    (tmp_path / "main.py").write_text(f"""
+import torch, paddle_rng as pr
+pr.seed(1)
+if __name__ == "__main__":
+    import seeding
+    pr.follow_torch()
+    options = dict(num_workers=2, collate_fn=seeding.draw, multiprocessing_context={start!r})
+    print(*sum(torch.utils.data.DataLoader([0, 1], **options), []))
+""")
+    assert len(set(run_python(tmp_path / "main.py").split())) == 4
+
+
+def forks_rng_without_cuda(_):
+    with pr.fork_rng():
+        inside = one_draw()
+    return inside == one_draw()
+
+
+def test_fork_rng_does_not_start_cuda_in_a_worker():
+    def start_worker(_):
+        torch.cuda.is_available = lambda: True
+        torch.cuda.init = lambda: 1 / 0
+
+    options = {"multiprocessing_context": "fork", "worker_init_fn": start_worker}
+    assert all(DataLoader([0], num_workers=1, collate_fn=forks_rng_without_cuda, **options))

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from support import SAMPLERS, SOURCES, Source, new_name, same
+from support import SAMPLERS, SOURCES, Source, new_name, run_python, same
 
 import paddle_rng as pr
 
@@ -148,3 +148,94 @@ def test_no_draw_waits_for_the_device(stream):
     torch.cuda._sleep(2 * 10**9)
     draw_all()
     assert not torch.cuda.current_stream().query()
+
+
+@pytest.mark.parametrize("stream", ["paddle", "paddle_cpu", "portable"])
+@pytest.mark.parametrize("is_global", [False, True])
+def test_replays_and_eager_draws_on_other_streams_keep_their_order(is_global, stream):
+    generator = None if is_global else pr.Generator(1, stream, device="cuda")
+
+    def reseed():
+        pr.seed(1, stream) if is_global else generator.manual_seed(1)
+
+    def draws(n):
+        return [pr.uniform(n, device="cuda", generator=generator)[-4:].clone() for _ in range(4)]
+
+    reseed()
+    work = [capture(lambda: draws(2**22)), lambda: draws(2**18), capture(lambda: draws(2**20))]
+    streams, actual = [torch.cuda.Stream() for _ in work], []
+    for _ in range(20):
+        for each, do in zip(streams, work, strict=True):
+            with torch.cuda.stream(each):
+                actual += do()
+    state = pr.get_rng_state()["generator"] if is_global else generator.get_state()
+    pr.Generator(0).set_state(state)
+    torch.cuda.synchronize()
+    reseed()
+    expected = [row for _ in range(20) for power in (22, 18, 20) for row in draws(2**power)]
+    same(torch.stack(actual), torch.stack(expected))
+
+
+def test_a_capture_that_draws_on_two_streams():
+    generator, side = pr.Generator(1, device="cuda"), torch.cuda.Stream()
+
+    def function():
+        main = torch.cuda.current_stream()
+        side.wait_stream(main)
+        torch.cuda._sleep(10**7)
+        first = pr.gaussian(9, generator=generator)
+        with torch.cuda.stream(side):
+            second = pr.gaussian(9, generator=generator)
+        main.wait_stream(side)
+        return [first, second]
+
+    check_replays(function, generator.manual_seed)
+
+
+@pytest.mark.parametrize("kind", ["torch", "pr.seed", "Generator"])
+@pytest.mark.parametrize("preserves", [False, True])
+def test_a_captured_checkpoint(kind, preserves):
+    r = Source(kind, "cuda")
+
+    def step():
+        x = torch.ones(99, device="cuda", requires_grad=True)
+        y = pr.checkpoint(lambda x: x * r(x), x, use_reentrant=False, preserve_rng_state=preserves)
+        return [y.detach(), *torch.autograd.grad(y.sum(), x)]
+
+    step()
+    replay = capture(step)
+    first, second = replay(), replay()
+    same(*first), same(*second)
+    assert not torch.equal(first[0], second[0])
+
+
+def test_a_captured_seed_operator_does_not_wait_for_eager_draws():
+    """The first draw loads its kernel, and the later ones fill the queue. Both wait for the GPU."""
+    script = """
+import faulthandler, torch, paddle_rng as pr
+generator, graph = pr.set_random_seed_generator("a", 1), torch.cuda.CUDAGraph()
+out = torch.empty(8, device="cuda")
+with torch.cuda.graph(graph):
+    seed = pr.seed_tensor(deterministic=True, rng_name="a", device="cuda")
+faulthandler.dump_traceback_later(60, exit=True)
+for _ in range(2):
+    torch.cuda._sleep(10**9)
+    graph.replay()
+    for _ in range(5000):
+        pr.normal_(out, generator=generator)
+print(seed.item() % 2**32)
+"""
+    words = pr.Generator(1)
+    words.random64()
+    assert int(run_python("-c", script)) == words.random64() % 2**32
+
+
+@pytest.mark.filterwarnings("ignore:The CUDA Graph is empty")
+def test_seeding_under_capture_is_replayed_or_refused():
+    named, generator = pr.set_random_seed_generator(new_name(), 1), pr.Generator(1, device="cuda")
+    for seed in pr.seed, named.manual_seed:
+        with pytest.raises(RuntimeError, match="cannot capture seeding"):
+            capture(lambda seed=seed: seed(2))
+    replay = capture(lambda: [pr.gaussian(9, generator=generator.manual_seed(2))])
+    for _ in range(2):
+        same(replay()[0], pr.gaussian(9, generator=pr.Generator(2, device="cuda")))

@@ -1,7 +1,7 @@
 """Promises to users: the streams keep their numbers, and what was stored keeps opening.
 
-The files in tests/frozen_data were written by the first release. They show change, not correctness,
-which the vectors and the model do. Never record them again: add new ones.
+Each file in tests/frozen_data was written by the release that brought its contents. They show
+change, not correctness, which the vectors and the model do. Never record them again: add new ones.
 """
 
 import json

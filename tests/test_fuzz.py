@@ -88,7 +88,9 @@ def test_real_factories(name, count, device, shape, parameters, dtype, make):
         return
     values = values.double()
     assert list(values.shape) == shape and not values.isnan().any()
-    if name == "uniform":
+    if name == "uniform" and parameters[0] == parameters[1]:
+        assert (values == torch.tensor(parameters[0], dtype=torch.float64).to(dtype)).all()
+    elif name == "uniform":
         assert ((values >= parameters[0]) & (values < parameters[1])).all()
     if name == "truncated_normal":
         assert ((values >= parameters[2]) & (values <= parameters[3])).all()

@@ -1,6 +1,6 @@
-"""paddle_rng.init, nn and data. test_real_paddle.py compares them with Paddle's."""
+"""paddle_rng.init and nn. test_real_paddle.py compares them with Paddle's."""
 
-import itertools
+import copy
 
 import pytest
 import torch
@@ -8,7 +8,6 @@ from support import same
 from torch import nn
 
 import paddle_rng as pr
-from paddle_rng.data import PortableSampler
 
 INITIALIZERS = [getattr(pr.init, name) for name in pr.init.__all__ if name.endswith("_")]
 
@@ -67,7 +66,8 @@ def test_noise_layers(device):
 def test_replace_dropout():
     shared, generator = nn.Dropout(0.3), pr.Generator(1)
     model = nn.Sequential(shared, nn.Sequential(shared, nn.ReLU()), nn.AlphaDropout()).eval()
-    assert pr.nn.replace_dropout(model, generator=generator) is model
+    with pytest.warns(UserWarning, match=r"AlphaDropout \(as at 2\)"):
+        assert pr.nn.replace_dropout(model, generator=generator) is model
     for layer in model[0], model[1][0]:
         assert (type(layer), layer.p, layer.training) == (pr.nn.Dropout, 0.3, False)
         assert layer.generator is generator
@@ -94,55 +94,6 @@ def test_replaced_channel_dropout_varies_where_torchs_does(kind, rank):
     assert varying_axes(pr.nn.replace_dropout(nn.Sequential(kind()))) == varying_axes(kind())
 
 
-def order(n, seed, epoch):
-    return pr.randperm(n, key=pr.fold_in(pr.key(seed), epoch)).tolist()
-
-
-@pytest.mark.parametrize(("n", "ranks"), [(0, 2), (1, 4), (10, 1), (10, 3), (40_001, 2)])
-@pytest.mark.parametrize("drop_last", [False, True])
-def test_ranks_share_out_one_order(n, ranks, drop_last):
-    samplers = [
-        PortableSampler(range(n), 5, rank=rank, world_size=ranks, drop_last=drop_last)
-        for rank in range(ranks)
-    ]
-    for epoch in range(2):
-        length = len(samplers[0])
-        assert length == (n // ranks if drop_last else -(-n // ranks))
-        dealt = [index for step in zip(*samplers, strict=True) for index in step]
-        assert dealt == (order(n, 5, epoch) * ranks)[: length * ranks]
-
-
-def test_resuming_with_another_world_size():
-    first = PortableSampler(20, 5, rank=1, world_size=2)
-    first.set_epoch(3)
-    assert list(itertools.islice(first, 4)) == order(20, 5, 3)[1:8:2]
-    resumed = PortableSampler(20, rank=2, world_size=3)
-    resumed.load_state_dict(first.state_dict())
-    resumed.set_epoch(3)
-    assert len(resumed) == 4
-    assert list(resumed) == order(20, 5, 3)[10::3]
-    assert list(resumed)[:6] == order(20, 5, 4)[2::3]
-    with pytest.raises(ValueError, match="21 items"):
-        PortableSampler(21).load_state_dict(first.state_dict())
-
-
-def test_resuming_behind_a_loader_that_reads_ahead():
-    sampler = PortableSampler(12, 5)
-    batches = iter(torch.utils.data.DataLoader(range(12), 4, sampler=sampler, num_workers=2))
-    seen = next(batches).tolist()
-    resumed = PortableSampler(12)
-    resumed.load_state_dict(sampler.state_dict(consumed=len(seen)))
-    assert seen + list(resumed) == order(12, 5, 0)
-
-
-def test_an_epoch_ends_with_its_last_index():
-    sampler = PortableSampler(6, 5)
-    for epoch in range(2):
-        assert list(itertools.islice(sampler, 6)) == order(6, 5, epoch)
-    sampler.set_epoch(5)
-    assert sampler.state_dict(consumed=0)["epoch"] == 5
-
-
 def test_dropout_takes_what_torchs_takes():
     x = torch.ones(2, 3, 4, 5).contiguous(memory_format=torch.channels_last)
     assert pr.dropout(x).stride() == x.stride()
@@ -151,7 +102,68 @@ def test_dropout_takes_what_torchs_takes():
     assert torch.fx.symbolic_trace(nn.Sequential(pr.nn.Dropout(1.0)))(x).sum() == 0
 
 
-def test_ten_billion_items():
-    sampler = PortableSampler(10**10, rank=3, world_size=8)
-    indices = list(itertools.islice(sampler, 20_000))
-    assert len(sampler) == 10**10 // 8 and len(set(indices)) == 20_000 and max(indices) > 2**33
+@pytest.mark.parametrize("kind", [nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d])
+def test_code_that_finds_dropout_by_type_can_turn_it_off(kind):
+    model, x = pr.nn.replace_dropout(nn.Sequential(kind())), torch.ones(9, 9, 2, 2)
+    assert isinstance(model[0], pr.nn.Dropout) and not torch.equal(model(x), x)
+    for module in model.modules():
+        if isinstance(module, kind):
+            module.p = 0
+    same(model(x), x)
+
+
+@pytest.mark.parametrize("traced_in_training", [False, True])
+def test_symbolic_trace_keeps_the_mode_switch(traced_in_training):
+    model = nn.Sequential(
+        pr.nn.Dropout(generator=pr.Generator(1)),
+        pr.nn.PoissonNoise(),
+        pr.nn.GaussianNoise(),
+        pr.nn.replace_dropout(nn.Sequential(nn.Dropout1d())),
+    )
+    model[1].register_forward_hook(lambda module, inputs, output: output + 1)
+    reference, x = copy.deepcopy(model), torch.ones(9, 9)
+    traced = torch.fx.symbolic_trace(model.train(traced_in_training))
+    same(traced.eval()(x), x + 1)
+    with pr.fork_rng():
+        expected = reference(x)
+    same(traced.train()(x), expected)
+
+
+class DropPath(nn.Module):
+    def __init__(self, drop_prob):
+        super().__init__()
+        self.drop_prob = drop_prob
+
+
+class OwnDropout(nn.Dropout):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("build", "is_left"),
+    [
+        (lambda p: nn.TransformerEncoderLayer(4, 2, 4, p), "MultiheadAttention"),
+        (lambda p: nn.LSTM(2, 2, 2, dropout=p), "LSTM"),
+        (DropPath, "DropPath"),
+        (OwnDropout, "OwnDropout"),
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_replace_dropout_names_what_it_leaves(build, is_left):
+    with pytest.warns(UserWarning, match=f"cannot reach inside {is_left}"):
+        pr.nn.replace_dropout(nn.Sequential(nn.Dropout(), build(0.1)))
+    pr.nn.replace_dropout(nn.Sequential(nn.Dropout(), build(0.0)))
+
+
+def test_replace_dropout_says_if_it_swapped_nothing():
+    with pytest.warns(UserWarning, match="found no"):
+        pr.nn.replace_dropout(nn.Linear(2, 2))
+
+
+@pytest.mark.parametrize("name", ["GPT2", "Bert", "Llama"])
+def test_replace_dropout_names_the_attention_of_transformers(name):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 8, "num_attention_heads": 2, "num_hidden_layers": 1, "vocab_size": 9}
+    config = getattr(transformers, f"{name}Config")(**sizes, attention_dropout=0.1)
+    with pytest.warns(UserWarning, match=f"{name}(Self)?Attention"):
+        pr.nn.replace_dropout(transformers.AutoModel.from_config(config))

@@ -1,19 +1,12 @@
 """Seeding, saving and restoring."""
 
 import copy
-import io
 
 import pytest
 import torch
-from support import SAMPLERS, STATEFUL_SOURCES, Source, new_name, run_python, same
+from support import SAMPLERS, STATEFUL_SOURCES, Source, new_name, run_python, same, through_a_file
 
 import paddle_rng as pr
-
-
-def through_a_file(value, weights_only=True):
-    torch.save(value, buffer := io.BytesIO())
-    buffer.seek(0)
-    return torch.load(buffer, weights_only=weights_only)
 
 
 @pytest.mark.parametrize("stream", ["paddle", "paddle_cpu", "paddle_gpu", "portable"])

@@ -14,7 +14,7 @@ import pytest
 import scipy.stats
 import torch
 from scipy.stats import norm
-from support import FLOATS
+from support import FLOATS, same
 
 import paddle_rng as pr
 
@@ -241,3 +241,17 @@ def test_one_long_order(n, device):
     for lag in 1, 1024, 2048:
         differences = (entries[lag:] - entries[:-lag]) % n
         check_counts((differences % 1024).bincount(), np.bincount(np.arange(1, n) % 1024) / (n - 1))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("in_units", [(0, 3, -2, 2), (3, 3, -2, 3), (-3, 2, -3, 3), (-3, 3, 2, 3)])
+def test_truncated_normal_at_the_end_of_its_dtype(in_units, dtype, device):
+    """Scaling by a power of two is exact, so this is the same as a draw of ordinary size."""
+    unit = 2.0 ** (126 if dtype == torch.float32 else 1022)
+    options = {"key": pr.key(1, device), "dtype": dtype}
+    huge = pr.truncated_normal(999, *(value * unit for value in in_units), **options)
+    ordinary = pr.truncated_normal(999, *in_units, **options)
+    if dtype == torch.float32:
+        same(huge / unit, ordinary)
+    # In float64 an interval whose length overflows counts as wide, so only the law is the same.
+    assert scipy.stats.ks_2samp((huge / unit).cpu(), ordinary.cpu()).pvalue > 1e-6

@@ -1,7 +1,7 @@
 """The private parts of torch that paddle_rng/_torch_private relies on.
 
 A failure here names the part that changed. What each is for is tested in test_compile.py,
-test_transforms.py and test_export.py.
+test_transforms.py, test_export.py and test_loaders.py.
 """
 
 import inspect
@@ -16,6 +16,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.checkpoint import checkpoint
 
 import paddle_rng as pr
+from paddle_rng._torch_private.loader import is_starting_workers
 
 
 @pytest.mark.parametrize("name", ["default_partition", "min_cut_rematerialization_partition"])
@@ -96,3 +97,15 @@ def test_a_partitioner_that_escapes_the_patch_is_refused(fault, monkeypatch):
         monkeypatch.setattr(partitioners, "_extract_fwd_bwd_modules", split)
         with pytest.raises(RuntimeError, match="could not make the partitioner"):
             gradient_is_right()
+
+
+def test_a_loader_starts_its_workers_while_it_makes_its_iterator():
+    seen = []
+
+    class Sampler(list):
+        def __iter__(self):
+            seen.append(is_starting_workers())
+            return super().__iter__()
+
+    iter(torch.utils.data.DataLoader([0], None, sampler=Sampler([0])))
+    assert seen[0] and not is_starting_workers()

@@ -183,3 +183,26 @@ def test_filling_cuts_the_gradient():
     x = torch.ones(3, requires_grad=True)
     pr.normal_(x * 2).sum().backward()
     same(x.grad, torch.zeros(3))
+
+
+def test_vmap_over_no_keys(device):
+    def draw(key):
+        return pr.gaussian(2, key=key, dtype=torch.float64)
+
+    keys = pr.split(pr.key(1, device), 0)
+    same(torch.vmap(draw)(keys), torch.empty(0, 2, dtype=torch.float64))
+    assert torch.vmap(draw)(keys).device == keys.device
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64])
+@pytest.mark.parametrize("is_mapped", [False, True])
+def test_portable_axis_dropout_zeroes_what_would_overflow(is_mapped, dtype, device):
+    def drop(x):
+        return pr.dropout(x, 0.5, [0], key=key)
+
+    key, most = pr.key(1, device), torch.finfo(dtype).max
+    x = torch.full((9, 3), most, dtype=dtype, device=device, requires_grad=True)
+    y = torch.vmap(drop)(x[None])[0] if is_mapped else drop(x)
+    expected = torch.where(pr.uniform((9, 1), key=key) >= 0.5, torch.inf, 0).expand(9, 3).to(dtype)
+    same(y.detach(), expected)
+    same(torch.autograd.grad(y, x, x.detach())[0], expected)

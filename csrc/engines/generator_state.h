@@ -23,6 +23,16 @@ struct GeneratorState {
     arrivals = 0;
     twister.seed_through_sequence(uint32_t(value));
   }
+
+  // False after the ways in which a buffer gets overwritten: with zeros, with uninitialised memory,
+  // or with an average, which passes through floats. No float holds an odd number beyond 2^53, and
+  // half of all words are such.
+  bool is_intact() const {
+    const auto fits_no_float = [](int64_t word) {
+      return word % 2 != 0 && word / (1LL << 53) != 0;
+    };
+    return arrivals == 0 && twister.is_valid() && std::ranges::any_of(twister.word, fits_no_float);
+  }
 };
 
 inline constexpr int64_t kStateWords = sizeof(GeneratorState) / sizeof(uint64_t);

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch.utils import _device
 
+from .._arguments import dropout_axes
 from .._library import control, ops
 from . import torchscript
 
@@ -45,12 +46,24 @@ def _constructors() -> Any:
     return _torch_constructors()
 
 
+def _refusing_bool_axis(dropout: Any) -> Any:
+    """The schema would take it for the axis 0 or 1."""
+
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        dropout_axes(args[2] if len(args) > 2 else kwargs.get("axis"))
+        return dropout(*args, **kwargs)
+
+    return checked
+
+
 def register(public: dict[str, Any]) -> None:
     for name in _FACTORIES + _WITH_INPUT:
         packet, qualified = getattr(ops, name), f"paddle_rng::{name}"
         generic = packet._op
         if name in _FACTORIES and name != "key":
             generic = torchscript.refusing_traced_sizes(generic)
+        if name == "dropout":
+            generic = _refusing_bool_axis(generic)
         # See csrc/python/direct_call.h.
         packet.attempt, packet._op = control.direct_calls(qualified, generic)
         packet._op.__module__ = "torch._ops.paddle_rng"

@@ -1,10 +1,12 @@
-"""Keeps torch.compile from merging, dropping, reordering or recomputing a stateful draw."""
+"""Keeps torch.compile from merging, dropping, reordering or recomputing a stateful draw, and lets a
+draw's source lie on another device than its result."""
 
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
 from torch._library.effects import EffectType
+from torch._subclasses.fake_tensor import FakeTensorMode
 from torch._subclasses.functional_tensor import FunctionalTensorMode
 
 from .._library import ops
@@ -33,8 +35,18 @@ def _functionalize(mode: Any, op: Any, types: Any, args: Any, kwargs: Any) -> An
     return result
 
 
+def _on_one_device(mode: Any, op: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    """Fake tensors refuse mixed devices. A draw's result lies where its first argument does."""
+    device = args[0].device
+    with mode:
+        args = [a.to(device) if isinstance(a, torch.Tensor) else a for a in args]
+    return mode.__torch_dispatch__(op, types, tuple(args), kwargs)
+
+
 def register(library: torch.library.Library) -> None:
     for op in _EFFECTS:
         library._register_effectful_op(op.name(), EffectType.ORDERED)
     for op in _STATEFUL:
         torch.library.register_torch_dispatch(op, FunctionalTensorMode, _functionalize, lib=library)
+    for op in *_STATEFUL, ops._draw_pure.default:
+        torch.library.register_torch_dispatch(op, FakeTensorMode, _on_one_device, lib=library)

@@ -30,11 +30,22 @@ def _elementwise(op: Callable[..., Tensor], size: int, axes: Axes, *arguments: A
     return op(*batched), 0
 
 
+def _no_rows(op: Callable[..., Tensor], axes: Axes, *arguments: Any) -> Tensor:
+    def row_on_meta(tensor: Tensor, axis: int | None) -> Tensor:
+        return tensor.new_empty(_leading(tensor, axis, 0).shape[1:], device="meta")
+
+    pairs = zip(arguments, axes, strict=True)
+    row = op(*(row_on_meta(a, axis) if isinstance(a, Tensor) else a for a, axis in pairs))
+    return row.new_empty((0, *row.shape), device=arguments[0].device)
+
+
 def _one_by_one(op: Callable[..., Tensor], size: int, axes: Axes, *arguments: Any) -> Mapped:
     def row(index: int) -> Tensor:
         pairs = zip(arguments, axes, strict=True)
         return op(*(a.select(axis, index) if isinstance(axis, int) else a for a, axis in pairs))
 
+    if size == 0:
+        return _no_rows(op, axes, *arguments), 0
     return torch.stack([row(index) for index in range(size)]), 0
 
 

@@ -1,54 +1,17 @@
-"""Samplers for ``torch.utils.data.DataLoader``."""
+"""A sharded shuffle from the portable stream."""
 
-import sys
+import warnings
 from collections.abc import Iterator, Sized
 
 import torch
-from torch.utils.data import Sampler
+from torch.utils.data import DistributedSampler, Sampler
 
-from ._arguments import integer, word
-from ._keys import fold_in, key
-from ._samplers import randperm
-
-__all__ = ["PaddleRandomSampler", "PortableSampler"]
+from .._arguments import integer, word
+from .._keys import fold_in, key
+from .._samplers import randperm
+from ._passes import STATE_VERSION, Pass, check_state, length_of
 
 _CHUNK = 1 << 14
-_STATE_VERSION = 1
-
-
-def _length(data: Sized | int) -> int:
-    length = len(data) if isinstance(data, Sized) else integer("data", data)
-    if length < 0:
-        raise ValueError(f"data must be a dataset or its length, got {length}")
-    return length
-
-
-class PaddleRandomSampler(Sampler[int]):
-    """The order of ``paddle.io.DataLoader(data, shuffle=True)``, epoch after epoch.
-
-    Paddle shuffles with NumPy, which ``paddle.seed`` does not touch: ``seed`` is the one given to
-    ``numpy.random.seed``. With None this draws from NumPy's global generator, as Paddle does, so it
-    stays in step with other code that does. ``num_workers`` is the Paddle loader's, because one
-    with workers takes a number from NumPy before each epoch. It needs NumPy.
-    """
-
-    def __init__(self, data: Sized | int, seed: int | None = None, num_workers: int = 0) -> None:
-        import numpy
-
-        self.length = _length(data)
-        self.num_workers = num_workers
-        self._random = None if seed is None else numpy.random.RandomState(seed)
-
-    def __len__(self) -> int:
-        return self.length
-
-    def __iter__(self) -> Iterator[int]:
-        import numpy
-
-        random = self._random or numpy.random
-        if self.num_workers > 0:
-            random.randint(0, sys.maxsize)
-        yield from random.permutation(self.length).tolist()
 
 
 class PortableSampler(Sampler[int]):
@@ -58,7 +21,12 @@ class PortableSampler(Sampler[int]):
     ``world_size``-th entry. The two default to torch.distributed's. So that ranks have equal
     lengths, the order wraps round to its start, or with ``drop_last`` loses its end. Finishing an
     epoch moves on to the next.
+
+    With several ranks it is a ``DistributedSampler``, so that Lightning does not shard it again.
     """
+
+    _asked_epoch: int | None = None  # By set_epoch.
+    _may_be_discarded = False  # The current pass.
 
     def __init__(
         self,
@@ -74,14 +42,17 @@ class PortableSampler(Sampler[int]):
             world_size = torch.distributed.get_world_size() if distributed else 1
         if rank is None:
             rank = torch.distributed.get_rank() if distributed else 0
-        if not 0 <= integer("rank", rank) < integer("world_size", world_size):
+        rank, world_size = integer("rank", rank), integer("world_size", world_size)
+        if not 0 <= rank < world_size:
             raise ValueError(f"rank must be in [0, world_size), got {rank} of {world_size}")
-        self.length, self.seed = _length(data), word("seed", seed)
+        self.length, self.seed = length_of(data), word("seed", seed)
         self.rank, self.world_size, self.drop_last = rank, world_size, drop_last
         self.epoch = 0
         # Entries of this epoch that all ranks together had taken when it began, and have now.
         self._start = self._taken = 0
         self._last_pass = (0, 0)  # Its epoch and start, which read-ahead may have left behind.
+        if world_size > 1 and type(self) is PortableSampler:
+            self.__class__ = _ShardingSampler
 
     def __len__(self) -> int:
         """What the next iteration yields on this rank."""
@@ -93,9 +64,26 @@ class PortableSampler(Sampler[int]):
         if word("epoch", epoch) != self.epoch:
             self._start = 0
         self.epoch, self._taken = word("epoch", epoch), self._start
-        self._last_pass = (self.epoch, self._start)
+        self._last_pass, self._asked_epoch = (self.epoch, self._start), self.epoch
+        self._may_be_discarded = False
 
     def __iter__(self) -> Iterator[int]:
+        if self._may_be_discarded and self._asked_epoch is not None:
+            self.set_epoch(self._asked_epoch)
+        return Pass(self._steps(), self._skips_ended_pass)
+
+    def _skips_ended_pass(self) -> bool:
+        # A loader that was saved after its loop reads ahead in this pass, and then starts another.
+        self._may_be_discarded = self._asked_epoch == self.epoch
+        return self._may_be_discarded
+
+    def _steps(self) -> Iterator[tuple[int, bool]]:
+        if self._taken != self._start:
+            warnings.warn(
+                f"PortableSampler repeats the order of epoch {self.epoch}, because the last pass "
+                "stopped before its end. Call sampler.set_epoch(epoch) before each pass",
+                stacklevel=3,
+            )
         order_key = fold_in(key(self.seed, "cpu"), self.epoch)
 
         def entries(start: int, stop: int) -> list[int]:
@@ -115,8 +103,8 @@ class PortableSampler(Sampler[int]):
             for index in chunk or entries(first % self.length, first % self.length + 1):
                 self._taken = taken = taken + self.world_size
                 if taken == end:
-                    finish()  # Now, because zip() never asks for what follows the last index.
-                yield index
+                    finish()
+                yield index, taken == end
 
     def state_dict(self, consumed: int | None = None) -> dict[str, int]:
         """Where this epoch stands, for any rank and world size to resume from.
@@ -129,7 +117,7 @@ class PortableSampler(Sampler[int]):
             epoch, start = self._last_pass
             taken = start + integer("consumed", consumed) * self.world_size
         return {
-            "version": _STATE_VERSION,
+            "version": STATE_VERSION,
             "length": self.length,
             "seed": self.seed,
             "epoch": epoch,
@@ -137,10 +125,21 @@ class PortableSampler(Sampler[int]):
         }
 
     def load_state_dict(self, state: dict[str, int]) -> None:
-        if state.get("version") != _STATE_VERSION or state.keys() != self.state_dict().keys():
-            raise ValueError(f"state does not come from PortableSampler.state_dict: {state!r}")
-        if state["length"] != self.length or integer("taken", state["taken"]) < 0:
-            raise ValueError(f"state does not fit a dataset of {self.length} items: {state!r}")
+        check_state(state, self.state_dict(), "PortableSampler")
         self.seed, self.epoch = word("seed", state["seed"]), word("epoch", state["epoch"])
-        self._start = self._taken = state["taken"]
+        self._start = self._taken = integer("taken", state["taken"])
         self._last_pass = (self.epoch, self._start)
+
+
+class _ShardingSampler(PortableSampler, DistributedSampler[int]):
+    """Libraries know by this type that data is already sharded, and read these attributes."""
+
+    shuffle = True
+
+    @property
+    def num_replicas(self) -> int:  # type: ignore[override]
+        return self.world_size
+
+    @property
+    def num_samples(self) -> int:  # type: ignore[override]
+        return len(self)

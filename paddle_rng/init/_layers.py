@@ -37,9 +37,12 @@ def _rewrite_whole(weight: Any, write: Callable[[Tensor], object]) -> None:
         return
     from torch.distributed.tensor import distribute_tensor
 
-    whole = weight.full_tensor()
+    # An offloaded shard is not where the mesh communicates.
+    mesh, local = weight.device_mesh, weight.to_local()
+    whole = weight.to(mesh.device_type).full_tensor().to(local.device)
     write(whole)
-    weight.copy_(distribute_tensor(whole, weight.device_mesh, weight.placements))
+    local.copy_(distribute_tensor(whole, mesh, weight.placements).to_local())
+    torch.autograd.graph.increment_version(weight)
 
 
 def _rules_for(module: nn.Module, generator: Generator | torch.Generator | None) -> _Rules:

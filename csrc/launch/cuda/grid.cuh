@@ -46,13 +46,21 @@ void launch(void (*kernel)(Parameters...), dim3 grid, int threads, const Argumen
   C10_CUDA_KERNEL_LAUNCH_CHECK();
 }
 
-// For a kernel with grid-wide barriers. All its blocks must fit on the card at once.
+// For a kernel with grid-wide barriers that works with any number of blocks up to `most_blocks`.
+// They must all fit at once, and only the launch knows how much of the card this stream may use.
 template <class... Parameters>
-void launch_cooperative(void (*kernel)(Parameters...), int blocks, int threads,
+void launch_cooperative(void (*kernel)(Parameters...), int most_blocks, int threads,
                         std::type_identity_t<Parameters>... arguments) {
   void* addresses[] = {&arguments...};
-  C10_CUDA_CHECK(cudaLaunchCooperativeKernel(kernel, blocks, threads, addresses, 0,
-                                             c10::cuda::getCurrentCUDAStream()));
+  for (int blocks = most_blocks;; blocks /= 2) {
+    const cudaError_t error = cudaLaunchCooperativeKernel(kernel, blocks, threads, addresses, 0,
+                                                          c10::cuda::getCurrentCUDAStream());
+    if (error != cudaErrorCooperativeLaunchTooLarge || blocks == 1) {
+      C10_CUDA_CHECK(error);
+      return;
+    }
+    cudaGetLastError();  // Clears it.
+  }
 }
 
 template <class T>

@@ -14,7 +14,8 @@ __global__ void write_words(GeneratorState* to, const __grid_constant__ Generato
       reinterpret_cast<const uint64_t*>(&from)[threadIdx.x];
 }
 
-bool is_capturing(cudaStream_t stream) {
+bool is_capturing(c10::cuda::CUDAStream stream) {
+  if (stream.id() == 0) return false;  // The default stream cannot be captured.
   cudaStreamCaptureStatus status;
   C10_CUDA_CHECK(cudaStreamIsCapturing(stream, &status));
   return status != cudaStreamCaptureStatusNone;

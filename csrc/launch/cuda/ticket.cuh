@@ -8,7 +8,7 @@ namespace paddle_rng::cuda {
 // Every thread of the grid must call this, once. It is a barrier.
 //
 // The last block to have read a generator's state advances it, so a draw is one launch and needs
-// nothing from the host. ops/core/state_lock.h keeps launches on one state from overlapping.
+// nothing from the host. turns.h keeps launches on one state from overlapping.
 template <class Source>
 __device__ const auto& claim(const Ticket& ticket, const Source& source) {
   __shared__ decltype(source.at(Position{})) bits;

@@ -35,7 +35,7 @@ void install(c10::DeviceIndex index) {
     }
     const c10::Device device(c10::kCUDA, index);
     const c10::DeviceGuard guard(device);
-    const StateLock lock(cuda::global_state_address(), device);
+    const LockedState lock(cuda::global_state_address(), device);
     cuda::install_global_state(words);
     on_cuda[index] = cuda::global_state_address();
   }

@@ -57,8 +57,8 @@ bool is_plain(const Request& request, const Source& source) {
          !traced(source.key) && !traced(source.state) && !traced(source.seed_tensor);
 }
 
-void check_out(const at::Tensor& out, c10::SymIntArrayRef shape, at::ScalarType dtype,
-               c10::Device device) {
+void prepare_out(const at::Tensor& out, c10::SymIntArrayRef shape, at::ScalarType dtype,
+                 c10::Device device) {
   check_strided("out", out);
   TORCH_CHECK_TYPE(out.scalar_type() == dtype, "out must have dtype ", name_of(dtype), ", got ",
                    name_of(out.scalar_type()));
@@ -78,6 +78,9 @@ void check_out(const at::Tensor& out, c10::SymIntArrayRef shape, at::ScalarType 
                       "the tensor to fill is a leaf that requires grad: use torch.no_grad()");
     torch::autograd::check_inplace(out, /*requires_grad=*/true);
   }
+  if (!is_traced() && !is_traced(out) && !out.sym_sizes().equals(shape)) {
+    out.tensor_data().resize__symint(shape);
+  }
 }
 
 at::Tensor deliver(const at::Tensor& result, Out out) {
@@ -93,7 +96,7 @@ at::Tensor sample(const Request& request, const Source& source, Out out, const a
   const c10::SymDimVector shape = request.output_shape();
   c10::Device device = output_device(request, source, out);
   if (out) {
-    check_out(*out, shape, request.dtype, device);
+    prepare_out(*out, shape, request.dtype, device);
     TORCH_CHECK_VALUE(!source.state || is_traced(*out) || !out->is_alias_of(*source.state),
                       "out shares memory with the generator's state");
     device = out->device();

@@ -12,9 +12,10 @@ using Out = const std::optional<at::Tensor>&;
 // Whether the call can go straight to the kernels, with no operator in between.
 bool is_plain(const Request& request, const Source& source);
 
-// Checks that `out` can take a result, before anything is drawn. An empty one will be resized.
-void check_out(const at::Tensor& out, c10::SymIntArrayRef shape, at::ScalarType dtype,
-               c10::Device device);
+// Checks that `out` can take a result, before anything is drawn. An empty one gets its memory now,
+// so that running out moves no generator, and its shape only from deliver().
+void prepare_out(const at::Tensor& out, c10::SymIntArrayRef shape, at::ScalarType dtype,
+                 c10::Device device);
 
 // Returns `result`, or `out` with the result in it.
 at::Tensor deliver(const at::Tensor& result, Out out);

@@ -53,7 +53,7 @@ void draw_from_words(const Job& job, const Numbers& numbers, const at::Tensor& w
   run(job, numbers, ticket, origin);
 }
 
-void draw_from_torch(const Job& job, const at::Generator& generator) {
+Ticket take_from_torch(const Job& job, const at::Generator& generator) {
   Ticket ticket;
   if (generator.device().is_cpu()) {
     check_not_capturing(job.device, "the torch.Generator is on the CPU. Use a CUDA one");
@@ -63,6 +63,10 @@ void draw_from_torch(const Job& job, const at::Generator& generator) {
     TORCH_CHECK(!ticket.seed_at || job.device.is_cuda(),
                 "a CUDA graph cannot capture a draw on the CPU");
   }
+  return ticket;
+}
+
+void draw_from_torch_call(const Job& job, Ticket ticket) {
   run(job, kPortable, ticket, Domain::kTorchCall);
 }
 
@@ -77,43 +81,47 @@ const at::Generator& torch_default(c10::Device device) {
 }
 
 void repeat(const Job& job, const tape::Entry& entry) {
-  if (entry.kind == tape::Entry::kTorchDefault) {
-    draw_from_torch(job, torch_default(job.device));
+  if (entry.kind == tape::Entry::kTorchCall) {
+    draw_from_torch_call(job, {entry.position});
   } else if (entry.kind == tape::Entry::kKey) {
     draw_from_words(job, kPortable, entry.tensor, Domain::kGiven);
   } else {
-    const at::Tensor state = LockedState(entry.tensor).clone();
-    LockedState(state).draw(job, entry.numbers);
+    draw_from_copy(entry.tensor, job, entry.numbers);
   }
 }
 
-void record(const Job& job, tape::Entry::Kind kind, at::Tensor tensor = {}, Numbers numbers = {}) {
-  tape::record({kind, job.draw.distribution, job.draw.arrays.count, std::move(tensor), numbers});
+tape::Entry entry_for(const Job& job, tape::Entry::Kind kind) {
+  return {kind, job.draw.distribution, job.draw.arrays.count};
 }
 
 void draw_from_state(const Job& job, const Numbers& numbers, LockedState& state) {
   tape::check_not_in_backward();
   if (!tape::is_recording()) return state.draw(job, numbers);
-  at::Tensor before = state.clone();
+  tape::Entry entry = entry_for(job, tape::Entry::kState);
+  entry.tensor = state.clone();
+  entry.numbers = numbers;
   state.draw(job, numbers);
-  record(job, tape::Entry::kState, std::move(before), numbers);
+  tape::record(entry);
 }
 
-void draw_from_torch_default(const Job& job, const at::Generator& generator) {
-  draw_from_torch(job, generator);
-  if (tape::is_recording()) record(job, tape::Entry::kTorchDefault);
-}
-
-void draw_from_given_generator(const Job& job, const at::Generator& generator) {
-  if (generator == torch_default(job.device)) return draw_from_torch_default(job, generator);
-  tape::check_not_in_backward();
-  if (!tape::is_recording()) return draw_from_torch(job, generator);
-  const at::Tensor key = at::empty({2}, at::TensorOptions(job.device).dtype(at::kLong));
-  const Draw key_draw = {.distribution = Distribution::kKey,
-                         .arrays = {at::kLong, 2, key.data_ptr()}};
-  draw_from_torch({key_draw, job.device}, generator);
-  draw_from_words(job, kPortable, key, Domain::kGiven);
-  record(job, tape::Entry::kKey, key);
+void draw_from_torch(const Job& job, const at::Generator& generator) {
+  if (!tape::is_recording()) return draw_from_torch_call(job, take_from_torch(job, generator));
+  tape::Entry entry = entry_for(job, tape::Entry::kTorchCall);
+  entry.generator = generator;
+  entry.before = state_of(generator);
+  const Ticket ticket = take_from_torch(job, generator);
+  entry.after = state_of(generator);
+  entry.position = ticket.known;
+  // Under capture the position is known only at a replay, and backward may be another graph.
+  if (ticket.seed_at) {
+    entry.kind = tape::Entry::kKey;
+    entry.tensor = at::empty({2}, at::TensorOptions(job.device).dtype(at::kLong));
+    const Draw key = {.distribution = Distribution::kKey,
+                      .arrays = {at::kLong, 2, entry.tensor.data_ptr()}};
+    draw_from_torch_call({key, job.device}, ticket);
+  }
+  repeat(job, entry);
+  tape::record(entry);
 }
 
 void draw_from_global(const Job& job, const Source& source) {
@@ -123,7 +131,7 @@ void draw_from_global(const Job& job, const Source& source) {
   });
   if (seeded) return;
   agreeing_with_global(source, std::nullopt).check(job.draw, job.device);
-  draw_from_torch_default(job, torch_default(job.device));
+  draw_from_torch(job, torch_default(job.device));
 }
 
 }  // namespace
@@ -184,9 +192,14 @@ void Source::draw(const Job& job) const {
   given.check(job.draw, job.device);
   if (key) return draw_from_words(job, given, *key, Domain::kGiven);
   if (seed_tensor) return draw_from_words(job, given, *seed_tensor, Domain::kSeed);
-  if (generator) return draw_from_given_generator(job, *generator);
+  if (generator) {
+    // torch's checkpoint restores only its default generators.
+    if (*generator != torch_default(job.device)) tape::check_not_in_backward();
+    return draw_from_torch(job, *generator);
+  }
   if (state) {
     LockedState locked(*state);
+    if (!is_traced) locked.check_intact();
     return draw_from_state(job, given, locked);
   }
   Ticket ticket = {{uint64_t(seed.expect_int()), 0}};

@@ -7,7 +7,7 @@
 
 namespace paddle_rng::ops {
 
-// At most one of the last five is set. With none, a call draws from the global source.
+// At most one of `key` to `seed` is set. With none, a call draws from the global source.
 struct Source {
   std::optional<std::string_view> stream;
   at::OptionalIntArrayRef card;
@@ -15,6 +15,8 @@ struct Source {
   std::optional<at::Generator> generator;
   std::optional<at::Tensor> seed_tensor;
   c10::SymInt seed = 0;
+  // A compiled graph marks its state as written at each call, so that says nothing about its words.
+  bool is_traced = false;
 
   void check() const;
   bool is_pure() const { return key || seed_tensor || seed != 0; }

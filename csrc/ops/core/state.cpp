@@ -25,24 +25,94 @@ at::Tensor empty_state(c10::Device device) {
   return at::empty({kStateWords}, at::TensorOptions(device).dtype(at::kLong));
 }
 
-void check_twister(const Twister& twister) {
-  TORCH_CHECK_VALUE(twister.is_valid(), "state is malformed: no seed leads to its words");
+void check_words(const GeneratorState& words) {
+  TORCH_CHECK_VALUE(words.is_intact(),
+                    "state is malformed: no seed leads to its words. Code that averages or fills "
+                    "buffers must skip a Generator's. Call its manual_seed or set_state");
+}
+
+// A host twister has a lock of its own, which is never held across a call into CUDA.
+template <class Use>
+auto with_twister(GeneratorState& state, Use use) {
+  const StateLock lock(&state.twister);
+  return use(state.twister);
+}
+
+GeneratorState copy_of(GeneratorState& state) {
+  return with_twister(state, [&](Twister&) { return state; });
+}
+
+GeneratorState read_from(GeneratorState* state, c10::Device device) {
+  if (device.is_cpu()) return copy_of(*state);
+  const c10::DeviceGuard guard(device);
+  check_not_capturing(device, "it reads a generator's state back to the host");
+  GeneratorState words = {};
+  if constexpr (kWithCuda) cuda::copy_and_wait(&words, state, sizeof(words));
+  return words;
+}
+
+void write_to(GeneratorState* state, c10::Device device, const GeneratorState& words) {
+  if (device.is_cpu()) {
+    with_twister(*state, [&](Twister&) { *state = words; });
+  } else if constexpr (kWithCuda) {
+    const c10::DeviceGuard guard(device);
+    cuda::write_state(state, words);
+  }
+}
+
+at::Tensor clone_of(GeneratorState* state, c10::Device device) {
+  if (device.is_cpu()) return tensor_of(copy_of(*state));
+  const c10::DeviceGuard guard(device);
+  const at::Tensor copy = empty_state(device);
+  if constexpr (kWithCuda) cuda::copy_state(words_of(copy), state);
+  return copy;
+}
+
+// For a job on CUDA. It waits for the device, so it works on a copy.
+void draw_from_host_twister(const Job& job, const Numbers& numbers, GeneratorState& state) {
+  const GeneratorState before = copy_of(state);
+  GeneratorState after = before;
+  if (engine_device(job, numbers).is_cpu()) {
+    run(job, &after.twister);
+  } else {
+    const at::Tensor scratch = empty_state(job.device);
+    write_to(words_of(scratch), job.device, before);
+    run(job, &words_of(scratch)->twister);
+    after = read_from(words_of(scratch), job.device);
+  }
+  with_twister(state, [&](Twister& twister) {
+    TORCH_CHECK(std::memcmp(&twister, &before.twister, sizeof(twister)) == 0,
+                "a graph's replay took a seed from this generator during the draw. Synchronise "
+                "before drawing, or use another generator");
+    twister = after.twister;
+  });
 }
 
 void draw_from_host_state(const Job& job, const Numbers& numbers, GeneratorState& state) {
+  check_words(state);
   if (!uses_twister(job, numbers)) {
     Ticket ticket = {state.position};
     run(job, numbers, ticket, portable::Domain::kGeneratorCall);
     state.position = ticket.known;
-    return;
+  } else if (job.device.is_cpu()) {
+    with_twister(state, [&](Twister& twister) { run(job, &twister); });
+  } else {
+    draw_from_host_twister(job, numbers, state);
   }
-  check_twister(state.twister);
-  if (engine_device(job, numbers).is_cpu()) return run(job, &state.twister);
-  const at::Tensor scratch = empty_state(job.device);
-  LockedState borrowed(scratch);
-  borrowed.write(state);
-  borrowed.draw(job, numbers);
-  state = borrowed.read();
+}
+
+void draw_and_advance(GeneratorState* state, c10::Device device, const Job& job,
+                      const Numbers& numbers) {
+  if (device.is_cuda() && device == engine_device(job, numbers)) {
+    if (uses_twister(job, numbers)) return run(job, &state->twister);
+    Ticket ticket = Ticket::advancing(state);
+    return run(job, numbers, ticket, portable::Domain::kGeneratorCall);
+  }
+  if (engine_device(job, numbers).is_cuda()) check_not_capturing(job.device, kStateIsElsewhere);
+  if (device.is_cpu()) return draw_from_host_state(job, numbers, *state);
+  GeneratorState words = read_from(state, device);
+  draw_from_host_state(job, numbers, words);
+  write_to(state, device, words);
 }
 
 }  // namespace
@@ -61,50 +131,63 @@ at::Tensor tensor_of(const GeneratorState& words) {
   return tensor;
 }
 
-LockedState::LockedState(const at::Tensor& state) : LockedState(words_of(state), state.device()) {}
-
-GeneratorState LockedState::read() const {
-  if (device_.is_cpu()) return *words_;
-  const c10::DeviceGuard guard(device_);
-  check_not_capturing(device_, "it reads a generator's state back to the host");
-  GeneratorState words = {};
-  if constexpr (kWithCuda) cuda::copy_and_wait(&words, words_, sizeof(words));
-  return words;
+uint64_t next_word_in_replay(const at::Tensor& state) {
+  // It cannot throw, and an overwritten engine might give zeros for ever.
+  const auto next = [](Twister& twister) { return twister.is_valid() ? twister.next() : 1; };
+  return with_twister(*words_of(state), next);
 }
+
+void draw_from_copy(const at::Tensor& copy, const Job& job, const Numbers& numbers) {
+  const at::Tensor state = clone_of(words_of(copy), copy.device());
+  draw_and_advance(words_of(state), state.device(), job, numbers);
+}
+
+LockedState::LockedState(GeneratorState* words, c10::Device device, const c10::Storage* memory)
+    : words_(words), device_(device), lock_(words) {
+  if constexpr (kWithCuda) {
+    if (device.is_cuda()) history_ = &cuda::begin_turn(words, device.index(), memory);
+  }
+}
+
+LockedState::LockedState(const at::Tensor& state)
+    : LockedState{words_of(state), state.device(), &state.storage()} {
+  if (history_ && !state.is_inference()) version_ = state._version();
+}
+
+LockedState::~LockedState() {
+  if constexpr (kWithCuda) {
+    if (history_) cuda::end_turn(*history_);
+  }
+}
+
+void LockedState::check_intact() {
+  if constexpr (kWithCuda) {
+    if (!history_ || cuda::checked_version(*history_) == version_ || cuda::is_capturing()) return;
+    check_words(read());
+    cuda::checked_version(*history_) = version_;
+  }
+}
+
+GeneratorState LockedState::read() const { return read_from(words_, device_); }
 
 void LockedState::write(const GeneratorState& words) {
-  if (device_.is_cpu()) {
-    *words_ = words;
-  } else if constexpr (kWithCuda) {
-    const c10::DeviceGuard guard(device_);
-    cuda::write_state(words_, words);
+  write_to(words_, device_, words);
+  if constexpr (kWithCuda) {
+    if (history_) cuda::checked_version(*history_) = words.is_intact() ? version_ : -1;
   }
 }
 
-at::Tensor LockedState::clone() const {
-  if (device_.is_cpu()) return tensor_of(*words_);
-  const c10::DeviceGuard guard(device_);
-  const at::Tensor copy = empty_state(device_);
-  if constexpr (kWithCuda) cuda::copy_state(words_of(copy), words_);
-  return copy;
-}
+at::Tensor LockedState::clone() const { return clone_of(words_, device_); }
 
 void LockedState::draw(const Job& job, const Numbers& numbers) {
-  if (device_.is_cuda() && device_ == engine_device(job, numbers)) {
-    if (uses_twister(job, numbers)) return run(job, &words_->twister);
-    Ticket ticket = Ticket::advancing(words_);
-    return run(job, numbers, ticket, portable::Domain::kGeneratorCall);
-  }
-  if (engine_device(job, numbers).is_cuda()) check_not_capturing(job.device, kStateIsElsewhere);
-  if (device_.is_cpu()) return draw_from_host_state(job, numbers, *words_);
-  GeneratorState words = read();
-  draw_from_host_state(job, numbers, words);
-  write(words);
+  draw_and_advance(words_, device_, job, numbers);
 }
 
 uint64_t LockedState::next_word() {
   GeneratorState words = read();
-  check_twister(words.twister);
+  check_words(words);
+  if (device_.is_cpu())
+    return with_twister(*words_, [](Twister& twister) { return twister.next(); });
   const uint64_t word = words.twister.next();
   write(words);
   return word;

@@ -1,15 +1,12 @@
-// One user of a generator's state at a time, among threads and among CUDA streams.
+// One user of a generator's state at a time, among threads.
 #pragma once
-
-#include <c10/core/Device.h>
 
 namespace paddle_rng::ops {
 
-// For a state on a CUDA device, this also makes the current stream wait for the stream that used
-// the state last. The host does not wait. A forked child starts with nothing locked.
+// A forked child starts with nothing locked.
 class StateLock {
  public:
-  explicit StateLock(const void* state, c10::Device device = c10::kCPU);
+  explicit StateLock(const void* state);
   StateLock(const StateLock&) = delete;
   ~StateLock();
 

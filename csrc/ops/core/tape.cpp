@@ -4,13 +4,26 @@
 
 #include <atomic>
 
+#include "ops/core/torch_generator.h"
+
 namespace paddle_rng::ops::tape {
 namespace {
+
+struct Borrowed {
+  at::Generator generator;
+  at::Tensor state;  // When the replay began.
+  bool is_on_track = false;
+};
 
 struct Frame {
   std::shared_ptr<Tape> tape;
   bool replay;
   size_t next = 0;
+  std::vector<Borrowed> borrowed;
+
+  auto find(const at::Generator& generator) {
+    return std::ranges::find(borrowed, generator, &Borrowed::generator);
+  }
 };
 
 thread_local std::vector<Frame> frames;
@@ -21,13 +34,36 @@ auto innermost_replay() {
   return std::find_if(frames.rbegin(), frames.rend(), [](const Frame& f) { return f.replay; });
 }
 
+// Before our first draw from a generator, nothing here can put it where the forward pass found it.
+// So either something else has, or nothing may have drawn from it.
+void move_as_recorded(Borrowed& borrowed, const Entry& entry) {
+  if (!std::exchange(borrowed.is_on_track, true)) {
+    const at::Tensor now = state_of(entry.generator);
+    TORCH_CHECK(are_equal_states(now, entry.before) || are_equal_states(now, borrowed.state),
+                "in a pr.checkpoint recomputation, one of torch's operators drew from a "
+                "torch.Generator that nothing had restored, so the gradient would be wrong. Seed "
+                "it inside the function or, for torch's default one, keep preserve_rng_state=True");
+  }
+  set_state_of(entry.generator, entry.after);
+}
+
 }  // namespace
 
-void begin(std::shared_ptr<Tape> tape, bool replay) { frames.push_back({std::move(tape), replay}); }
+void begin(std::shared_ptr<Tape> tape, bool replay) {
+  Frame frame = {std::move(tape), replay};
+  for (const Entry& entry : *frame.tape) {
+    if (entry.generator.defined() && frame.find(entry.generator) == frame.borrowed.end()) {
+      frame.borrowed.push_back({entry.generator, state_of(entry.generator)});
+    }
+  }
+  frames.push_back(std::move(frame));
+}
 
 void end() {
   TORCH_INTERNAL_ASSERT(!frames.empty());
+  const Frame frame = std::move(frames.back());
   frames.pop_back();
+  for (const Borrowed& each : frame.borrowed) set_state_of(each.generator, each.state);
 }
 
 bool is_recording() { return !frames.empty() && !frames.back().replay; }
@@ -53,6 +89,8 @@ std::optional<Entry> replay(Distribution distribution, int64_t count) {
               " of a pr.checkpoint recomputation is not the one that the "
               "forward pass made. The function must draw alike both times, and a selective policy "
               "must save all of its draws or none");
+  if (tape[next].generator.defined())
+    move_as_recorded(*frame->find(tape[next].generator), tape[next]);
   record(tape[next]);
   return tape[next];
 }

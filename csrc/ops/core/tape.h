@@ -2,6 +2,7 @@
 // before each draw of the forward pass, and the recomputation draws from those records.
 #pragma once
 
+#include <ATen/core/Generator.h>
 #include <ATen/core/Tensor.h>
 #include <c10/util/FunctionRef.h>
 
@@ -13,11 +14,11 @@ namespace paddle_rng::ops::tape {
 
 struct Entry {
   enum Kind {
-    kState,         // `tensor` is a generator's state, for `numbers`.
-    kKey,           // `tensor` is a portable key.
-    kTorchDefault,  // Checkpointing restores this generator itself.
-    kSeedValue,     // `tensor` is what the seed operator gave.
-    kWord,          // `word` is what random64 gave.
+    kState,      // `tensor` is a generator's state, for `numbers`.
+    kKey,        // `tensor` is a portable key.
+    kTorchCall,  // `position` is what a torch generator gave.
+    kSeedValue,  // `tensor` is what the seed operator gave.
+    kWord,       // `word` is what random64 gave.
   };
 
   Kind kind;
@@ -26,6 +27,12 @@ struct Entry {
   at::Tensor tensor;
   Numbers numbers;
   uint64_t word;
+  Position position;
+
+  // If the draw was from a torch generator: that, and its states around the draw. torch's operators
+  // may share it, so a replay moves it as the draw did, and puts it back at its end.
+  at::Generator generator;
+  at::Tensor before, after;
 };
 
 using Tape = std::vector<Entry>;

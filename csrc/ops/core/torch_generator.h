@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ATen/core/Generator.h>
+#include <ATen/core/Tensor.h>
 
 #include "launch/ticket.h"
 
@@ -10,5 +11,9 @@ namespace paddle_rng::ops {
 // Each advances the generator past what it returns. The CUDA one follows graph replays.
 Ticket take_from_cpu_generator(at::Generator generator);
 Ticket take_from_cuda_generator(at::Generator generator);
+
+at::Tensor state_of(at::Generator generator);
+void set_state_of(at::Generator generator, const at::Tensor& state);
+bool are_equal_states(const at::Tensor& first, const at::Tensor& second);
 
 }  // namespace paddle_rng::ops

@@ -38,6 +38,7 @@ at::Tensor draw_kernel(const at::Tensor& like, std::string_view distribution,
                     "a traced dropout draws 'dropout_mask', not 'dropout'");
   Source source = {stream, card};
   set_source(source, arguments...);
+  source.is_traced = true;
   source.check();
   const at::Tensor output = at::empty_symint(request.output_shape(), like.options());
   if (like.is_meta()) return output;

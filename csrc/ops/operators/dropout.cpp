@@ -1,6 +1,8 @@
 #include "streams/dropout.h"
 
+#include <ATen/OpMathType.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/ge.h>
 #include <ATen/ops/ones.h>
 #include <c10/core/DeviceGuard.h>
 
@@ -86,8 +88,21 @@ at::Tensor drop_slices(const Request& request, c10::IntArrayRef axes, const Sour
   Request uniform = {Distribution::kUniform, shape, at::kFloat, x.device(), {0, 1}};
   if (request.region) uniform.region = c10::SymIntArrayRef(region);
   const auto [p, scaling_p, unused, also_unused] = request.parameters;
-  const at::Tensor kept = sample(uniform, source).ge(p).to(x.scalar_type());
-  return x.mul(1 / (1 - scaling_p)).mul(kept);
+
+  // Paddle scales first, so a dropped element that overflows becomes NaN.
+  const bool scales_first = source.numbers().stream != Stream::kPortable;
+  const double scale = 1 / (1 - scaling_p);
+  const at::ScalarType factor_dtype =
+      scales_first ? x.scalar_type() : at::toOpMathType(x.scalar_type());
+  if (!is_plain(request, source)) {
+    const at::Tensor kept = sample(uniform, source).ge(p).to(factor_dtype);
+    return scales_first ? x.mul(scale).mul(kept) : x.mul(kept.mul(scale)).to(x.scalar_type());
+  }
+  // The same, with all memory taken before the source moves.
+  const at::Tensor result = scales_first ? x.mul(scale) : x.clone();
+  at::Tensor kept = at::empty_symint(uniform.output_shape(), x.options().dtype(factor_dtype));
+  at::ge_out(kept, sample(uniform, source), p);
+  return result.mul_(scales_first ? kept : kept.mul_(scale));
 }
 
 at::Tensor dropout(Common& common, const at::Tensor& x, double p, at::OptionalIntArrayRef axis,
@@ -103,7 +118,7 @@ at::Tensor dropout(Common& common, const at::Tensor& x, double p, at::OptionalIn
     TORCH_CHECK_VALUE(each >= -x.dim() && each < x.dim(), "axis ", each,
                       " is out of range for x of shape ", x.sym_sizes());
   }
-  if (out) check_out(*out, x.sym_sizes(), x.scalar_type(), x.device());
+  if (out) prepare_out(*out, x.sym_sizes(), x.scalar_type(), x.device());
   Source& source = common.source;
   source.seed = std::move(seed);
   source.seed_tensor = seed_tensor;
@@ -112,9 +127,10 @@ at::Tensor dropout(Common& common, const at::Tensor& x, double p, at::OptionalIn
 
   if (training && p > 0 && p < 1) {
     if (axis) return deliver(drop_slices(request, *axis, source), out);
-    const at::Tensor result = drop_elements(request, source, out);
     const at::MemoryFormat format = x.suggest_memory_format();
-    return out || format == at::MemoryFormat::Contiguous ? result : result.clone(format);
+    if (out || format == at::MemoryFormat::Contiguous) return drop_elements(request, source, out);
+    if (!is_plain(request, source)) return drop_elements(request, source, out).clone(format);
+    return drop_elements(request, source, at::empty(x.sizes(), x.options(), format));
   }
   // Nothing is drawn, but a bad source is an error all the same.
   source.check();

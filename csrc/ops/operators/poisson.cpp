@@ -40,7 +40,7 @@ at::Tensor poisson(Common& common, const at::Tensor& x, std::string_view grad, O
   request.input = x;
   if (!may_have_derivative(x)) return sample(request, common.source, out);
 
-  if (out) check_out(*out, x.sym_sizes(), x.scalar_type(), x.device());
+  if (out) prepare_out(*out, x.sym_sizes(), x.scalar_type(), x.device());
   const at::Tensor counts = sample(request, common.source);
   if (is_plain(request, common.source)) {
     return deliver(with_derivative(counts, x, grad == "zero" ? zero_map() : identity_map()), out);

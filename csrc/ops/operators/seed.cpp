@@ -14,11 +14,11 @@ namespace paddle_rng::ops {
 namespace {
 
 // From a named generator's state if there is one. Never zero, which would mean "no seed".
-int32_t next_seed_value(const at::Tensor& state) {
+int32_t next_seed_value(const at::Tensor& state, bool in_replay) {
   int32_t value = 0;
   while (value == 0) {
     if (state.defined()) {
-      value = LockedState(state).next_word();
+      value = in_replay ? next_word_in_replay(state) : LockedState(state).next_word();
     } else {
       TORCH_CHECK(getentropy(&value, sizeof(value)) == 0, "the system gave no entropy");
     }
@@ -30,11 +30,11 @@ void write_next_seed(const at::Tensor& output, const at::Tensor& state) {
   if constexpr (kWithCuda) {
     const c10::DeviceGuard guard(output.device());
     if (output.is_cuda() && cuda::is_capturing()) {
-      return cuda::capture_host_value([state] { return next_seed_value(state); },
+      return cuda::capture_host_value([state] { return next_seed_value(state, true); },
                                       output.mutable_data_ptr<int32_t>());
     }
   }
-  output.fill_(next_seed_value(state));
+  output.fill_(next_seed_value(state, false));
 }
 
 at::Tensor next_seed(const at::Tensor& like, std::optional<std::string_view> rng_name,

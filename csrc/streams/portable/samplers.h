@@ -50,9 +50,13 @@ struct Gaussian : RealSampler<T, 2, 2> {
 struct Bounds {
   double least, greatest;
 
-  // Inside [min, max), however the comparison with `max` rounds it.
+  // Inside [min, max), however the comparison with `max` rounds it. Equal bounds are a constant.
   static Bounds of_uniform(const Draw& draw) {
     const auto dtype = draw.arrays.dtype;
+    if (draw.parameters[0] == draw.parameters[1]) {
+      const double value = math::rounded(draw.parameters[0], dtype);
+      return {value, value};
+    }
     return {math::rounded_up(draw.parameters[0], dtype),
             math::predecessor(math::rounded(draw.parameters[1], dtype), dtype)};
   }

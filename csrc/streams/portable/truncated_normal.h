@@ -12,17 +12,23 @@ struct Truncation {
   double direction;  // From `near` to `far`.
   double start;      // Where `near` lies, in standard deviations. Negative if the mean is inside.
   double width;      // In standard deviations.
+  bool is_wide;
 
   explicit Truncation(const Draw& draw) : mean(draw.parameters[0]), std(draw.parameters[1]) {
     const double a = draw.parameters[2], b = draw.parameters[3];
     direction = mean - a > b - mean ? -1 : 1;
     near = direction > 0 ? a : b;
     far = direction > 0 ? b : a;
-    start = direction * (near - mean) / std;
-    width = (b - a) / std;
+    start = direction * deviations(mean, near);
+    width = deviations(a, b);
+    is_wide = start < 0 && (b - a) / std >= 2;
   }
 
-  bool is_wide() const { return start < 0 && width >= 2; }
+  // (to - from) / std, even if the difference overflows.
+  double deviations(double from, double to) const {
+    return std::isfinite(to - from) ? (to - from) / std : (to / 2 - from / 2) / std * 2;
+  }
+
   bool is_flat() const { return start < 0 || width * (start + width / 2) <= 1; }
 };
 
@@ -36,8 +42,8 @@ struct WideTruncatedNormal : RealSampler<T, 2, 2> {
   WideTruncatedNormal(const Draw& draw, const Truncation& t)
       : mean(t.mean),
         std(t.std),
-        low((draw.parameters[2] - t.mean) / t.std),
-        high((draw.parameters[3] - t.mean) / t.std),
+        low(t.deviations(t.mean, draw.parameters[2])),
+        high(t.deviations(t.mean, draw.parameters[3])),
         clamp(Bounds::of_truncated_normal(draw)) {}
 
   HOST_DEVICE bool operator()(const math::BitsOf<T>* words, T* values) const {
@@ -53,13 +59,15 @@ struct WideTruncatedNormal : RealSampler<T, 2, 2> {
 template <class T>
 struct FlatTruncatedNormal : RealSampler<T, 2> {
   static constexpr bool kRejects = true;
+  T unit;  // Of the next two: 4 if they would overflow, else 1.
   T near, extent;
   T constant, linear, quadratic;  // The fall of the log density from its peak, in the uniform.
   Clamp<T> clamp;
 
   FlatTruncatedNormal(const Draw& draw, const Truncation& t)
-      : near(t.near),
-        extent(t.far - t.near),
+      : unit(std::isfinite(T(t.near)) && std::isfinite(T(t.far - t.near)) ? 1 : 4),
+        near(t.near / unit),
+        extent(t.far / unit - t.near / unit),
         constant(t.start < 0 ? t.start * t.start / 2 : 0),
         linear(t.start * t.width),
         quadratic(t.width * t.width / 2),
@@ -67,7 +75,7 @@ struct FlatTruncatedNormal : RealSampler<T, 2> {
 
   HOST_DEVICE bool operator()(const math::BitsOf<T>* words, T* value) const {
     const T u = open_unit(words[0]);
-    *value = clamp(math::fma(u, extent, near));
+    *value = clamp(math::mul(math::fma(u, extent, near), unit));
     return -math::log(open_unit(words[1])) >= math::horner(u, constant, linear, quadratic);
   }
 };
@@ -98,7 +106,7 @@ struct TailTruncatedNormal : RealSampler<T, 2> {
 template <class T, class Visitor>
 void visit_truncated_normal(const Draw& draw, const Visitor& visitor) {
   const Truncation truncation(draw);
-  if (truncation.is_wide()) return visitor(WideTruncatedNormal<T>(draw, truncation));
+  if (truncation.is_wide) return visitor(WideTruncatedNormal<T>(draw, truncation));
   if (truncation.is_flat()) return visitor(FlatTruncatedNormal<T>(draw, truncation));
   visitor(TailTruncatedNormal<T>(draw, truncation));
 }

@@ -1,0 +1,59 @@
+"""Lets loaders that know only parameters and buffers, as accelerate's does, set an extra state.
+
+They look for its name among a module's buffers, and then write straight into that dictionary.
+"""
+
+import weakref
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+EXTRA_STATE = "_extra_state"
+
+
+class _WithSlot(dict[str, Any]):
+    """Seems to have the extra state, but nothing that goes through its items meets that."""
+
+    owner: "weakref.ref[torch.nn.Module] | None" = None  # Takes what is written to the slot.
+
+    def __contains__(self, name: object) -> bool:
+        return name == EXTRA_STATE or super().__contains__(name)
+
+    def __missing__(self, name: str) -> None:
+        if name != EXTRA_STATE:
+            raise KeyError(name)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        if name != EXTRA_STATE:
+            super().__setitem__(name, value)
+        elif self.owner and (module := self.owner()):
+            module.set_extra_state(value)
+            module.to(value.device)
+
+
+def add_extra_state_slot(module: torch.nn.Module) -> None:
+    buffers = _WithSlot(module._buffers)
+    buffers.owner = weakref.ref(module)
+    module._buffers = buffers
+    # functional_call looks here first. Through the buffers it would rewind the module at each call.
+    module._parameters = _WithSlot(module._parameters)
+
+
+def without_slot(attributes: dict[str, Any], **buffers: Tensor) -> dict[str, Any]:
+    """What to pickle for a module that has no parameters, and these buffers."""
+    return {**attributes, "_parameters": {}, "_buffers": buffers}
+
+
+@contextmanager
+def buffers_hidden(modules: Collection[torch.nn.Module]) -> Iterator[None]:
+    hidden = {module: module._buffers for module in modules}
+    for module in modules:
+        module._buffers = {}
+    try:
+        yield
+    finally:
+        for module, buffers in hidden.items():
+            module._buffers = buffers

@@ -1,0 +1,51 @@
+"""What the samplers share: a pass over the data, which a StatefulDataLoader can resume."""
+
+from collections.abc import Callable, Iterator, Sized
+from typing import Any
+
+from .._arguments import integer
+
+STATE_VERSION = 1
+
+
+def length_of(data: Sized | int) -> int:
+    length = len(data) if isinstance(data, Sized) else integer("data", data)
+    if length < 0:
+        raise ValueError(f"data must be a dataset or its length, got {length}")
+    return length
+
+
+def check_state(state: dict[str, Any], own: dict[str, Any], sampler: str) -> None:
+    """``own`` is the state of the sampler that is to load ``state``."""
+    if state.get("version") != STATE_VERSION or state.keys() != own.keys():
+        raise ValueError(f"state does not come from {sampler}.state_dict: {state!r:.200}")
+    if state["length"] != own["length"] or integer("taken", state["taken"]) < 0:
+        raise ValueError(f"state does not fit a dataset of {own['length']} items: {state!r:.200}")
+
+
+class Pass(Iterator[int]):
+    """A sampler moves to its next epoch with the last index, because zip() asks for nothing more.
+
+    A loader that is saved there is still in the old epoch. So it saves this too, and on resuming
+    gets an empty rest of that epoch, unless ``is_next_epoch_asked_for``.
+    """
+
+    def __init__(
+        self,
+        steps: Iterator[tuple[int, bool]],
+        is_next_epoch_asked_for: Callable[[], bool] = lambda: False,
+    ) -> None:
+        self._steps = steps  # Each index, and whether it is the last.
+        self._is_next_epoch_asked_for = is_next_epoch_asked_for
+        self._has_ended = False
+
+    def __next__(self) -> int:
+        index, self._has_ended = next(self._steps)
+        return index
+
+    def state_dict(self) -> dict[str, bool]:
+        return {"has_ended": self._has_ended}
+
+    def load_state_dict(self, state: dict[str, bool]) -> None:
+        if state["has_ended"] and not self._is_next_epoch_asked_for():
+            self._steps, self._has_ended = iter(()), True

@@ -1,0 +1,176 @@
+"""The data samplers, alone and under the libraries that shard and resume them."""
+
+import itertools
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from support import through_a_file
+from torch.utils.data import DataLoader, DistributedSampler
+
+import paddle_rng as pr
+from paddle_rng.data import PaddleRandomSampler, PortableSampler
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*", "ignore:This DataLoader will create")
+
+
+def order(n, seed, epoch):
+    return pr.randperm(n, key=pr.fold_in(pr.key(seed), epoch)).tolist()
+
+
+@pytest.mark.parametrize(("n", "ranks"), [(0, 2), (1, 4), (10, 1), (10, 3), (40_001, 2)])
+@pytest.mark.parametrize("drop_last", [False, True])
+def test_ranks_share_out_one_order(n, ranks, drop_last):
+    samplers = [
+        PortableSampler(range(n), 5, rank=rank, world_size=ranks, drop_last=drop_last)
+        for rank in range(ranks)
+    ]
+    for epoch in range(2):
+        length = len(samplers[0])
+        assert length == (n // ranks if drop_last else -(-n // ranks))
+        dealt = [index for step in zip(*samplers, strict=True) for index in step]
+        assert dealt == (order(n, 5, epoch) * ranks)[: length * ranks]
+
+
+def test_resuming_with_another_world_size():
+    first = PortableSampler(20, 5, rank=1, world_size=2)
+    first.set_epoch(3)
+    assert list(itertools.islice(first, 4)) == order(20, 5, 3)[1:8:2]
+    resumed = PortableSampler(20, rank=2, world_size=3)
+    resumed.load_state_dict(first.state_dict())
+    resumed.set_epoch(3)
+    assert len(resumed) == 4
+    assert list(resumed) == order(20, 5, 3)[10::3]
+    assert list(resumed)[:6] == order(20, 5, 4)[2::3]
+    with pytest.raises(ValueError, match="21 items"):
+        PortableSampler(21).load_state_dict(first.state_dict())
+
+
+def test_resuming_behind_a_loader_that_reads_ahead():
+    sampler = PortableSampler(12, 5)
+    batches = iter(torch.utils.data.DataLoader(range(12), 4, sampler=sampler, num_workers=2))
+    seen = next(batches).tolist()
+    resumed = PortableSampler(12)
+    resumed.load_state_dict(sampler.state_dict(consumed=len(seen)))
+    assert seen + list(resumed) == order(12, 5, 0)
+
+
+def test_an_epoch_ends_with_its_last_index():
+    sampler = PortableSampler(6, 5)
+    for epoch in range(2):
+        assert list(itertools.islice(sampler, 6)) == order(6, 5, epoch)
+    sampler.set_epoch(5)
+    assert sampler.state_dict(consumed=0)["epoch"] == 5
+
+
+def test_ten_billion_items():
+    sampler = PortableSampler(10**10, rank=3, world_size=8)
+    indices = list(itertools.islice(sampler, 20_000))
+    assert len(sampler) == 10**10 // 8 and len(set(indices)) == 20_000 and max(indices) > 2**33
+
+
+def test_a_state_holds_plain_integers():
+    sampler = PortableSampler(np.int64(10), np.int64(2), rank=np.int64(1), world_size=np.int64(3))
+    next(iter(sampler))
+    assert through_a_file(sampler.state_dict())["taken"] == 3
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_epoch_that_repeats_says_so():
+    sampler = PortableSampler(10, 5)
+    next(iter(sampler))
+    with pytest.warns(UserWarning, match=r"repeats the order of epoch 0.*set_epoch"):
+        next(iter(sampler))
+    sampler.set_epoch(1)
+    assert [list(sampler), list(sampler)] == [order(10, 5, 1), order(10, 5, 2)]
+
+
+def test_only_a_sampler_that_shards_is_a_distributed_one():
+    sharding = pickle.loads(pickle.dumps(PortableSampler(10, rank=1, world_size=2)))
+    assert isinstance(sharding, DistributedSampler) and isinstance(sharding, PortableSampler)
+    assert (sharding.num_replicas, sharding.num_samples) == (2, 5)
+    assert not isinstance(PortableSampler(10), DistributedSampler)
+
+
+def test_accelerate_shards_a_whole_sampler():
+    accelerate = pytest.importorskip("accelerate")
+
+    def epochs(rank):
+        loader = DataLoader(range(16), 4, sampler=PortableSampler(16, 5, rank=0, world_size=1))
+        loader = accelerate.data_loader.prepare_data_loader(loader, None, 2, rank)
+        return [[batch.tolist() for batch in loader] for _ in range(2)]
+
+    for epoch, ranks in enumerate(zip(epochs(0), epochs(1), strict=True)):
+        dealt = [index for step in zip(*ranks, strict=True) for batch in step for index in batch]
+        assert dealt == order(16, 5, epoch)
+
+
+def numpy_orders(n, seed, epochs):
+    random = np.random.RandomState(seed)
+    return [index for _ in range(epochs) for index in random.permutation(n).tolist()]
+
+
+def paddle_sampler_on_global_numpy(n, seed):
+    np.random.seed(seed)
+    return PaddleRandomSampler(n)
+
+
+# How to make a sampler, and its first three epochs.
+RESUMABLE = {
+    "portable": (PortableSampler, lambda n: [i for e in range(3) for i in order(n, 5, e)]),
+    "paddle": (PaddleRandomSampler, lambda n: numpy_orders(n, 5, 3)),
+    "paddle, global": (paddle_sampler_on_global_numpy, lambda n: numpy_orders(n, 5, 3)),
+}
+
+
+@pytest.mark.parametrize("kind", RESUMABLE)
+@pytest.mark.parametrize("taken", [0, 4, 12])
+def test_resuming_a_bare_sampler(kind, taken):
+    make, expected = RESUMABLE[kind]
+    sampler = make(12, 5)
+    seen = list(sampler) + list(itertools.islice(sampler, taken))
+    state, resumed = through_a_file(sampler.state_dict()), make(12, 99)
+    resumed.load_state_dict(state)
+    assert seen + [i for _ in range(1 if taken == 12 else 2) for i in resumed] == expected(12)
+
+
+@pytest.mark.parametrize("consumed", [4, 12])
+def test_resuming_paddles_order_behind_a_loader_that_reads_ahead(consumed):
+    sampler, reference = (PaddleRandomSampler(12, 5, num_workers=2) for _ in range(2))
+    seen, resumed = list(sampler)[:consumed], PaddleRandomSampler(12, 99, num_workers=2)
+    resumed.load_state_dict(sampler.state_dict(consumed=consumed))
+    assert [*seen, *resumed, *resumed] == [*reference, *reference]
+    for wrong in PortableSampler(12).state_dict(), sampler.state_dict() | {"random": [1]}:
+        with pytest.raises(ValueError, match="state"):
+            resumed.load_state_dict(wrong)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("n", [12, 10])
+@pytest.mark.parametrize("stop", ["first batch", "last batch", "after the loop"])
+@pytest.mark.parametrize("kind", [*RESUMABLE, "portable, set_epoch"])
+def test_a_stateful_data_loader(kind, stop, n, workers):
+    stateful = pytest.importorskip("torchdata.stateful_dataloader")
+    make, expected = RESUMABLE[kind.removesuffix(", set_epoch")]
+
+    def train(seed, epochs, state=None):
+        """Yields each batch, and an empty one after each epoch."""
+        sampler = make(n, seed)
+        loader = stateful.StatefulDataLoader(range(n), 4, sampler=sampler, num_workers=workers)
+        loader.load_state_dict(state or {})
+        for epoch in epochs:
+            if "set_epoch" in kind:
+                sampler.set_epoch(epoch)
+            yield from ((batch.tolist(), loader) for batch in loader)
+            yield [], loader
+
+    steps = 4 + {"first batch": 1, "last batch": 3, "after the loop": 4}[stop]
+    before = list(itertools.islice(run := train(5, range(3)), steps))
+    state = through_a_file(before[-1][1].state_dict())
+    run.close()
+    starts = [2] if stop == "after the loop" else [1]
+    starts += [2] if stop == "last batch" and "set_epoch" in kind else []
+    for start in starts:
+        batches = before + list(train(99, range(start, 3), state))
+        assert [index for batch, _ in batches for index in batch] == expected(n)
