@@ -1,16 +1,19 @@
 // Annotations for code that both the host compiler and nvcc build.
 #pragma once
 
+// For all that cpu::vectorized reaches. clang's `flatten` goes only one call deep, which would
+// leave the rest in the baseline instruction set.
+#ifdef __clang__
+#define INLINED inline __attribute__((always_inline))
+#else
+#define INLINED inline
+#endif
+
 #ifdef __CUDACC__
 #define HOST_DEVICE __host__ __device__ __forceinline__
 #define HOST_DEVICE_OUTLINED __host__ __device__ __noinline__
-#elif defined(__clang__)
-// Its `flatten` goes only one call deep, which would leave samplers in the baseline instruction
-// set.
-#define HOST_DEVICE inline __attribute__((always_inline))
-#define HOST_DEVICE_OUTLINED inline
 #else
-#define HOST_DEVICE inline
+#define HOST_DEVICE INLINED
 #define HOST_DEVICE_OUTLINED inline
 #endif
 

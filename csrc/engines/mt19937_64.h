@@ -75,7 +75,7 @@ struct Twister {
   }
 
   // The next `count` words, in loops that vectorise.
-  void fill(uint64_t* __restrict words, uint64_t count) {
+  INLINED void fill(uint64_t* __restrict words, uint64_t count) {
     while (count > 0) {
       if (position >= kWords) regenerate();
       const uint64_t taken = std::min(count, kWords - position);

@@ -43,7 +43,8 @@ struct Region {
 
   // indices[i] = index_of(element_at(i)), in a loop that vectorises for a single run.
   template <class ElementAt>
-  void list_indices(int count, int64_t* __restrict indices, const ElementAt& element_at) const {
+  INLINED void list_indices(int count, int64_t* __restrict indices,
+                            const ElementAt& element_at) const {
     if (axes == 0) {
       for (int64_t i = 0; i < count; ++i) indices[i] = first + element_at(i);
     } else {

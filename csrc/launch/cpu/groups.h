@@ -22,7 +22,7 @@ struct TilePlan {
 
   // Plans from `element` towards `end`, and returns the first element left out.
   template <int kGroupSize>
-  int64_t cover(const Region& region, int64_t element, int64_t end) {
+  INLINED int64_t cover(const Region& region, int64_t element, int64_t end) {
     group_count = piece_count = 0;
     while (element < end && group_count < kTileBlocks) {
       const int64_t within = element % region.run_length;

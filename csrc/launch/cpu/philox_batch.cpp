@@ -43,7 +43,7 @@ struct Avx512 {
 template <class Simd>
 class VectorPhilox {
  public:
-  VectorPhilox(const PhiloxKey& key, Varying varying, uint64_t fixed)
+  INLINED VectorPhilox(const PhiloxKey& key, Varying varying, uint64_t fixed)
       : varying_(varying), fixed_(Vector{} + fixed) {
     for (int i = 0; i < kPhiloxRounds; ++i) {
       for (int j = 0; j < 2; ++j) keys_[i][j] = Vector{} + key.round[i][j];
@@ -51,7 +51,7 @@ class VectorPhilox {
   }
 
   // Returns how many blocks it made. Fewer than a vector's worth are left.
-  int fill(const int64_t* halves, int count, Block* blocks) const {
+  INLINED int fill(const int64_t* halves, int count, Block* blocks) const {
     int done = 0;
     for (; done + kChains * kLanes <= count; done += kChains * kLanes) {
       make<kChains>(halves + done, blocks + done);
@@ -66,7 +66,7 @@ class VectorPhilox {
   static constexpr int kChains = 4;  // Independent ones hide the multiplier's latency.
 
   template <int kCount>
-  void make(const int64_t* halves, Block* blocks) const {
+  INLINED void make(const int64_t* halves, Block* blocks) const {
     Vector chains[kCount][4];
     UNROLL
     for (auto& word : chains) {

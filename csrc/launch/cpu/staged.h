@@ -45,7 +45,7 @@ class StagedTile {
   static int padded(int count) { return (count + 15) / 16 * 16; }
 
   // The operator has refused invalid inputs.
-  void enqueue(int count) {
+  INLINED void enqueue(int count) {
     alignas(64) uint8_t stages[kElements + kTagPadding];
     for (int i = 0; i < count; ++i) stages[i] = S::stage_of(values_[i]);
     std::fill_n(stages + count, kTagPadding, S::kStages);
@@ -76,7 +76,7 @@ class StagedTile {
 
   // The last stage writes its next queue over the part of its own that it has read.
   template <int kStage>
-  void settle(const uint16_t* piece, int count, const uint64_t* __restrict words) {
+  INLINED void settle(const uint16_t* piece, int count, const uint64_t* __restrict words) {
     alignas(64) double values[kPiece];
     // Twice the lanes of a double, so that the loop interleaves two long chains of arithmetic.
     alignas(64) int32_t settled[kPiece];

@@ -58,8 +58,8 @@ struct Tile {
   }
 
  private:
-  static bool run_into(const S& sampler, int samples, const Word* __restrict words,
-                       Value* __restrict values, Word* __restrict results) {
+  static INLINED bool run_into(const S& sampler, int samples, const Word* __restrict words,
+                               Value* __restrict values, Word* __restrict results) {
     Word accepted = 1;
     for (int64_t i = 0; i < samples; ++i) {
       const Word result = sample(sampler, words + i * S::kWords, values + i * S::kValues);

@@ -3,7 +3,7 @@
 #include <ATen/ops/empty_like.h>
 #include <c10/core/DeviceGuard.h>
 
-#include <cfloat>
+#include <limits>
 
 #include "launch/cpu/convert.h"
 #include "launch/cuda/runtime.h"
@@ -15,7 +15,7 @@ namespace {
 // On CUDA a bad element gives NaN instead, because looking would make the host wait.
 void check_input(const Draw& draw) {
   if (draw.distribution == Distribution::kPoisson) {
-    const auto rate = cpu::input_outside(draw.arrays, 0, DBL_MAX);
+    const auto rate = cpu::input_outside(draw.arrays, 0, std::numeric_limits<double>::max());
     TORCH_CHECK_VALUE(!rate, "x must hold finite, non-negative rates, got ", *rate);
   } else if (draw.distribution == Distribution::kBernoulli) {
     const auto p = cpu::input_outside(draw.arrays, 0, 1);

@@ -27,8 +27,8 @@ struct Gaussian : Sampler<T, uint64_t, 2, 2> {
       : mean(draw.narrow_parameter(0)), std(draw.narrow_parameter(1)) {}
 
   // Only the middle loop is scalar. Finishing a rejected point costs less than a branch would.
-  bool run_many(int count, const uint64_t* __restrict words, T* __restrict values,
-                uint64_t* __restrict inside) const {
+  INLINED bool run_many(int count, const uint64_t* __restrict words, T* __restrict values,
+                        uint64_t* __restrict inside) const {
     T squares[cpu::kTileBlocks], logs[cpu::kTileBlocks];
     for (int i = 0; i < count; ++i) {
       const PolarPoint<T> point(unit<T>(words[2 * i]), unit<T>(words[2 * i + 1]));

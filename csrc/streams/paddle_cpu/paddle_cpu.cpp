@@ -1,6 +1,6 @@
 #include "streams/paddle_cpu/paddle_cpu.h"
 
-#include <cfloat>
+#include <limits>
 
 #include "launch/cpu/sequential.h"
 #include "streams/paddle_cpu/libm_samplers.h"
@@ -11,7 +11,8 @@ namespace paddle_rng::paddle_cpu {
 namespace {
 
 void check_rates(const Arrays& arrays) {
-  const auto rate = cpu::input_within(arrays, std::nextafter(kMaxPoissonRate, HUGE_VAL), DBL_MAX);
+  const auto rate = cpu::input_within(arrays, std::nextafter(kMaxPoissonRate, HUGE_VAL),
+                                      std::numeric_limits<double>::max());
   TORCH_CHECK_VALUE(!rate, "Paddle's CPU Poisson never returns at rates above 2^31, but x holds ",
                     rate.value_or(0), kUsePortable);
 }

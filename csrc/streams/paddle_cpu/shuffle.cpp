@@ -7,7 +7,7 @@ namespace {
 
 // Targets are drawn a batch ahead of their swaps, so that the cache misses overlap.
 template <class T>
-void shuffle(T* entries, uint32_t n, Twister& engine) {
+INLINED void shuffle(T* entries, uint32_t n, Twister& engine) {
   constexpr uint32_t kPairs = 512, kLookahead = 32;
   uint32_t targets[2 * kPairs + kLookahead] = {};
   entries[0] = 0;

@@ -43,6 +43,13 @@ struct ExactShuffle {
   }
 };
 
+// clang leaves the 16-bit form of the network scalar.
+#ifdef __clang__
+inline constexpr bool kNarrowLanesPay = false;
+#else
+inline constexpr bool kNarrowLanesPay = true;
+#endif
+
 // A Feistel network on 2^low_bits by high_size values, which is less than 2 sqrt(n) more than n.
 // Values past n go through again. Rounds add rather than XOR, so odd permutations occur.
 template <int kRounds>
@@ -66,7 +73,8 @@ struct KeyedBijection {
       do encrypt<1>(key, columns);
       while (uint64_t(*columns) >= uint64_t(width));
     } else {
-      width <= 1u << 31 ? encrypt_narrow<kLanes>(key, columns) : encrypt<kLanes>(key, columns);
+      kNarrowLanesPay&& width <= 1u << 31 ? encrypt_narrow<kLanes>(key, columns)
+                                          : encrypt<kLanes>(key, columns);
       uint64_t room = 0;  // Its top bit is set if any value is past the end.
       for (int i = 0; i < kLanes; ++i) room |= uint64_t(width - 1) - columns[i];
       for (int i = 0; room >> 63 && i < kLanes; ++i) {
@@ -108,7 +116,7 @@ struct KeyedBijection {
 
   // The same function on 16-bit lanes, for a width up to 2^31. It takes two thirds of the time.
   template <int kLanes>
-  void encrypt_narrow(const Block& key, int64_t* columns) const {
+  INLINED void encrypt_narrow(const Block& key, int64_t* columns) const {
     using math::SplitWord;
     const auto split_hash = [&](uint16_t half, uint32_t round) {
       const SplitWord h = SplitWord{0, half} * SplitWord::of(kPhiloxMultiplier0) +
