@@ -12,6 +12,7 @@ from setuptools import Extension, setup
 sys.path.append("tools")
 import jump_table
 import toolchain
+from distribution_sources import distribution_sources
 from toolchain import HOST_FLAGS, NVCC_FLAGS
 
 GENERATED = Path("build", "generated")
@@ -26,14 +27,18 @@ def generate(name: str, text: str) -> str:
     return path.as_posix()
 
 
-def host_sources() -> list[str]:
-    """Each folder that uses tensors is one file, as torch's headers cost ten seconds each time."""
-    paths = sorted(Path("csrc").rglob("*.cpp"))
+def sources(suffix: str) -> list[str]:
+    """A folder that uses tensors is one .cpp file, as torch's headers take ten seconds."""
+    paths = sorted(Path("csrc").rglob(f"*{suffix}"))
     joined = []
-    for folder in "ops", "python":
-        includes = [f'#include "{Path(*p.parts[1:])}"\n' for p in paths if p.parts[1] == folder]
-        joined.append(generate(f"all_{folder}.cpp", "".join(includes)))
-    return joined + [str(path) for path in paths if path.parts[1] not in ("ops", "python")]
+    for folder in ("torch", "python") if suffix == ".cpp" else ():
+        inside = [path for path in paths if path.parts[1] == folder]
+        includes = "".join(f'#include "{Path(*path.parts[1:]).as_posix()}"\n' for path in inside)
+        joined.append(generate(f"all_{folder}.cpp", includes))
+        paths = [path for path in paths if path not in inside]
+    made = distribution_sources().items()
+    apart = [generate(name, text) for name, text in made if name.endswith(suffix)]
+    return joined + apart + [path.as_posix() for path in paths]
 
 
 def library_name(version: str) -> str:
@@ -45,7 +50,7 @@ def cpu_library() -> Extension:
     from torch.utils.cpp_extension import CppExtension
 
     name = library_name(torch.__version__.partition("+")[0])
-    library: Extension = CppExtension(name, host_sources(), extra_compile_args=HOST_FLAGS)
+    library: Extension = CppExtension(name, sources(".cpp"), extra_compile_args=HOST_FLAGS)
     return library
 
 
@@ -60,7 +65,7 @@ def cuda_library(toolkit: toolchain.Toolkit) -> Extension:
     generate("jump_table.inc", jump_table.source())
     library: Extension = CUDAExtension(
         library_name(torch.__version__) + "_cuda",
-        host_sources() + sorted(path.as_posix() for path in Path("csrc").rglob("*.cu")),
+        sources(".cpp") + sources(".cu"),
         define_macros=[("PADDLE_RNG_WITH_CUDA", None)],
         extra_compile_args={"cxx": HOST_FLAGS, "nvcc": NVCC_FLAGS},
     )

@@ -55,6 +55,41 @@ def small_calls(n: int, device: str, slowest: float) -> Iterator[Case]:
         yield Case("small", stream, f"{work}, {n}", call, peers, {"torch": 1 / slowest})
 
 
+def general_draws(device: str, shrink: int) -> Iterator[Case]:
+    """Beyond one key, scalars and dense memory. The large sizes are divided by ``shrink``."""
+    is_cuda = device == "cuda"
+
+    def case(work: str, ours: Callable[[], object], peers: Calls, **targets: float) -> Case:
+        return Case("general", "portable", work, ours, peers, targets if is_cuda else {"torch": 1})
+
+    weight = torch.empty(2**14 // shrink, 2**14, device=device).t()
+    work = f"normal_, transposed, 16384 x {weight.shape[1]}"
+    yield case(work, partial(pr.normal_, weight), {"torch": weight.normal_}, torch=1)
+
+    images = torch.ones(128 // shrink, 256, 56, 56, dtype=torch.bfloat16, device=device)
+    size = " x ".join(map(str, images.shape))
+    last = images.contiguous(memory_format=torch.channels_last)
+    peers: Calls = {"torch": partial(torch.dropout, last, 0.1, True)}
+    work = f"dropout, bfloat16 channels_last, {size}"
+    yield case(work, partial(pr.dropout, last, 0.1), peers, torch=0.9)
+    for layout, x in ("contiguous", images), ("channels_last", last):
+        peers = {"torch": partial(torch.nn.functional.dropout2d, x, 0.1)}
+        work = f"dropout along axes 0 and 1, {layout}"
+        yield case(work, partial(pr.dropout, x, 0.1, (0, 1)), peers, torch=1.2)
+
+    shape, keys = (256, 4, 64, 64), pr.split(pr.key(1, device), 256)
+    peers = {"torch": partial(torch.randn, shape, device=device)}
+    work = "gaussian 256 x 4 x 64 x 64, a key for each sample"
+    yield case(work, partial(pr.gaussian, shape, key=keys), peers, torch=0.85)
+    mapped = torch.vmap(lambda key: pr.gaussian(shape[1:], key=key))
+    yield case("the same by vmap", partial(mapped, keys), peers, torch=0.3)
+
+    mean = torch.ones(2**26 // shrink, device=device)
+    peers = {"torch": partial(torch.normal, mean, 1.0), "copy": mean.clone}
+    work = f"gaussian with a tensor mean, 2^{len(mean).bit_length() - 1}"
+    yield case(work, partial(pr.gaussian, mean.shape, mean), peers, copy=0.9)
+
+
 def growth(stream: str, powers: dict[str, int], device: str) -> Iterator[Case]:
     """One call at ten times a size, against ten calls at that size."""
     for work, power in powers.items():

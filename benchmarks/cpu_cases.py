@@ -4,7 +4,16 @@ from collections.abc import Iterator
 from functools import partial
 
 import torch
-from case import Calls, Case, growth, mixed_rates, optional, part_of_a_permutation, small_calls
+from case import (
+    Calls,
+    Case,
+    general_draws,
+    growth,
+    mixed_rates,
+    optional,
+    part_of_a_permutation,
+    small_calls,
+)
 
 import paddle_rng as pr
 
@@ -120,6 +129,7 @@ def cases() -> Iterator[Case]:
     yield from small_calls(8, "cpu", slowest=2)
     yield from portable(rates)
     yield from paddle_streams(rates)
+    yield from general_draws("cpu", shrink=16)
     for stream in "paddle_cpu", "portable":
         yield from growth(stream, dict.fromkeys(SAMPLERS, 22), "cpu")
     yield part_of_a_permutation("cpu")

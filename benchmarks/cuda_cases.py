@@ -6,7 +6,16 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import torch
-from case import Calls, Case, growth, mixed_rates, optional, part_of_a_permutation, small_calls
+from case import (
+    Calls,
+    Case,
+    general_draws,
+    growth,
+    mixed_rates,
+    optional,
+    part_of_a_permutation,
+    small_calls,
+)
 
 import paddle_rng as pr
 
@@ -203,6 +212,7 @@ def cases() -> Iterator[Case]:
     yield from small_calls(1024, "cuda", slowest=1.3)
     for group in medium_sizes, gaussians, integers, permutations, poissons, masks:
         yield from group()
+    yield from general_draws("cuda", shrink=1)
     integer_powers = {"randint": 28, "randperm": 24}
     yield from growth("paddle_cpu", integer_powers, "cuda")
     for stream in GPU_STREAMS:

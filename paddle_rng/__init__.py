@@ -12,14 +12,17 @@ from ._library import build_info
 from ._samplers import (
     bernoulli,
     dropout,
+    dropout_mask,
     exponential,
     gaussian,
+    gaussian_like,
     poisson,
     randint,
     randperm,
     seed_tensor,
     truncated_normal,
     uniform,
+    uniform_like,
 )
 from ._seeding import (
     follow_torch,
@@ -44,12 +47,14 @@ __all__ = [
     "checkpoint",
     "data",
     "dropout",
+    "dropout_mask",
     "exponential",
     "exponential_",
     "fold_in",
     "follow_torch",
     "fork_rng",
     "gaussian",
+    "gaussian_like",
     "get_random_seed_generator",
     "get_rng_state",
     "init",
@@ -70,6 +75,7 @@ __all__ = [
     "truncated_normal_",
     "uniform",
     "uniform_",
+    "uniform_like",
 ]
 
 _operators.register(globals())

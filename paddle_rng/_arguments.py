@@ -9,6 +9,8 @@ import torch
 
 from ._torch_private.torchscript import is_tracing
 
+Real = float | torch.Tensor
+Integer = int | torch.Tensor
 Shape = Sequence[int] | int
 Card = str | Sequence[int]
 Device = torch.device | str | int
@@ -40,8 +42,15 @@ CARDS = {
 
 _DTYPES = {
     name: getattr(torch, name)
-    for name in ("float16", "bfloat16", "float32", "float64", "int32", "int64")
+    for name in (
+        *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
+        *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
+    )
 }
+
+
+def is_numpy(value: Any) -> bool:
+    return type(value).__module__ == "numpy"
 
 
 def plain_number(value: Any) -> Any:
@@ -50,7 +59,7 @@ def plain_number(value: Any) -> Any:
         return value
     if isinstance(value, (tuple, list)):
         return [plain_number(item) for item in value]
-    is_array = isinstance(value, torch.Tensor) or type(value).__module__ == "numpy"
+    is_array = isinstance(value, torch.Tensor) or is_numpy(value)
     return value.item() if is_array and value.ndim == 0 and not is_tracing() else value
 
 

@@ -1,71 +1,19 @@
-"""The keyword arguments that all samplers share, and the call into an operator."""
+"""The call into an operator."""
 
 import warnings
 from types import NoneType
-from typing import Any, TypedDict
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from ._arguments import (
-    Card,
-    Device,
-    Region,
-    Shape,
-    card_sizes,
-    dtype_named,
-    flat_region,
-    plain_number,
-    sizes,
-    word,
-)
+from ._arguments import card_sizes, dtype_named, flat_region, plain_number, sizes, word
 from ._generator import Generator
+from ._seeding import stream_in_force
+from ._torch_private.binding import tensor_parameters
 from ._torch_private.eager import run_while_tracing
 from ._type_errors import check_argument_types
-
-
-class SourceOptions(TypedDict, total=False):
-    """Where the randomness comes from. With none of these, from the global source."""
-
-    generator: Generator | torch.Generator | None
-    key: Tensor | None
-
-
-class SeedOptions(SourceOptions, total=False):
-    """A non-zero ``seed`` takes Paddle's per-op seed path for ``stream`` on ``card``."""
-
-    seed: int
-    stream: str | None
-    card: Card | None
-
-
-class FactoryOptions(SeedOptions, total=False):
-    dtype: torch.dtype | str | None
-    device: Device | None
-    region: Region | None
-    out: Tensor | None
-
-
-class PartOptions(TypedDict, total=False):
-    """The tensor is the part ``region`` of one of ``full_shape``."""
-
-    region: Region | None
-    full_shape: Shape | None
-
-
-class InputOptions(SourceOptions, PartOptions, total=False):
-    out: Tensor | None
-
-
-class InPlaceOptions(SeedOptions, PartOptions, total=False):
-    pass
-
-
-class DropoutOptions(InputOptions, total=False):
-    seed: int | Tensor
-    stream: str | None
-    card: Card | None
 
 
 def is_dtensor(tensor: object) -> bool:
@@ -78,9 +26,25 @@ def is_dtensor(tensor: object) -> bool:
 def refuse_dtensor(name: str, tensor: object) -> None:
     if type(tensor) is not Tensor and is_dtensor(tensor):
         raise TypeError(
-            f"{name} is a DTensor, which only the in-place functions and paddle_rng.init take. "
-            "Pass its to_local() with key=, region= and full_shape="
+            f"{name} is a DTensor, which only a sampler's first tensor may be. Pass its "
+            "full_tensor(), or its to_local() with key=, region= and full_shape="
         )
+
+
+def is_pure(options: Any) -> bool:
+    """Whether the source is a key or a seed, which no draw changes."""
+    seed = options.get("seed")
+    tensors = options.get("key"), options.get("seed_tensor"), seed
+    return any(isinstance(each, Tensor) for each in tensors) or bool(seed)
+
+
+def is_portable(options: Any) -> bool:
+    generator = options.get("generator")
+    if isinstance(generator, Generator):
+        return generator.stream == "portable"
+    if generator is not None or options.get("key") is not None:
+        return True
+    return bool((options.get("stream") if is_pure(options) else stream_in_force()) == "portable")
 
 
 @run_while_tracing
@@ -92,10 +56,10 @@ def _warn_of_seed_zero() -> None:
     )
 
 
-def _converted(options: Any, shape: Any) -> dict[str, Any]:
-    """``shape`` is a factory's, or None."""
+def _converted(options: Any, shape: Any, tensors: list[Tensor]) -> dict[str, Any]:
+    """``shape`` is a factory's, or None. ``tensors`` are its parameters."""
     plain: dict[str, Any] = {}
-    device = None
+    device = next((each.device for each in tensors if each.dim() > 1 or each.numel() != 1), None)
     for name, value in options.items():
         if isinstance(value, NoneType):  # Under torch.compile, `is` would fix a slice's bounds.
             continue
@@ -137,6 +101,19 @@ def _converted(options: Any, shape: Any) -> dict[str, Any]:
     return plain
 
 
+def _tensors_to_keep(op: Any, arguments: tuple[Any, ...], options: Any) -> list[int]:
+    """The places of the arguments that stay tensors. Any other stands for a number."""
+    kept = []
+    for place, name in tensor_parameters(op):
+        if place < len(arguments) and isinstance(tensor := arguments[place], Tensor):
+            refuse_dtensor(name, tensor)
+            # The operator would read the number itself, but cannot in the middle of a trace.
+            is_number = is_dynamo_compiling() and tensor.dim() == 0 and not tensor.requires_grad
+            if not is_number or name == "x" or is_portable(options):
+                kept.append(place)
+    return kept
+
+
 def call(op: Any, arguments: tuple[Any, ...], options: Any, shape: Any = None) -> Tensor:
     """Plain arguments go straight to C++, whose ``attempt`` gives None if any needs converting."""
     is_eager = not is_dynamo_compiling()
@@ -150,11 +127,9 @@ def call(op: Any, arguments: tuple[Any, ...], options: Any, shape: Any = None) -
                 plain = {**options, "generator": None, **generator.kwargs()}
         if (result := op.attempt(arguments, plain)) is not None:
             return result  # type: ignore[no-any-return]
-    options = _converted(options, shape)
-    if is_eager and (result := op.attempt(arguments, options)) is not None:
-        return result  # type: ignore[no-any-return]
-    tensors = 1 if shape is None else 0  # What is not a factory begins with its input.
-    arguments = (*arguments[:tensors], *plain_number(arguments[tensors:]))
+    kept = _tensors_to_keep(op, arguments, options)
+    options = _converted(options, shape, [arguments[i] for i in kept])
+    arguments = tuple(each if i in kept else plain_number(each) for i, each in enumerate(arguments))
     try:
         return op(*arguments, **options)  # type: ignore[no-any-return]
     except RuntimeError:

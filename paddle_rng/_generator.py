@@ -23,7 +23,7 @@ def seeded_state(seed: int, stream: str, card: Card | None) -> State:
     if not isinstance(stream, str):
         raise TypeError(f"stream must be a string, got {stream!r}")
     sizes = card_sizes(card)
-    control.check_numbers(stream, sizes)
+    control.check_stream(stream, sizes)
     return State(stream, sizes, control.seeded_state(word("seed", seed)))
 
 

@@ -10,7 +10,7 @@ import torch
 
 from ._rebuild import misfit_message
 
-# What csrc/streams/portable/fingerprint.h must give. The tests' model of the stream gives it too.
+# What csrc/core/portable/fingerprint.h must give. The tests' model of the stream gives it too.
 PORTABLE_FINGERPRINT = 0xD6A3C16123509B67
 
 

@@ -1,13 +1,27 @@
 """The samplers that return a new tensor. docs/api.md describes their keyword arguments."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from torch import Tensor
 from typing_extensions import Unpack
 
-from ._arguments import INT64_MAX, Device, Shape, dropout_axes, integer, sizes, word
-from ._call import DropoutOptions, FactoryOptions, InputOptions, call, refuse_dtensor
+from . import _sharded
+from ._arguments import INT64_MAX, Device, Integer, Real, Shape, dropout_axes, integer, sizes, word
+from ._call import call, is_dtensor
 from ._library import ops
+from ._options import DropoutOptions, FactoryOptions, InputOptions, LikeOptions, MaskOptions
+
+
+def _of_tensor(op: Any, x: Tensor, arguments: tuple[Any, ...], options: Any) -> Tensor:
+    if type(x) is not Tensor and is_dtensor(x):
+        return _sharded.apply(op, x, arguments, options)
+    return call(op, (x, *arguments), options)
+
+
+def _with_seed_tensor(options: Any) -> Any:
+    is_tensor = isinstance(options["seed"], Tensor)
+    return {**options, "seed": None, "seed_tensor": options["seed"]} if is_tensor else options
 
 
 def seed_tensor(
@@ -26,10 +40,10 @@ def seed_tensor(
     return call(ops.seed, arguments, {"device": device})
 
 
-def randint(low: int, high: int, shape: Shape, **options: Unpack[FactoryOptions]) -> Tensor:
-    """Integers in [low, high), as int64 or int32."""
+def randint(low: Integer, high: Integer, shape: Shape, **options: Unpack[FactoryOptions]) -> Tensor:
+    """Integers in [low, high), as int64 or any dtype that holds them all."""
     shape = sizes(shape)
-    if integer("high", high) == INT64_MAX + 1:
+    if not isinstance(high, Tensor) and integer("high", high) == INT64_MAX + 1:
         return call(ops.randint, (low, INT64_MAX, shape), {**options, "endpoint": True}, shape)
     return call(ops.randint, (low, high, shape), options, shape)
 
@@ -37,33 +51,48 @@ def randint(low: int, high: int, shape: Shape, **options: Unpack[FactoryOptions]
 def randperm(n: int, *, batch: Shape | None = None, **options: Unpack[FactoryOptions]) -> Tensor:
     """A permutation of 0 to n - 1. With ``batch``, independent ones of shape (*batch, n)."""
     if batch is None:
-        return call(ops.randperm, (n,), options, (n,))
+        keys = options.get("key")
+        return call(ops.randperm, (n,), options, (*getattr(keys, "shape", ())[:-1], n))
     batch = sizes(batch)
     return call(ops.randperm, (n,), {**options, "batch": batch}, (*batch, n))
 
 
 def gaussian(
-    shape: Shape, mean: float = 0.0, std: float = 1.0, **options: Unpack[FactoryOptions]
+    shape: Shape, mean: Real = 0.0, std: Real = 1.0, **options: Unpack[FactoryOptions]
 ) -> Tensor:
     """Normal values."""
     shape = sizes(shape)
     return call(ops.gaussian, (shape, mean, std), options, shape)
 
 
+def gaussian_like(
+    x: Tensor, mean: Real = 0.0, std: Real = 1.0, **options: Unpack[LikeOptions]
+) -> Tensor:
+    """``gaussian`` with the shape, dtype, device and memory format of ``x``."""
+    return _of_tensor(ops.gaussian_like, x, (mean, std), options)
+
+
 def uniform(
-    shape: Shape, min: float = 0.0, max: float = 1.0, **options: Unpack[FactoryOptions]
+    shape: Shape, min: Real = 0.0, max: Real = 1.0, **options: Unpack[FactoryOptions]
 ) -> Tensor:
     """Uniform values in [min, max). Paddle's streams can round up to ``max``."""
     shape = sizes(shape)
     return call(ops.uniform, (shape, min, max), options, shape)
 
 
+def uniform_like(
+    x: Tensor, min: Real = 0.0, max: Real = 1.0, **options: Unpack[LikeOptions]
+) -> Tensor:
+    """``uniform`` with the shape, dtype, device and memory format of ``x``."""
+    return _of_tensor(ops.uniform_like, x, (min, max), options)
+
+
 def truncated_normal(
     shape: Shape,
-    mean: float = 0.0,
-    std: float = 1.0,
-    a: float = -2.0,
-    b: float = 2.0,
+    mean: Real = 0.0,
+    std: Real = 1.0,
+    a: Real = -2.0,
+    b: Real = 2.0,
     **options: Unpack[FactoryOptions],
 ) -> Tensor:
     """Normal values within [a, b]. The bounds are absolute, not multiples of ``std``."""
@@ -71,7 +100,7 @@ def truncated_normal(
     return call(ops.truncated_normal, (shape, mean, std, a, b), options, shape)
 
 
-def exponential(shape: Shape, lam: float = 1.0, **options: Unpack[FactoryOptions]) -> Tensor:
+def exponential(shape: Shape, lam: Real = 1.0, **options: Unpack[FactoryOptions]) -> Tensor:
     """Exponential values of rate ``lam``."""
     shape = sizes(shape)
     return call(ops.exponential, (shape, lam), options, shape)
@@ -82,19 +111,17 @@ def poisson(x: Tensor, grad: str = "zero", **options: Unpack[InputOptions]) -> T
 
     The gradient is zero. ``grad="straight_through"`` makes it one, the gradient of the mean.
     """
-    refuse_dtensor("x", x)
-    return call(ops.poisson, (x, grad), options)
+    return _of_tensor(ops.poisson, x, (grad,), options)
 
 
 def bernoulli(x: Tensor, **options: Unpack[InputOptions]) -> Tensor:
     """1 with the probabilities ``x``, else 0, in its dtype. The result has no gradient."""
-    refuse_dtensor("x", x)
-    return call(ops.bernoulli, (x,), options)
+    return _of_tensor(ops.bernoulli, x, (), options)
 
 
 def dropout(
     x: Tensor,
-    p: float = 0.5,
+    p: Real = 0.5,
     axis: int | Sequence[int] | None = None,
     training: bool = True,
     mode: str = "upscale_in_train",
@@ -106,8 +133,19 @@ def dropout(
     elements by 1 - p; ``"downscale_in_infer"`` multiplies by 1 - p outside training instead.
     ``seed`` may be the tensor that ``seed_tensor`` gives.
     """
-    refuse_dtensor("x", x)
-    arguments = (x, p, None if axis is None else dropout_axes(axis), training, mode)
-    if "seed" in options and isinstance(seed := options["seed"], Tensor):
-        return call(ops.dropout, arguments, {**options, "seed": None, "seed_tensor": seed})
-    return call(ops.dropout, arguments, options)
+    arguments = (p, None if axis is None else dropout_axes(axis), training, mode)
+    given = _with_seed_tensor(options) if "seed" in options else options
+    if type(x) is not Tensor and is_dtensor(x):
+        draws = bool(training) and ((isinstance(p, Tensor) and p.numel() != 1) or 0 < float(p) < 1)
+        return _sharded.apply(ops.dropout, x, arguments, given, draws)
+    return call(ops.dropout, (x, *arguments), given)
+
+
+def dropout_mask(shape: Shape, p: Real = 0.5, **options: Unpack[MaskOptions]) -> Tensor:
+    """True where ``dropout`` would keep an element of a tensor of this shape.
+
+    It moves its source as that call would.
+    """
+    shape = sizes(shape)
+    given = _with_seed_tensor(options) if "seed" in options else options
+    return call(ops.dropout_mask, (shape, p), given, shape)

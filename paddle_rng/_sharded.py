@@ -1,4 +1,4 @@
-"""Filling a DTensor so that it gathers to the one-device draw."""
+"""Draws on a DTensor that gather to the one-device draw."""
 
 import itertools
 from collections.abc import Iterator
@@ -7,22 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._call import InPlaceOptions, call
-from ._generator import Generator
+from ._call import call, is_dtensor, is_portable, is_pure
 from ._keys import next_key
-from ._seeding import stream_in_force
 
 # Imported on use: it takes a second, and whoever has a DTensor has paid that.
 _DTensor = Any
-
-
-def _stream_of(options: InPlaceOptions) -> str:
-    generator = options.get("generator")
-    if isinstance(generator, Generator):
-        return generator.stream
-    if generator is not None or options.get("key") is not None:
-        return "portable"
-    return (options.get("stream") or "paddle") if options.get("seed") else stream_in_force()
 
 
 def _runs_of(indices: list[int]) -> list[range]:
@@ -47,7 +36,7 @@ def _local_runs(x: _DTensor, axis: int) -> list[range]:
     # Strided shards, as FSDP2 makes over tensor parallelism: let torch cut the indices.
     indices = torch.arange(x.shape[axis]).view([1] * axis + [-1])
     local = distribute_tensor(indices, mesh, cuts, src_data_rank=None).to_local()
-    return _runs_of(local.flatten().tolist())
+    return _runs_of(local.flatten().tolist()) or [range(0)]
 
 
 def _blocks(x: _DTensor) -> Iterator[tuple[tuple[slice, ...], tuple[slice, ...]]]:
@@ -63,43 +52,95 @@ def _blocks(x: _DTensor) -> Iterator[tuple[tuple[slice, ...], tuple[slice, ...]]
         yield tuple(local for local, _ in pairs), tuple(whole for _, whole in pairs)
 
 
-def _common_key(x: _DTensor, device: torch.device, options: InPlaceOptions) -> Tensor:
+def _check(op: Any, x: _DTensor, arguments: tuple[Any, ...], options: Any) -> None:
+    """Refuses bad arguments before the source moves, and before any rank waits for another."""
+    for name in "region", "full_shape", "out":
+        if options.get(name) is not None:
+            raise ValueError(f"a DTensor takes no {name}: its placements say where each value goes")
+    if torch.is_grad_enabled() and any(getattr(a, "requires_grad", False) for a in arguments):
+        raise ValueError("with a DTensor, no parameter may require grad: detach it")
+    nothing = x.to_local().detach().new_empty([0] * x.dim())
+    part = {"region": [slice(0)] * x.dim(), "full_shape": x.shape}
+    call(op, (nothing, *arguments), {**_with_any_key(nothing, options), **part})
+
+
+def _without_source(options: Any) -> dict[str, Any]:
+    sources = "generator", "key", "seed", "seed_tensor", "stream", "card"
+    return {name: value for name, value in options.items() if name not in sources}
+
+
+def _with_any_key(local: Tensor, options: Any) -> dict[str, Any]:
+    """For a call whose numbers do not matter."""
+    return {**_without_source(options), "key": local.new_zeros(2, dtype=torch.int64)}
+
+
+def _common_source(x: _DTensor, options: Any) -> Any:
     """Ranks are often seeded apart, so all use the first one's key. Every source advances."""
-    key = next_key(device, **options)  # type: ignore[misc]
-    if options.get("key") is None and not options.get("seed"):
-        key = key.to(x.device_mesh.device_type)  # An offloaded shard is elsewhere.
-        for group in x.device_mesh.get_all_groups():
-            torch.distributed.broadcast(key, group=group, group_src=0)
-    return key.to(device)
+    if is_pure(options):
+        return options
+    others, device = _without_source(options), x.to_local().device
+    source = {name: value for name, value in options.items() if name not in others}
+    key = next_key(device, **source).to(x.device_mesh.device_type)  # A shard may be offloaded.
+    for group in x.device_mesh.get_all_groups():
+        torch.distributed.broadcast(key, group=group, group_src=0)
+    return {**others, "key": key.to(device)}
 
 
-def fill_sharded(
-    op: Any, x: _DTensor, parameters: tuple[float, ...], options: InPlaceOptions
-) -> None:
+def fill(op: Any, x: _DTensor, parameters: tuple[Any, ...], options: Any) -> Tensor:
+    """An in-place sampler, on a tensor that may be a DTensor."""
+    if not is_dtensor(x):
+        call(op, (x, *parameters), options)
+        return x  # type: ignore[no-any-return]
     if any(placement.is_partial() for placement in x.placements):
         raise ValueError(
             f"a DTensor with placements {x.placements} cannot be filled: it is partial"
         )
-    if options.get("region") is not None or options.get("full_shape") is not None:
-        raise ValueError("a DTensor takes no region or full_shape: its placements give them")
     if x.requires_grad and torch.is_grad_enabled():
         raise ValueError("the DTensor to fill requires grad: use torch.no_grad()")
+    _check(op, x, parameters, options)
     if x.is_meta or x.device_mesh.get_coordinate() is None:
-        return
+        return x  # type: ignore[no-any-return]
     local = x.to_local()
-
-    if _stream_of(options) == "portable":
-        # Bad parameters must be refused before the source moves.
-        call(op, (local.new_empty(0), *parameters), {"seed": 1, "stream": "portable"})
-        key = _common_key(x, local.device, options)
+    if is_portable(options):
+        options = {**_common_source(x, options), "full_shape": x.shape}
         for part, region in _blocks(x):
-            call(
-                op,
-                (local[part], *parameters),
-                {"key": key, "region": region, "full_shape": x.shape},
-            )
+            call(op, (local[part], *parameters), {**options, "region": region})
     else:
         whole = call(op, (local.new_empty(x.shape), *parameters), options)
         for part, region in _blocks(x):
             local[part] = whole[region]
     torch.autograd.graph.increment_version(x)
+    return x  # type: ignore[no-any-return]
+
+
+def apply(
+    op: Any, x: _DTensor, arguments: tuple[Any, ...], options: Any, draws: bool = True
+) -> Tensor:
+    """A sampler whose result is like the DTensor ``x``. Unless it ``draws``, no source moves."""
+    from torch.distributed.tensor import DTensor, Replicate
+
+    _check(op, x, arguments, options)
+    mesh = x.device_mesh
+    if mesh.get_coordinate() is None:
+        return x.clone()  # type: ignore[no-any-return]
+    placements = [Replicate() if each.is_partial() else each for each in x.placements]
+    if draws and not is_portable(options):
+        whole = call(op, (x.full_tensor(), *arguments), options)
+        return DTensor.from_local(whole, mesh).redistribute(mesh, placements)
+    x = x.redistribute(mesh, placements)
+    if draws and not x.is_meta:
+        options = _common_source(x, options)
+    elif not is_pure(options):
+        options = _with_any_key(x.to_local(), options)
+
+    local, options = x.to_local(), {**options, "full_shape": x.shape}
+    blocks = [
+        (part, call(op, (local[part], *arguments), {**options, "region": region}))
+        for part, region in _blocks(x)
+    ]
+    result = blocks[0][1]
+    if len(blocks) > 1:
+        result = result.new_empty(local.shape)
+        for part, values in blocks:
+            result[part] = values
+    return DTensor.from_local(result, mesh, placements, shape=x.shape, stride=x.stride())

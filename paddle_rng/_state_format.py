@@ -18,7 +18,7 @@ _LENGTH = 322
 class State(NamedTuple):
     stream: str
     card: list[int] | None
-    words: Tensor  # GeneratorState, in csrc/engines/generator_state.h.
+    words: Tensor  # GeneratorState, in csrc/core/engines/generator_state.h.
 
 
 def _checksum(values: list[int]) -> int:
@@ -50,5 +50,5 @@ def decode(stored: object) -> State:
     words = torch.tensor(values[5:-1], dtype=torch.int64, device="cpu")
     if not 0 <= stream < len(_STREAMS) or not control.is_valid_state(words):
         raise ValueError(f"{malformed}: no seed leads to it")
-    control.check_numbers(_STREAMS[stream], card)
+    control.check_stream(_STREAMS[stream], card)
     return State(_STREAMS[stream], card, words)

@@ -34,6 +34,7 @@ def check_argument_types(op: Any, arguments: tuple[Any, ...], options: dict[str,
             raise TypeError(
                 f"{op.__name__}() got an unexpected keyword argument {name!r}"
             ) from None
-        if not _fits(declared[name], value):
+        is_tensor_parameter = isinstance(value, torch.Tensor) and f"{name}_tensor" in declared
+        if not is_tensor_parameter and not _fits(declared[name], value):
             kind = declared[name].replace("int", "int64")
             raise TypeError(f"{op.__name__}(): {name} must be {kind}, got {value!r}") from None

@@ -1,4 +1,4 @@
-// The three streams without torch's libraries, so that any compiler can build them for any machine.
+// The three streams without torch, so that any compiler can build them for any machine.
 //
 //   draw_server STREAM SEED CARD_THREADS
 //
@@ -7,45 +7,56 @@
 #include <string>
 #include <vector>
 
-#include "launch/cpu/threads.h"
-#include "streams/paddle_cpu/paddle_cpu.h"
-#include "streams/paddle_gpu/paddle_gpu.h"
-#include "streams/portable/portable.h"
+#include "core/host.h"
+#include "core/paddle/cpu/paddle_cpu.h"
+#include "core/paddle/gpu/paddle_gpu.h"
+#include "core/portable/distribution.h"
 
 using namespace paddle_rng;
 
-// The real one runs on torch's threads.
-void cpu::in_parallel(int64_t count, int64_t, c10::function_ref<void(int64_t, int64_t)> body) {
-  if (count > 0) body(0, count);
-}
+void host::refuse(const std::string& message) { throw std::invalid_argument(message); }
+int64_t host::thread_count() { return 1; }
+void host::on_each_thread(int64_t, FunctionRef<void(int64_t)> task) { task(0); }
 
-// If it has an input, that follows it.
+// Its inputs follow it, each as long as the output.
 struct Order {
-  int64_t distribution, dtype, count, bytes, has_input, low, last;
-  Parameters parameters;
+  char distribution[24], dtype[16];
+  int64_t count, inputs;
+  Scalars scalars;
 };
+
+Dtype dtype_named(const std::string& name) {
+  int number = 0;
+  while (name != name_of(Dtype(number))) ++number;
+  return Dtype(number);
+}
 
 int main(int, char** arguments) {
   const std::string stream = arguments[1];
-  const paddle_gpu::Setting card = {std::stoll(arguments[3]), false};
   GeneratorState state;
   state.seed(std::stoull(arguments[2]));
   Ticket ticket = {state.position};
 
   for (Order order; std::fread(&order, sizeof(order), 1, stdin) == 1; std::fflush(stdout)) {
-    std::vector<char> input(order.has_input ? order.bytes : 0), output(order.bytes);
-    if (std::fread(input.data(), 1, input.size(), stdin) != input.size()) return 1;
-    const Arrays arrays = {c10::ScalarType(order.dtype), order.count, output.data(),
-                           order.has_input ? input.data() : nullptr};
-    const Draw draw = {Distribution(order.distribution),
-                       order.parameters,
-                       order.low,
-                       order.last,
-                       arrays,
-                       {0, order.count}};
-    if (stream == "portable") portable::draw_on_cpu(draw, ticket, portable::Domain::kGeneratorCall);
-    if (stream == "paddle_cpu") paddle_cpu::draw_on_cpu(draw, state.twister);
-    if (stream == "paddle_gpu") paddle_gpu::draw_on_cpu(draw, card, ticket);
+    const portable::Distribution& distribution = portable::distribution_named(order.distribution);
+    const Dtype dtype = dtype_named(order.dtype);
+    std::vector<char> output(order.count * size_of(dtype)), inputs(order.inputs * output.size());
+    if (std::fread(inputs.data(), 1, inputs.size(), stdin) != inputs.size()) return 1;
+    const Arrays arrays = {dtype, order.count, output.data(), inputs.data()};
+
+    Draw draw = Draw::of(arrays);
+    draw.scalars = order.scalars;
+    for (int i = 0; i < order.inputs; ++i)
+      draw.array[kParameter + i] = {&inputs[i * output.size()], dtype};
+    const double* scalars = order.scalars.real + order.inputs;
+    paddle::Draw of_paddle = {distribution.paddle,      {},     order.scalars.integer[0],
+                              order.scalars.integer[1], arrays, std::stoll(arguments[3])};
+    std::copy_n(scalars, kMaxParameters - order.inputs, of_paddle.parameters.begin());
+
+    if (stream == "portable")
+      distribution.on_cpu(draw, ticket.take(1), portable::Origin::kGeneratorCall);
+    if (stream == "paddle_cpu") paddle::cpu_stream::draw_on_cpu(of_paddle, state.twister);
+    if (stream == "paddle_gpu") paddle::gpu_stream::draw_on_cpu(of_paddle, ticket);
     std::fwrite(output.data(), 1, output.size(), stdout);
   }
 }

@@ -13,6 +13,21 @@ import paddle_rng as pr
 DTYPES = [torch.bfloat16, torch.float32, torch.float64]
 
 
+def general_results(key):
+    for shape, dtype in itertools.product([(3, 8, 12), (3, 7, 5), (3, 68, 132)], DTYPES):
+        dense = ramp(torch.Size(shape).numel(), 1, dtype, "cuda").view(shape)
+        for x, keys in itertools.product([dense, dense.mT], [key, pr.split(key, 3)]):
+            for draw in pr.poisson, pr.bernoulli, pr.gaussian_like:
+                yield draw(x, key=keys)
+            for fill in pr.normal_, pr.exponential_, pr.truncated_normal_, pr.uniform_:
+                yield fill(torch.empty_like(x), x[0] / 2 + 0.1, key=keys)
+            yield pr.bernoulli_(torch.empty_like(x, dtype=torch.bool), x, key=keys)
+            yield pr.randint(0, (x * 99).long() + 1, x.shape, dtype=torch.int8, key=keys)
+            leaf = x.detach().requires_grad_()
+            for axis in None, 1:
+                yield torch.autograd.grad(pr.dropout(leaf, axis=axis, key=keys).sum(), leaf)[0]
+
+
 def results():
     for stream, n, dtype in itertools.product(STREAMS, [0, 5, 9001], DTYPES):
         generator = pr.Generator(1, stream, (2, 512), "cuda")
@@ -38,6 +53,7 @@ def results():
     for columns in slice(4, 12), slice(3, 12):
         part = torch.ones(9, 16, device="cuda")[:, columns]
         yield pr.dropout(part.requires_grad_(), key=key, region=(..., columns), full_shape=(9, 16))
+    yield from general_results(key)
     yield pr.next_key("cuda", generator=pr.Generator(1, "portable", device="cuda"))
 
 

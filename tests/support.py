@@ -15,6 +15,7 @@ import paddle_rng as pr
 ROOT = Path(__file__).parents[1]
 ops = torch.ops.paddle_rng
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
+INTEGERS = [torch.bool, *(getattr(torch, f"{u}int{n}") for u in ("", "u") for n in (8, 16, 32, 64))]
 STREAMS = ["paddle_cpu", "paddle_gpu", "portable"]
 _names = itertools.count()
 

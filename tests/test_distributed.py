@@ -8,7 +8,7 @@ import warnings
 import pytest
 import torch
 import torch.distributed as dist
-from support import same
+from support import ramp, same
 from torch import nn
 from torch.distributed import checkpoint
 from torch.distributed.checkpoint.state_dict import StateDictOptions, set_model_state_dict
@@ -28,6 +28,14 @@ from torch.utils.data import DataLoader
 import paddle_rng as pr
 
 FILLS = [pr.normal_, pr.uniform_, pr.truncated_normal_, pr.exponential_, pr.bernoulli_]
+WITH_INPUT = [
+    pr.dropout,
+    functools.partial(pr.dropout, axis=1),
+    functools.partial(pr.dropout, training=False),
+    functools.partial(pr.poisson, grad="straight_through"),
+    pr.bernoulli,
+    pr.gaussian_like,
+]
 
 
 def in_group(rank, check, size, store):
@@ -47,6 +55,25 @@ def check_fill(fill, shape, mesh, placements):
         fill(x, key=pr.key(1))
     assert max(event.cpu_memory_usage for event in profile.events()) <= max(16, x.to_local().nbytes)
     same(x.full_tensor(), fill(torch.empty(shape), key=pr.key(1)))
+
+
+def check_inputs(rank, mesh, placements, shape=(7, 13)):
+    whole = ramp(shape[0] * shape[1], 1).view(shape).requires_grad_()
+    x = distribute_tensor(whole.detach(), mesh, placements).requires_grad_()
+    for draw, stream in itertools.product(WITH_INPUT, ["portable", "paddle"]):
+        # Portable ranks follow the first one, however they are seeded.
+        ours, reference = (
+            pr.Generator(rank * (stream == "portable"), stream),
+            pr.Generator(0, stream),
+        )
+        for _ in range(2):
+            result, expected = draw(x, generator=ours), draw(whole, generator=reference)
+            assert result.placements == x.placements
+            same(result.full_tensor().detach(), expected.detach())
+        assert rank > 0 or torch.equal(ours.get_state(), reference.get_state())
+        if expected.requires_grad:
+            (gradient,) = torch.autograd.grad(result.full_tensor().square().sum(), x)
+            same(gradient.full_tensor(), torch.autograd.grad(expected.square().sum(), whole)[0])
 
 
 def check_one_axis(rank, size):
@@ -73,7 +100,15 @@ def check_one_axis(rank, size):
     with pytest.raises(ValueError, match="partial"):
         pr.normal_(DTensor.from_local(torch.ones(3), mesh, [Partial()]))
     with pytest.raises(TypeError, match="to_local"):
-        pr.dropout(x)
+        pr.gaussian((7, 13), x)
+    for placement in Shard(0), Shard(1), Replicate():
+        check_inputs(rank, mesh, [placement])
+    check_inputs(rank, mesh, [Shard(0)], shape=(1, 13))
+    halves = DTensor.from_local(torch.ones(9), mesh, [Partial()])
+    same(
+        pr.poisson(halves, key=pr.key(1)).full_tensor(),
+        pr.poisson(torch.full((9,), float(size)), key=pr.key(1)),
+    )
 
     sampler = pr.data.PortableSampler(12)
     assert (sampler.rank, sampler.world_size) == (rank, size)
@@ -106,6 +141,7 @@ def check_model(shard):
         pr.init.like_paddle(model, generator=pr.Generator(1, "portable"))
     for part, whole in zip(*(model.parameters() for model in models), strict=True):
         same(part.full_tensor().detach(), whole.detach())
+        same(pr.dropout(part, key=pr.key(1)).full_tensor(), pr.dropout(whole, key=pr.key(1)))
 
 
 def check_two_axes(rank, size):
@@ -113,6 +149,8 @@ def check_two_axes(rank, size):
         mesh = init_device_mesh("cpu", shape, mesh_dim_names=("data", "tensor"))
         for placements in itertools.product([Shard(0), Shard(1), Replicate()], repeat=2):
             check_fill(pr.normal_, (7, 13), mesh, placements)
+
+    check_inputs(rank, mesh, [Shard(0), Shard(1)])
 
     def shard(model):  # This gives strided shards.
         parallelize_module(model[0], mesh["tensor"], ColwiseParallel())

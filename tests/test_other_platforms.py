@@ -12,6 +12,7 @@ from pathlib import Path
 import frozen
 import pytest
 import torch
+from distribution_sources import distribution_sources
 from support import ROOT
 from toolchain import HOST_FLAGS
 
@@ -21,35 +22,16 @@ PLATFORMS = {
     "clang and libc++": (["clang++-19", "-stdlib=libc++"], []),
     "clang and a 64-bit long double": (["clang++-19", "-mlong-double-64", "-stdlib=libc++"], []),
 }
-# The values of Distribution and of c10::ScalarType.
-RANDINT, RANDPERM, GAUSSIAN, UNIFORM, TRUNCATED, EXPONENTIAL, BERNOULLI, FILL, POISSON, DROPOUT = (
-    range(10)
-)
-DTYPES = {torch.int64: 4, torch.float16: 5, torch.float32: 6, torch.float64: 7, torch.bfloat16: 15}
 
 
 def build(compiler, folder):
-    core = [*ROOT.glob("csrc/launch/cpu/*.cpp"), *ROOT.glob("csrc/streams/**/*.cpp")]
-    sources = [Path(__file__).with_name("draw_server.cpp"), *core]
-    includes = "".join(f'#include "{path}"\n' for path in sources if path.name != "threads.cpp")
-    flags = [
-        *HOST_FLAGS,
-        "-I",
-        ROOT / "csrc",
-        "-isystem",
-        Path(torch.__file__).with_name("include"),
-    ]
-    # What is left unresolved is how torch raises errors, and no draw here is refused.
-    flags += ["-static", "-Wl,--unresolved-symbols=ignore-all", "-o", folder / "draw_server"]
-    subprocess.run([*compiler, *flags, "-xc++", "-"], input=includes, text=True, check=True)
+    """The core alone, with no header of torch's in reach."""
+    sources = [Path(__file__).with_name("draw_server.cpp"), *ROOT.glob("csrc/core/**/*.cpp")]
+    text = "".join(f'#include "{path}"\n' for path in sources)
+    text += "".join(code for name, code in distribution_sources().items() if name.endswith(".cpp"))
+    flags = [*HOST_FLAGS, "-I", ROOT / "csrc", "-static", "-o", folder / "draw_server"]
+    subprocess.run([*compiler, *flags, "-xc++", "-"], input=text, text=True, check=True)
     return folder / "draw_server"
-
-
-def _factory(distribution):
-    def sampler(_, shape, *parameters, dtype, device, generator):
-        return generator(distribution, shape, dtype, parameters)
-
-    return sampler
 
 
 class Served(ExitStack):
@@ -64,36 +46,37 @@ class Served(ExitStack):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         server = self.enter_context(subprocess.Popen(command, **pipes))
 
-        def draw(distribution, shape, dtype, parameters=(), bounds=(0, 0), x=None):
-            size = math.prod(shape) * dtype.itemsize
-            order = distribution, DTYPES[dtype], math.prod(shape), size, x is not None, *bounds
-            server.stdin.write(struct.pack("7q4d", *order, *(*parameters, 0, 0, 0, 0)[:4]))
-            server.stdin.write(b"" if x is None else x.view(torch.uint8).numpy())
+        def draw(distribution, shape, dtype, scalars=(), bounds=(0, 0), inputs=()):
+            count, scalars = math.prod(shape), (*[0] * len(inputs), *scalars, 0, 0, 0, 0)[:4]
+            order = distribution.encode(), str(dtype).encode(), count, len(inputs)
+            server.stdin.write(struct.pack("24s16s2q4d2q", *order, *scalars, *bounds))
+            for x in inputs:
+                server.stdin.write(x.view(torch.uint8).numpy())
             server.stdin.flush()
-            return torch.frombuffer(bytearray(server.stdout.read(size)), dtype=dtype).view(shape)
+            values = bytearray(server.stdout.read(count * dtype.itemsize))
+            return torch.frombuffer(values, dtype=dtype).view(shape)
 
         return draw
 
-    gaussian, uniform = _factory(GAUSSIAN), _factory(UNIFORM)
-    truncated_normal, exponential = _factory(TRUNCATED), _factory(EXPONENTIAL)
+    def __getattr__(self, name):
+        def sampler(first, *rest, generator, dtype=None, device=None):
+            if isinstance(first, torch.Tensor):
+                return generator(name, first.shape, first.dtype, inputs=[first, *rest])
+            return generator(name, first, dtype, rest)
+
+        return sampler
 
     def randint(self, low, high, shape, device, generator):
-        return generator(RANDINT, shape, torch.int64, bounds=(low, high - 1))
+        return generator("randint", shape, torch.int64, bounds=(low, high - 1))
 
     def randperm(self, n, device, generator, batch=1):
-        return generator(RANDPERM, [batch, n], torch.int64, bounds=(0, n - 1))
-
-    def poisson(self, x, generator):
-        return generator(POISSON, x.shape, x.dtype, x=x)
-
-    def bernoulli(self, x, generator):
-        return generator(BERNOULLI, x.shape, x.dtype, x=x)
+        return generator("randperm", [batch, n], torch.int64, bounds=(0, n - 1))
 
     def bernoulli_(self, x, p, generator):
-        return generator(FILL, x.shape, x.dtype, [p])
+        return generator("bernoulli_", x.shape, x.dtype, [p])
 
     def dropout(self, x, p, generator):
-        return generator(DROPOUT, x.shape, x.dtype, [p, p], x=x)
+        return generator("dropout", x.shape, x.dtype, [p, p], inputs=[x])
 
 
 @pytest.mark.long

@@ -92,7 +92,7 @@ def test_the_manual_names_all_that_is_public():
 
 def test_generated_files_are_current():
     fitted = subprocess.check_output([sys.executable, ROOT / "tools/fit_polynomials.py"], text=True)
-    assert fitted == (ROOT / "csrc/math/polynomials.h").read_text()
+    assert fitted == (ROOT / "csrc/core/math/polynomials.h").read_text()
     script = f"import sys; sys.path.append({str(ROOT / 'benchmarks')!r}); import report as r; "
     assert (
         run_python("-c", script + "print(r.page_with_tables() == r.PAGE.read_text())") == "True\n"

@@ -22,11 +22,15 @@ def draw(name, dtype, device, **changes):
     return ops._draw_pure(like, name, *(GOOD | changes).values(), None, None, 0, None, key)
 
 
+def sample(like, name, first=None, second=None):
+    return ops._sample(like, name, *GOOD.values(), pr.key(1), first, second, None, None)
+
+
 @pytest.mark.parametrize(
     ("name", "dtype", "changes", "message"),
     [
         ("gaussian", torch.uint8, {}, "dtype.*torch.uint8"),
-        ("randint", torch.float16, {}, "dtype.*torch.float16"),
+        ("randint", torch.complex64, {}, "dtype.*torch.complex64"),
         ("dropout_mask", torch.float32, {}, "dtype.*torch.float32"),
         ("dropout", torch.float32, {"parameters": [0.5] * 4}, "'dropout_mask'"),
         ("gamma", torch.float32, {}, "'gamma'"),
@@ -51,6 +55,11 @@ def test_bad_draws(name, dtype, changes, message, device):
         (lambda x: ops._apply_mask(x, x.byte(), 1.5), r"p.*1\.5"),
         (lambda x: ops._derive_keys(x[:2].long(), x.long(), 5), "data does not fit"),
         (lambda x: ops._derive_keys(x[:2].long(), x[0].long(), 99), "domain 99"),
+        (lambda x: sample(x, "poisson"), "needs its input"),
+        (lambda x: sample(x, "poisson", x.double()), "x must have dtype"),
+        (lambda x: sample(x, "exponential", x, x), "no parameter number 2"),
+        (lambda x: sample(x, "gaussian", x[:3]), "mean must broadcast"),
+        (lambda x: sample(x.long(), "randperm", x), "no parameter number 1"),
         (lambda x: ops._word(x, 1), "dtype of like"),
         (lambda x: ops._next_seed(x, "unheard of", None), "unknown rng_name"),
     ],

@@ -1,6 +1,6 @@
-"""Fit the polynomials of the portable stream and print csrc/math/polynomials.h.
+"""Fit the polynomials of the portable stream and print csrc/core/math/polynomials.h.
 
-    python tools/fit_polynomials.py > csrc/math/polynomials.h
+    python tools/fit_polynomials.py > csrc/core/math/polynomials.h
 
 The coefficients are part of the stream's definition: changing one changes its numbers.
 """
@@ -99,7 +99,7 @@ def header() -> str:
     definitions = "\n".join(definition(p, c_type) for p in POLYNOMIALS for c_type in p.terms)
     return (
         "// Written by tools/fit_polynomials.py. Coefficients start with the constant term.\n"
-        '// clang-format off\n#pragma once\n\n#include "math/exact.h"\n\n'
+        '// clang-format off\n#pragma once\n\n#include "core/math/exact.h"\n\n'
         f"namespace paddle_rng::math {{\n\n{definitions}\n}}  // namespace paddle_rng::math\n"
     )
 

@@ -4,7 +4,7 @@
 
 Word n + J of the sequence is the XOR of the words n + k for which x^J, reduced by the
 characteristic polynomial, has the term x^k (Haramoto et al., 2008). Polynomials over GF(2) are
-Python integers here. csrc/launch/cuda/twister_jump.cu reads the table.
+Python integers here. csrc/core/paddle/launch/cuda/twister_jump.cu reads the table.
 """
 
 import struct

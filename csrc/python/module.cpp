@@ -3,13 +3,14 @@
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/pybind.h>
 
-#include "launch/cpu/isa.h"
-#include "launch/cuda/runtime.h"
-#include "ops/core/global_generator.h"
-#include "ops/core/named_generators.h"
-#include "ops/core/tape.h"
+#include "core/launch/cpu/isa.h"
+#include "core/portable/fingerprint.h"
 #include "python/direct_call.h"
-#include "streams/portable/fingerprint.h"
+#include "torch/dispatch/call.h"
+#include "torch/sources/cuda_runtime.h"
+#include "torch/sources/global_generator.h"
+#include "torch/sources/named_generators.h"
+#include "torch/sources/tape.h"
 
 namespace paddle_rng::python {
 namespace {
@@ -17,11 +18,11 @@ namespace {
 using ops::LockedState;
 using Card = std::optional<std::vector<int64_t>>;
 
-ops::Numbers parse_numbers(const std::string& stream, const Card& card) {
-  return ops::Numbers::parse(stream, card ? at::OptionalIntArrayRef(*card) : std::nullopt);
+ops::StreamChoice parse_choice(const std::string& stream, const Card& card) {
+  return ops::StreamChoice::parse(stream, card ? at::OptionalIntArrayRef(*card) : std::nullopt);
 }
 
-void check_numbers(const std::string& stream, const Card& card) { parse_numbers(stream, card); }
+void check_stream(const std::string& stream, const Card& card) { parse_choice(stream, card); }
 
 at::Tensor seeded_state(int64_t seed) {
   GeneratorState state;
@@ -48,7 +49,7 @@ uint64_t next_word(const at::Tensor& state) {
 bool set_global(const std::string& stream, const Card& card, const at::Tensor& state,
                 const std::vector<int64_t>& cuda_offsets) {
   const GeneratorState words = LockedState(state).read();
-  return ops::global::set({parse_numbers(stream, card), words, cuda_offsets});
+  return ops::global::set({parse_choice(stream, card), words, cuda_offsets});
 }
 
 bool follow_torch() { return ops::global::set({}); }
@@ -72,7 +73,7 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
   const auto define = [&](const char* name, auto function) {
     module.def(name, torch::wrap_pybind_function_no_gil(std::move(function)));
   };
-  define("check_numbers", check_numbers);
+  define("check_stream", check_stream);
   define("seeded_state", seeded_state);
   define("is_valid_state", is_valid_state);
   define("read_state", read_state);
@@ -85,6 +86,7 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
   define("allow_in_backward", ops::tape::allow_in_backward);
   define("is_replaying", ops::tape::is_replaying);
   define("portable_fingerprint", portable::fingerprint);
+  define("sampler_names", [] { return ops::sampler_names(); });
   define("isa", cpu::isa_name);
   module.attr("has_cuda") = kWithCuda;
   module.def("direct_calls", direct_calls);

@@ -48,5 +48,5 @@ def register(library: torch.library.Library) -> None:
         library._register_effectful_op(op.name(), EffectType.ORDERED)
     for op in _STATEFUL:
         torch.library.register_torch_dispatch(op, FunctionalTensorMode, _functionalize, lib=library)
-    for op in *_STATEFUL, ops._draw_pure.default:
+    for op in *_STATEFUL, ops._draw_pure.default, ops._sample.default:
         torch.library.register_torch_dispatch(op, FakeTensorMode, _on_one_device, lib=library)

@@ -30,6 +30,22 @@ def _elementwise(op: Callable[..., Tensor], size: int, axes: Axes, *arguments: A
     return op(*batched), 0
 
 
+def _over_keys(op: Callable[..., Tensor], size: int, axes: Axes, *arguments: Any) -> Mapped:
+    """For _sample: the batch becomes the first axis of a batch of keys, and so of one draw."""
+    like, distribution, shape, region, scalars, low, last, key, *tensors = arguments
+
+    def batched(tensor: Tensor | None, axis: int | None) -> Tensor | None:
+        if tensor is None or (axis is None and tensor.dim() < len(shape)):
+            return tensor
+        tensor = _leading(tensor, axis, size)
+        return tensor[(slice(None), *[None] * (len(shape) + 1 - tensor.dim()))]
+
+    region = None if region is None else [0, INT64_MAX, 1, *region]
+    request = like, distribution, [size, *shape], region, scalars, low, last
+    key_axis, *tensor_axes = axes[len(request) :]
+    return op(*request, _leading(key, key_axis, size), *map(batched, tensors, tensor_axes)), 0
+
+
 def _no_rows(op: Callable[..., Tensor], axes: Axes, *arguments: Any) -> Tensor:
     def row_on_meta(tensor: Tensor, axis: int | None) -> Tensor:
         return tensor.new_empty(_leading(tensor, axis, 0).shape[1:], device="meta")
@@ -93,7 +109,8 @@ def register(library: torch.library.Library) -> None:
         )
 
     register_pure(ops._draw_pure.default, _one_by_one)
-    for packet in ops._apply_mask, ops._derive_keys, ops.poisson_grad:
+    register_pure(ops._sample.default, _over_keys)
+    for packet in ops._masked, ops._derive_keys, ops.poisson_grad:
         register_pure(packet.default, _elementwise)
     for packet in ops._draw_global, ops._draw_from, ops._next_seed:
         library.impl(packet.default, partial(_in_vmap_mode, packet.default), "FuncTorchVmapMode")

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from typing_extensions import Unpack
 
 from .. import _in_place
-from .._call import SeedOptions
+from .._options import SeedOptions
 
 
 def _paddle_layout(tensor: Tensor, transposed: bool) -> Tensor:

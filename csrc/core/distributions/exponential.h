@@ -1,0 +1,42 @@
+#pragma once
+
+#include "core/math/elementary.h"
+#include "core/portable/layouts.h"
+
+namespace paddle_rng::portable {
+
+struct Exponential {
+  static constexpr Spec kSpec = {
+      .name = "exponential",
+      .domain = 21,
+      .parameters = {{"lam", 1.0}},
+      .derivative = Derivative::kRate,
+      .paddle = paddle::Distribution::kExponential,
+      .function = "exponential",
+      .fill = "exponential_",
+  };
+
+  template <class Require, class T>
+  static HOST_DEVICE void check(Require& require, Dtype dtype, T lam) {
+    require((lam > 0) & (lam < T(INFINITY)), "lam must be positive and finite, got {lam}");
+    require(math::is_finite_in(-1 / double(lam), dtype),
+            "1 / lam must be finite in {dtype}, got lam={lam}");
+  }
+
+  template <class T>
+  struct Inversion : RealSampler<T> {
+    T factor;
+
+    HOST_DEVICE Inversion(Dtype, double lam) : factor(-1 / lam) {}
+
+    HOST_DEVICE void operator()(const math::BitsOf<T>* word, T* value) const {
+      *value = math::log(open_unit(*word)) * factor;
+    }
+  };
+
+  static void launch(const Draw& draw, const auto& device) {
+    in_groups<Exponential, Inversion>(draw, device);
+  }
+};
+
+}  // namespace paddle_rng::portable

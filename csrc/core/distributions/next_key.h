@@ -1,0 +1,14 @@
+// Not a sample: the key that a draw would use. The output is dense, and of two words.
+#pragma once
+
+#include "core/portable/layouts.h"
+
+namespace paddle_rng::portable {
+
+struct NextKey {
+  static constexpr Spec kSpec = {.name = "key", .dtypes = {Dtype::kInt64}, .has_rows = true};
+
+  static void launch(const Draw&, const auto& device) { device.key(); }
+};
+
+}  // namespace paddle_rng::portable

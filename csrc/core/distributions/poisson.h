@@ -1,0 +1,147 @@
+// Poisson in float64 for every dtype: a search of the CDF below rate 10, and Hoermann's transformed
+// rejection (PTRS, 1993) from there on. The stages only save work; none changes a value.
+#pragma once
+
+#include "core/math/elementary.h"
+#include "core/portable/layouts.h"
+
+namespace paddle_rng::portable {
+
+template <int k>
+inline constexpr double kInverseFactorial = kInverseFactorial<k - 1> / k;
+template <>
+inline constexpr double kInverseFactorial<0> = 1;
+
+// Counts the partial sums of exp(rate) that lie below u exp(rate). False if they run out.
+template <int... k>
+HOST_DEVICE bool search_cdf(uint64_t word, double& value, std::integer_sequence<int, k...>) {
+  // More than the rounding error of the sums, so that they always pass the target in the end.
+  constexpr double kShrink = 1 - 0x1p-46;
+  const double rate = value;
+  const double target = math::mul(math::mul(open_unit(word), kShrink), math::exp(rate));
+  double count = 0, power = 1, sum = 1;
+  ((count = target > sum ? k + 1 : count, power = math::mul(power, rate),
+    sum = math::fma(power, kInverseFactorial<k + 1>, sum)),
+   ...);
+  value = target > sum ? rate : count;
+  return !(target > sum);
+}
+
+// One PTRS proposal, kept as an offset from floor(rate) so that no rate is too large.
+//
+// With the published constants the hat falls up to 0.6% below the distribution at rates under 10^5,
+// and the squeeze as far above it. Here the hat is 1% higher and the squeeze 2% lower.
+class Proposal {
+ public:
+  HOST_DEVICE Proposal(uint64_t first, uint64_t second, double rate) : rate_(rate) {
+    const double u = open_unit(first) - 0.5;
+    v_ = open_unit(second);
+    edge_ = 0.5 - std::abs(u);
+    b_ = math::fma(math::sqrt(rate), 2.53, 0.931);
+    a_ = math::fma(b_, 0.02483, -0.059);
+    const double whole = math::floor(rate), fraction = rate - whole;
+    const double offset = math::floor(math::fma((a_ + a_) / edge_ + b_, u, fraction + 0.43));
+    count_ = whole + offset;
+    excess_ = (offset + 1) - fraction;
+  }
+
+  HOST_DEVICE double count() const { return count_; }
+
+  HOST_DEVICE bool passes_squeeze() const {
+    return (edge_ >= 0.07) & (math::mul(0.9091 - v_, b_ - 2) >= 3.55);
+  }
+
+  // With n = count + 1, Stirling's formula gives the log probability as
+  //   -deviance(n, rate) - remainder(n) + log(n / (2 pi rate^2)) / 2,
+  // in which no large terms cancel.
+  HOST_DEVICE bool passes_test() const {
+    using math::fma, math::mul;
+#ifdef __CUDA_ARCH__
+    if (count_ < 0) return false;
+    if (const int verdict = estimate_test()) return verdict > 0;
+#endif
+    const double n = count_ + 1, inverse_n = 1 / n;
+    const double t = excess_ / rate_;
+    const double near = mul(mul(excess_, t), math::deviance_series(t));
+    const double far = fma(n, math::log(1 + t), -excess_);
+    const double deviance = std::abs(t) < 1.0 / 128 ? near : far;
+    const double log_mass = fma(-inverse_n, math::stirling_series(inverse_n), -deviance);
+
+    const double square = mul(edge_, edge_), c = b_ - 3.4;
+    const double height =
+        mul(mul(v_, square), fma(c, 1.1352, 1.1442)) / mul(c, fma(b_, square, a_));
+    constexpr double kTwoPi = 0x1.921fb54442d18p2;
+    const double scaled = mul(mul(mul(height, rate_), height), mul(mul(rate_, inverse_n), kTwoPi));
+    return (count_ >= 0) & (math::log(scaled) <= log_mass + log_mass);
+  }
+
+ private:
+#ifdef __CUDA_ARCH__
+  // The test in float32, at a third of the cost: 1 for a pass, -1 for a failure, and 0 if the
+  // margin is too small to tell. The bound is several times the estimate's error.
+  __device__ int estimate_test() const {
+    const float rate = rate_, n = count_ + 1, excess = excess_, b = b_, edge = edge_;
+    const float inverse_n = __fdividef(1, n), t = __fdividef(excess, rate);
+    const float near =
+        excess * t * math::horner(t, 1 / 2.f, -1 / 6.f, 1 / 12.f, -1 / 20.f, 1 / 30.f);
+    const float deviance = fabsf(t) < 0.25f ? near : n * __logf(__fdividef(n, rate)) - excess;
+    const float log_mass = -inverse_n * (1 / 12.f - inverse_n * inverse_n / 360) - deviance;
+    const float square = edge * edge, c = b - 3.4f;
+    const float height =
+        __fdividef(float(v_) * square * (c * 1.1352f + 1.1442f), c * (b * square + float(a_)));
+    const float scaled = height * rate * height * (rate * inverse_n * 6.2831853f);
+    const float margin = log_mass - 0.5f * __logf(scaled), bound = 0.002f + 0.001f * deviance;
+    const bool in_range = rate < 1e18f && edge > 1e-6f && scaled > 1e-30f;
+    return in_range ? (margin > bound) - (margin < -bound) : 0;
+  }
+#endif
+
+  double rate_, v_, edge_, a_, b_, count_;
+  double excess_;  // count + 1 - rate
+};
+
+struct Poisson {
+  static constexpr Spec kSpec = {
+      .name = "poisson",
+      .domain = 23,
+      .parameters = {{.name = "x", .kind = Parameter::kInput}},
+      .paddle = paddle::Distribution::kPoisson,
+  };
+
+  template <class Require, class T>
+  static HOST_DEVICE void check(Require& require, Dtype, T x) {
+    require((x >= 0) & (x < T(INFINITY)), "x must hold finite, non-negative rates, got {x}");
+  }
+
+  struct Stages : StagedSampler<double, uint64_t> {
+    enum Stage { kShortSearch, kLongSearch, kFullSearch, kSqueeze, kTest, kStages };
+
+    template <class T>
+    static HOST_DEVICE int stage_of(const T* rate) {
+      return (*rate >= 1) * kLongSearch + (*rate >= 10) * (kSqueeze - kLongSearch);
+    }
+
+    template <int kStage>
+    static HOST_DEVICE bool run(const uint64_t* words, double* value) {
+      if constexpr (kStage < kSqueeze) {
+        constexpr int kTerms = kStage == kShortSearch ? 7 : kStage == kLongSearch ? 22 : 48;
+        return search_cdf(words[0], *value, std::make_integer_sequence<int, kTerms>{});
+      } else {
+        const Proposal proposal(words[0], words[1], *value);
+        bool accepted = proposal.passes_squeeze();
+        if constexpr (kStage == kTest) accepted |= proposal.passes_test();
+        *value = accepted ? proposal.count() : *value;
+        return accepted;
+      }
+    }
+  };
+
+  template <class>
+  using ForAnyType = Stages;
+
+  static void launch(const Draw& draw, const auto& device) {
+    in_stages<Poisson, ForAnyType>(draw, device);
+  }
+};
+
+}  // namespace paddle_rng::portable

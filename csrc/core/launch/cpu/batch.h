@@ -1,0 +1,74 @@
+// Cuts any grid into batches that fit the L1 cache. Launchers see a batch as one dense line of
+// slots.
+#pragma once
+
+#include "core/function_ref.h"
+#include "core/launch/cpu/convert.h"
+
+namespace paddle_rng::cpu {
+
+// Part of a run.
+struct Piece {
+  Offsets offset;
+  int slot, count;
+};
+
+// Pieces that share a key. Each starts in a group of its own, so some slots may be unused.
+struct Batch {
+  const Draw& draw;
+  const Offsets& stride;  // Within a piece.
+  int group_size;
+  std::span<const Piece> pieces;
+  int slots;
+
+  // `position` serves a draw that has one key.
+  Position key_or(Position position) const {
+    return draw.has(kKeys) ? draw.key_at(pieces[0].offset[kKeys]) : position;
+  }
+
+  // The number of each group, which is its logical index divided by the group size.
+  void list_groups(int64_t* groups) const;
+
+  // The operand's own memory, if the slots lie there just as they are.
+  template <class Value>
+  Value* memory_of(int operand) const {
+    const Array& array = draw.array[operand];
+    const bool fits = array.data && pieces[0].count == slots && stride[operand] == 1 &&
+                      is_array_of<Value>(array.dtype);
+    return fits ? static_cast<Value*>(array.data) + pieces[0].offset[operand] : nullptr;
+  }
+
+  template <class Value>
+  void load(int operand, Value* values) const {
+    if (operand >= kParameter && !draw.has(operand)) {
+      std::fill_n(values, slots, draw.scalars.get<Value>(operand - kParameter));
+      return;
+    }
+    if (group_size > 1 && pieces[0].count != slots) std::fill_n(values, slots, Value{});
+    for (const Piece& piece : pieces) cpu::load(line_of(operand, piece), values + piece.slot);
+  }
+
+  // As load(), but it uses the buffer only if it must.
+  template <class Value>
+  const Value* read(int operand, Value* buffer) const {
+    if (const Value* memory = memory_of<Value>(operand)) return memory;
+    load(operand, buffer);
+    return buffer;
+  }
+
+  template <class Value>
+  void store(int operand, const Value* values) const {
+    for (const Piece& piece : pieces) cpu::store(line_of(operand, piece), values + piece.slot);
+  }
+
+  Line line_of(int operand, const Piece& piece) const {
+    return {draw.array[operand], piece.offset[operand], piece.count, stride[operand]};
+  }
+};
+
+// On threads, each of which takes about `grain` elements at a time. A batch has at most
+// `most_slots`, which is a multiple of 64.
+void for_each_batch(const Draw& draw, int group_size, int most_slots, int64_t grain,
+                    FunctionRef<void(const Batch&)> body);
+
+}  // namespace paddle_rng::cpu

@@ -1,0 +1,87 @@
+// The layout of groups.cuh, for any keys, strides and dtype. The bits need `at(g, attempt)`.
+#pragma once
+
+#include "core/launch/cuda/groups.cuh"
+#include "core/launch/cuda/tile.cuh"
+
+namespace paddle_rng::cuda {
+
+template <class S, class Seeder>
+__global__ void __launch_bounds__(kThreads)
+    tiled_groups(const __grid_constant__ Tiling tiling, Ticket ticket, Seeder seeder, S sampler) {
+  constexpr int kWidth = kGroupSize<S>;
+  const auto& shared_bits = claim(ticket, seeder);
+  for_each_tile<kWidth>(tiling, [&](const Tile<kWidth>& tile) {
+    typename S::Value values[kTileRows][kWidth];
+    uint32_t masks[kTileRows][kWidth];
+    if constexpr (S::kReadsInput) tile.load(kParameter, values);
+    const auto bits = bits_for(tiling.operands, tile.key_offset(), seeder, shared_bits);
+    UNROLL
+    for (int row = 0; row < kTileRows; ++row) {
+      Group<S> group;
+      if constexpr (S::kReadsInput) memcpy(group.value, values[row], sizeof(group.value));
+      group.sample_from(sampler, bits.at(tile.group(row)));
+      if constexpr (S::kRejects) group.retry(sampler, bits, tile.group(row));
+      memcpy(values[row], group.value, sizeof(group.value));
+      if constexpr (S::kMasks) memcpy(masks[row], group.result, sizeof(group.result));
+    }
+    tile.store(kOutput, values);
+    if constexpr (S::kMasks) {
+      if (tiling.operands.has(kMask)) tile.store(kMask, masks);
+    }
+  });
+}
+
+template <class S, class Seeder>
+__global__ void __launch_bounds__(kThreads)
+    varying_groups(const __grid_constant__ Tiling tiling, Ticket ticket, Seeder seeder, S sampler) {
+  constexpr int kWidth = kGroupSize<S>;
+  const auto& shared_bits = claim(ticket, seeder);
+  for_each_tile<kWidth>(tiling, [&](const Tile<kWidth>& tile) {
+    typename S::Parameter parameters[S::kParameters][kTileRows][kWidth];
+    UNROLL
+    for (int p = 0; p < S::kParameters; ++p) tile.load_parameter(p, parameters[p]);
+    const auto bits = bits_for(tiling.operands, tile.key_offset(), seeder, shared_bits);
+    typename S::Value values[kTileRows][kWidth];
+    UNROLL
+    for (int row = 0; row < kTileRows; ++row) {
+      using Words = Pack<typename S::Word, kSamplesPerBlock<S> * S::kWords>;
+      const auto words = math::bit_cast<Words>(bits.at(tile.group(row)));
+      UNROLL
+      for (int column = 0; column < kWidth; ++column) {
+        typename S::Parameter own[S::kParameters];
+        UNROLL
+        for (int p = 0; p < S::kParameters; ++p) own[p] = parameters[p][row][column];
+        values[row][column] =
+            sampler(own, words.element + column / S::kValues * S::kWords, column % S::kValues);
+      }
+    }
+    tile.store(kOutput, values);
+  });
+}
+
+template <class S, class Seeder>
+void fill_groups(const Draw& draw, const Ticket& ticket, const Seeder& seeder, const S& sampler) {
+  constexpr int64_t kWidth = kGroupSize<S>;
+  // From group 0, blocks start at multiples of a power of two, and so no cursor has to carry.
+  const int64_t first_group = draw.grid.first_index / kWidth;
+  const bool carries =
+      first_group != 0 && uint32_t(first_group) + draw.grid.count() / kWidth > UINT32_MAX;
+  const bool has_dense_kernel =
+      std::is_floating_point_v<typename S::Value> || is_array_of<typename S::Value>(draw.dtype());
+  if (draw.is_dense() && has_dense_kernel && draw.grid.first_index % kWidth == 0 && !carries) {
+    return fill_dense_groups(draw.dense(), ticket, seeder, sampler, first_group);
+  }
+  const Tiling tiling(draw, kWidth);
+  launch(tiled_groups<S, Seeder>, tiling.blocks(), kThreads, tiling, ticket, seeder, sampler);
+}
+
+// For a sampler whose elements have parameters of their own: see PerElement in portable/layouts.h.
+template <class S, class Seeder>
+void fill_varying_groups(const Draw& draw, const Ticket& ticket, const Seeder& seeder,
+                         const S& sampler) {
+  const Tiling tiling(draw, kGroupSize<S>);
+  launch(varying_groups<S, Seeder>, tiling.blocks(), kThreads, tiling, ticket, seeder, sampler);
+}
+
+}  // namespace paddle_rng::cuda

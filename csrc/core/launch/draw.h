@@ -1,0 +1,79 @@
+// One draw, in plain numbers and pointers: operands over a grid.
+#pragma once
+
+#include "core/engines/generator_state.h"
+#include "core/launch/arrays.h"
+#include "core/launch/grid.h"
+
+namespace paddle_rng {
+
+struct Array {
+  void* data = nullptr;  // At the grid's first element.
+  Dtype dtype = Dtype::kUInt8;
+};
+
+// The parameters that are not arrays, by position.
+struct Scalars {
+  double real[kMaxParameters] = {};
+  int64_t integer[2] = {};  // The least and the greatest value of an integer distribution.
+
+  template <class T>
+  HOST_DEVICE T get(int parameter) const {
+    if constexpr (std::is_integral_v<T>) {
+      return integer[parameter];
+    } else {
+      return real[parameter];
+    }
+  }
+};
+
+// An array of real parameters is floating, and one of integers is int64. An input is parameter 0.
+struct Operands {
+  Array array[kArrays];
+  Scalars scalars;
+
+  HOST_DEVICE Dtype dtype() const { return array[kOutput].dtype; }
+  HOST_DEVICE bool has(int operand) const { return array[operand].data; }
+
+  // `offset` is into kKeys.
+  HOST_DEVICE Position key_at(int64_t offset) const {
+    const uint64_t* words = static_cast<const uint64_t*>(array[kKeys].data) + offset;
+    return {words[0], words[1]};
+  }
+
+  bool has_array_parameters() const {
+    return std::any_of(array + kParameter, array + kArrays, [](Array a) { return a.data; });
+  }
+};
+
+struct Draw : Operands {
+  Grid grid;
+
+  // Whether it has one key, consecutive indices, and arrays that Arrays could stand for.
+  bool is_dense() const {
+    const Offsets& stride = grid.axis[0].stride;
+    for (int operand = kOutput; operand < kArrays; ++operand) {
+      const bool converts = operand >= kParameter && array[operand].dtype != dtype();
+      if (has(operand) && (stride[operand] != 1 || converts)) return false;
+    }
+    return grid.axes == 1 && stride[kIndex] == 1 && !has(kKeys);
+  }
+
+  Arrays dense() const {
+    return {dtype(), grid.count(), array[kOutput].data, array[kParameter].data,
+            static_cast<uint8_t*>(array[kMask].data)};
+  }
+
+  static Draw of(const Arrays& arrays) {
+    Draw draw;
+    draw.array[kOutput] = {arrays.output, arrays.dtype};
+    draw.array[kMask] = {arrays.mask};
+    draw.array[kParameter] = {const_cast<void*>(arrays.input), arrays.dtype};
+    draw.grid.first_index = 0;
+    draw.grid.assign({});
+    draw.grid.axis[0].size = arrays.count;
+    return draw;
+  }
+};
+
+}  // namespace paddle_rng

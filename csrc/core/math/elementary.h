@@ -1,0 +1,62 @@
+// log, exp, sine and cosine with the same bits on every processor. None has a branch, so loops over
+// them vectorise. docs/portable.md gives the measured errors.
+#pragma once
+
+#include "core/math/polynomials.h"
+
+namespace paddle_rng::math {
+
+inline constexpr double kLn2 = 0x1.62e42fefa39efp-1;
+
+// For positive normal x = (1 + f) 2^e, with 1 + f in [sqrt(1/2), sqrt(2)).
+HOST_DEVICE float log(float x) {
+  constexpr uint32_t kRootHalf = 0x3F3504F3, kExponentBits = 0xFF800000;
+  const uint32_t exponent = (bit_cast<uint32_t>(x) - kRootHalf) & kExponentBits;
+  const float f = bit_cast<float>(bit_cast<uint32_t>(x) - exponent) - 1;
+  return fma(float(int32_t(exponent)), float(kLn2) * 0x1p-23f, fma(mul(f, f), log_series(f), f));
+}
+
+HOST_DEVICE double log(double x) {
+  constexpr uint64_t kRootHalf = 0x3FE6A09E667F3BCD, kOne = 0x3FF0000000000000, kUnit = 1ull << 52;
+  const uint64_t shifted = bit_cast<uint64_t>(x) + (kOne - kRootHalf);
+  // Adding an integer to the bits of 2^52 converts it: AVX2 has no 64-bit conversion.
+  const double exponent =
+      bit_cast<double>(bit_cast<uint64_t>(0x1p52) + (shifted >> 52)) - (0x1p52 + 1023);
+  const double f = bit_cast<double>(shifted % kUnit + kRootHalf) - 1;
+  const double s = f / (2 + f), square = mul(s, s);
+  return fma(exponent, kLn2, fma(mul(s, square), atanh_series(square), s + s));
+}
+
+// For |x| < 700.
+HOST_DEVICE double exp(double x) {
+  constexpr double kRounder = 0x1.8p52;  // Adding it leaves the nearest integer in the low bits.
+  constexpr double kLog2E = 0x1.71547652b82fep0, kLn2Rest = 0x1.abc9e3b39803fp-56;
+  const double shifted = fma(x, kLog2E, kRounder);
+  const double exponent = shifted - kRounder;
+  const double r = fma(exponent, -kLn2Rest, fma(exponent, -kLn2, x));
+  const double mantissa = fma(r, exp_series(r), 1.0);
+  return bit_cast<double>(bit_cast<uint64_t>(mantissa) + (bit_cast<uint64_t>(shifted) << 52));
+}
+
+template <class T>
+struct SinCos {
+  T sin, cos;
+};
+
+// Of the angle t pi/4, for |t| <= 1.
+template <class T>
+HOST_DEVICE SinCos<T> sincos_of_eighth_turns(T t) {
+  const T square = mul(t, t);
+  return {mul(t, sin_series(square)), fma(square, cos_series(square), T(1))};
+}
+
+// Of the angle 2 pi turns, for turns in [0, 1].
+template <class T>
+HOST_DEVICE SinCos<T> sincos_of_turns(T turns) {
+  const int quadrant = int(fma(turns, T(4), T(0.5)));
+  const auto [s, c] = sincos_of_eighth_turns(fma(turns, T(8), T(-2 * quadrant)));
+  const T sine = quadrant & 1 ? c : s, cosine = quadrant & 1 ? -s : c;
+  return {quadrant & 2 ? -sine : sine, quadrant & 2 ? -cosine : cosine};
+}
+
+}  // namespace paddle_rng::math

@@ -1,0 +1,113 @@
+// The paddle_gpu samplers that read Philox words. T is float or double.
+#pragma once
+
+#include "core/paddle/gpu/device_math.h"
+#include "core/paddle/samplers.h"
+
+namespace paddle_rng::paddle::gpu_stream {
+
+// cuRAND's uniforms, in (0, 1].
+HOST_DEVICE float unit(uint32_t word) { return math::fma(float(word), 0x1p-32f, 0x1p-33f); }
+HOST_DEVICE double unit(uint64_t words) {
+  return math::fma(double(int64_t(uint32_t(words) ^ words >> 32 << 21)), 0x1p-53, 0x1p-54);
+}
+
+// word mod range, with the bias that this has.
+template <class T>
+struct Randint : Sampler<T, uint32_t> {
+  uint32_t low, range, reciprocal;  // A range of 2^32 is stored as zero.
+
+  Randint(int64_t low, uint64_t size)
+      : low(low), range(size), reciprocal(size > UINT32_MAX ? 0 : UINT32_MAX / size) {}
+
+  HOST_DEVICE void operator()(const uint32_t* word, T* value) const {
+    // The estimated quotient is at most one too small.
+    const uint32_t rest = *word - wide_product(*word, reciprocal).high * range;
+    *value = int32_t(low + math::min(rest, rest - range));
+  }
+};
+
+template <class T>
+struct Uniform : Sampler<T, math::BitsOf<T>> {
+  T min, width;
+
+  Uniform(T min, T max) : min(min), width(max - min) {}
+  explicit Uniform(const Draw& draw)
+      : Uniform(draw.narrow_parameter(0), draw.narrow_parameter(1)) {}
+
+  HOST_DEVICE void operator()(const math::BitsOf<T>* word, T* value) const {
+    const T u = unit(*word);
+    *value = u == 1 ? min : math::fma(u, width, min);
+  }
+};
+
+template <class T>
+using BernoulliFill = ThresholdedUniform<Uniform<T>>;
+
+HOST_DEVICE math::SinCos<float> direction(uint32_t word) {
+  constexpr float kStep = 0x1p-32f * 6.2831855f;
+  return cuda_fast_sincos(math::fma(float(word), kStep, kStep / 2));
+}
+HOST_DEVICE math::SinCos<double> direction(uint64_t words) {
+  return cuda_sincos_of_turns(unit(words));
+}
+
+// Box-Muller, as cuRAND does it.
+template <class T>
+HOST_DEVICE math::SinCos<T> standard_normal_pair(math::BitsOf<T> first, math::BitsOf<T> second) {
+  const T radius =
+      math::moderate_sqrt</*kMayBeZero=*/true>(math::mul(T(-2), cuda_log(unit(first))));
+  const auto [sine, cosine] = direction(second);
+  return {math::mul(radius, sine), math::mul(radius, cosine)};
+}
+
+template <class T>
+struct Gaussian : Sampler<T, math::BitsOf<T>, 2, 2> {
+  T mean, std;
+
+  explicit Gaussian(const Draw& draw)
+      : mean(draw.narrow_parameter(0)), std(draw.narrow_parameter(1)) {}
+
+  HOST_DEVICE void operator()(const math::BitsOf<T>* words, T* values) const {
+    const auto [first, second] = standard_normal_pair<T>(words[0], words[1]);
+    values[0] = math::fma(first, std, mean);
+    values[1] = math::fma(second, std, mean);
+  }
+};
+
+// The logarithm is single-precision even for float64.
+template <class T>
+struct Exponential : Sampler<T, math::BitsOf<T>> {
+  T factor;
+
+  explicit Exponential(const Draw& draw) : factor(-1 / T(draw.narrow_parameter(0))) {}
+
+  HOST_DEVICE void operator()(const math::BitsOf<T>* word, T* value) const {
+    constexpr T kHalfEpsilon = std::numeric_limits<T>::epsilon() / 2;
+    const T u = unit(*word);
+    const T log = std::is_same_v<T, float> ? cuda_fast_log(u) : cuda_log(float(u));
+    *value = factor * (u >= 1 - kHalfEpsilon ? -kHalfEpsilon : log);
+  }
+};
+
+template <class T>
+struct Bernoulli : Sampler<T, uint32_t> {
+  static constexpr bool kReadsInput = true;
+
+  explicit Bernoulli(const Draw&) {}
+
+  HOST_DEVICE void operator()(const uint32_t* word, T* p) const {
+    *p = outcome_or_nan(*p, unit(*word) <= *p);
+  }
+};
+
+struct Keep {
+  using Word = uint32_t;
+  static constexpr MaskByte kKept = kTimesFloatInverse;
+  float share;
+
+  explicit Keep(double p) : share(1 - math::to_float32(p)) {}
+  HOST_DEVICE bool operator()(uint32_t word) const { return unit(word) < share; }
+};
+
+}  // namespace paddle_rng::paddle::gpu_stream

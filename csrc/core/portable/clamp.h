@@ -1,0 +1,27 @@
+#pragma once
+
+#include "core/math/rounding.h"
+
+namespace paddle_rng::portable {
+
+// Between values of the output dtype, so that clamping before the last rounding holds after it too.
+template <class T>
+struct Clamp {
+  T least, greatest;
+
+  static HOST_DEVICE Clamp closed(Dtype dtype, double low, double high) {
+    return {T(math::rounded_up(low, dtype)), T(math::rounded_down(high, dtype))};
+  }
+
+  // Inside [low, high), however the comparison with `high` rounds it. Equal bounds are a constant.
+  static HOST_DEVICE Clamp half_open(Dtype dtype, double low, double high) {
+    const double top = math::rounded(high, dtype);
+    if (low == high) return {T(top), T(top)};
+    return {T(math::rounded_up(low, dtype)), T(math::predecessor(top, dtype))};
+  }
+
+  HOST_DEVICE bool has_values() const { return least <= greatest; }
+  HOST_DEVICE T operator()(T x) const { return math::clamp(x, least, greatest); }
+};
+
+}  // namespace paddle_rng::portable

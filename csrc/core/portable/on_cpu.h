@@ -1,0 +1,131 @@
+// Makes a Distribution from a header in core/distributions.
+#pragma once
+
+#include <mutex>
+#include <optional>
+
+#include "core/host.h"
+#include "core/launch/cpu/elements.h"
+#include "core/launch/cpu/float_mode.h"
+#include "core/launch/cpu/groups.h"
+#include "core/launch/cpu/philox_batch.h"
+#include "core/launch/cpu/rows.h"
+#include "core/launch/cpu/staged.h"
+#include "core/portable/distribution.h"
+#include "core/portable/layouts.h"
+
+namespace paddle_rng::portable {
+
+inline void fill_blocks(const Bits& bits, const int64_t* indices, int count, void* blocks,
+                        uint32_t attempt = 0) {
+  cpu::philox_batch(bits.key, cpu::Varying::kLow, indices, bits.counter_high(attempt), count,
+                    blocks);
+}
+
+struct OnCpu {
+  const Draw& draw;
+  Key draw_key;
+  Seeder seeder;
+
+  void groups(const auto& sampler) const { cpu::fill_groups(draw, draw_key, seeder, sampler); }
+  void varying_groups(const auto& sampler) const {
+    cpu::fill_varying_groups(draw, draw_key, seeder, sampler);
+  }
+  void elements(const auto& sampler) const { cpu::fill_elements(draw, draw_key, seeder, sampler); }
+  void rows(const auto& sampler) const { cpu::fill_rows(draw, draw_key, seeder, sampler); }
+  template <class D, class S, class>
+  void staged() const {
+    cpu::fill_staged<S>(draw, draw_key, seeder);
+  }
+  void key() const { *static_cast<Key*>(draw.array[kOutput].data) = draw_key; }
+};
+
+template <class D>
+void draw_on_cpu(const Draw& draw, const Ticket& ticket, Origin origin) {
+  D::launch(draw, OnCpu{draw, key_at(ticket.read(), origin), {Origin::kGiven, D::kSpec.domain}});
+}
+
+// on_cuda.cuh defines it.
+template <class D>
+void draw_on_cuda(const Draw& draw, const Ticket& ticket, Origin origin);
+
+template <class D, bool kForPortable>
+void check_scalars(const Refusal& require) {
+  const auto check = [&](auto... each) {
+    if constexpr (!kForPortable && HasCheck<D>) D::check(require, require.dtype, each...);
+    if constexpr (kForPortable && HasPortableCheck<D>) {
+      D::check_portable(require, require.dtype, each...);
+    }
+  };
+  if constexpr (D::kSpec.takes_integers()) {
+    spread<kParameterCount<D>>(check, require.scalars.integer);
+  } else {
+    spread<kParameterCount<D>>(check, require.scalars.real);
+  }
+}
+
+// The parameters of an element that D does not accept, if there is one.
+template <class D, class T>
+std::optional<Scalars> find_bad_element(const Draw& draw) {
+  static constexpr int kSlots = 2048, kCount = kParameterCount<D>;
+  std::optional<Scalars> found;
+  std::mutex found_mutex;
+  cpu::for_each_batch(draw, 1, kSlots, 4 * cpu::kGrain, [&](const cpu::Batch& batch) {
+    alignas(64) T buffers[kCount][kSlots];
+    const T* lines[kCount];
+    for (int p = 0; p < kCount; ++p) lines[p] = batch.read(kParameter + p, buffers[p]);
+    const auto is_bad = [lines, dtype = draw.dtype()](int64_t slot) {
+      T own[kCount];
+      for (int p = 0; p < kCount; ++p) own[p] = lines[p][slot];
+      return !accepts<D>(dtype, own);
+    };
+    // A loop with no early exit vectorises.
+    const bool any = cpu::vectorized([is_bad, slots = batch.slots] {
+      math::BitsOf<T> seen = 0;
+      for (int64_t slot = 0; slot < slots; ++slot) seen |= is_bad(slot);
+      return seen != 0;
+    });
+    if (!any) return;
+    int slot = 0;
+    while (!is_bad(slot)) ++slot;
+    const std::lock_guard lock(found_mutex);
+    found.emplace();
+    for (int p = 0; p < kCount; ++p) {
+      if constexpr (std::is_integral_v<T>) {
+        found->integer[p] = lines[p][slot];
+      } else {
+        found->real[p] = lines[p][slot];
+      }
+    }
+  });
+  return found;
+}
+
+template <class D>
+void check_elements(const Draw& draw) {
+  if constexpr (HasCheck<D>) {
+    std::optional<Scalars> bad;
+    if constexpr (D::kSpec.takes_integers()) {
+      bad = find_bad_element<D, int64_t>(draw);
+    } else if constexpr (kParameterCount<D> > 1) {
+      bad = find_bad_element<D, double>(draw);
+    } else {
+      visit_working(draw.array[kParameter].dtype,
+                    [&]<class T>(T) { bad = find_bad_element<D, T>(draw); });
+    }
+    if (!bad) return;
+    const cpu::StandardFloatMode mode;
+    check_scalars<D, false>({D::kSpec, draw.dtype(), *bad});
+    check_scalars<D, true>({D::kSpec, draw.dtype(), *bad});
+  }
+}
+
+template <class D>
+constexpr Distribution describe() {
+  Distribution distribution = {D::kSpec, check_scalars<D, false>, check_scalars<D, true>,
+                               check_elements<D>, draw_on_cpu<D>};
+  if constexpr (kWithCuda) distribution.on_cuda = draw_on_cuda<D>;
+  return distribution;
+}
+
+}  // namespace paddle_rng::portable

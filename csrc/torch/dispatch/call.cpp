@@ -1,0 +1,141 @@
+#include "torch/dispatch/call.h"
+
+#include "torch/checks.h"
+#include "torch/dispatch/registration.h"
+
+namespace paddle_rng::ops {
+namespace {
+
+// It is not called for None. `parameter` is the argument's number among the parameters.
+using Read = void (*)(Call& call, const c10::IValue& value, int parameter);
+
+#define READS(statement) [](Call& call, const c10::IValue& value, int parameter) { statement; }
+
+constexpr std::pair<std::string_view, Read> kSharedArguments[] = {
+    {"x", READS(call.x = value.toTensor())},
+    {"shape", READS(call.request.shape = *sizes_in(value))},
+    {"dtype", READS(call.dtype = value.toScalarType())},
+    {"device", READS(call.request.device = value.toDevice())},
+    {"out", READS(call.out = value.toTensor())},
+    {"full_shape", READS(call.full_shape = sizes_in(value))},
+    {"region", READS(call.request.region = sizes_in(value))},
+    {"seed", READS(call.source.seed = value.toSymInt())},
+    {"seed_tensor", READS(call.source.seed_tensor = value.toTensor())},
+    {"stream", READS(call.source.stream = value.toStringView())},
+    {"card", READS(call.source.card = value.toDimVector())},
+    {"key", READS(call.source.key = value.toTensor())},
+    {"state", READS(call.source.state = value.toTensor())},
+    {"generator", READS(call.source.generator = value.toGenerator())},
+};
+constexpr Read kReadScalar = READS(call.request.scalars[parameter] = value.toDouble());
+constexpr Read kReadTensor = READS(call.request.tensors[parameter] = value.toTensor());
+
+#undef READS
+
+struct Reader {
+  Read read = nullptr;  // Null for one of the sampler's own arguments.
+  int parameter = 0;
+};
+
+Reader reader_of(const std::string& name, const Distribution& distribution) {
+  for (int i = 0; i < distribution.parameter_count(); ++i) {
+    const Parameter& parameter = distribution.parameters[i];
+    if (name == c10::str(parameter.name, "_tensor")) return {kReadTensor, i};
+    if (name != parameter.name || parameter.kind == Parameter::kInteger) continue;
+    return {parameter.kind == Parameter::kInput ? kReadTensor : kReadScalar, i};
+  }
+  for (const auto& [shared_name, read] : kSharedArguments) {
+    if (name == shared_name) return {read};
+  }
+  return {};
+}
+
+class SamplerKernel : public c10::OperatorKernel {
+ public:
+  SamplerKernel(const c10::FunctionSchema& schema, const Distribution& distribution,
+                at::Tensor (*sampler)(Call&))
+      : distribution_(distribution), sampler_(sampler) {
+    for (const c10::Argument& argument : schema.arguments()) {
+      readers_.push_back(reader_of(argument.name(), distribution));
+    }
+  }
+
+  void operator()(const c10::OperatorHandle&, c10::DispatchKeySet, torch::jit::Stack* stack) const {
+    Call call = {{&distribution_}};
+    const c10::IValue* value = stack->data() + stack->size() - readers_.size();
+    for (const auto& [read, parameter] : readers_) {
+      if (!read) call.own.push_back(value);
+      if (read && !value->isNone()) read(call, *value, parameter);
+      ++value;
+    }
+    at::Tensor result = sampler_(call);
+    torch::jit::drop(*stack, readers_.size());
+    stack->emplace_back(std::move(result));
+  }
+
+ private:
+  const Distribution& distribution_;
+  at::Tensor (*sampler_)(Call&);
+  std::vector<Reader> readers_;
+};
+
+}  // namespace
+
+void Call::choose_dtype(at::ScalarType fallback) {
+  request.dtype = dtype.value_or(out ? out->scalar_type() : fallback);
+  check_dtype(dtype || !out ? "dtype" : "the dtype of out", request.dtype,
+              request.distribution->dtypes, request.distribution->takes_complex);
+}
+
+void Call::take_shape_of(const at::Tensor& tensor) {
+  const Distribution& distribution = *request.distribution;
+  check_strided("x", tensor);
+  check_dtype(dtype ? "dtype" : "the dtype of x",
+              request.dtype = dtype.value_or(tensor.scalar_type()), distribution.dtypes,
+              distribution.takes_complex);
+  TORCH_CHECK_VALUE(full_shape || !request.region,
+                    "region needs full_shape, the shape of the whole tensor");
+  request.shape = full_shape ? *full_shape : c10::SymDimVector(tensor.sym_sizes());
+  request.device = request.device.value_or(tensor.device());
+  request.like = tensor;
+  if (!full_shape) return;
+  const c10::SymDimVector part = request.output_shape();
+  TORCH_CHECK_VALUE(tensor.sym_sizes().equals(part), "x has shape ", tensor.sym_sizes(),
+                    ", but region and full_shape select ", c10::SymIntArrayRef(part));
+}
+
+std::optional<c10::SymDimVector> sizes_in(const c10::IValue& list) {
+  if (list.isNone()) return std::nullopt;
+  c10::SymDimVector sizes;
+  for (const c10::IValue& size : list.toListRef()) sizes.push_back(size.toSymInt());
+  return sizes;
+}
+
+void define_sampler(torch::Library& library, const char* name, const Distribution& distribution,
+                    const std::string& arguments, at::Tensor (*sampler)(Call&)) {
+  std::string schema =
+      c10::str(name, "(", arguments,
+               ", str? stream=None, int[]? card=None, Tensor? key=None, "
+               "Tensor? state=None, Generator? generator=None, SymInt[]? region=None");
+  const c10::FunctionSchema declared = torch::schema((schema + ") -> Tensor").c_str());
+  for (const Parameter& parameter : distribution.parameters) {
+    if (parameter.name && parameter.kind != Parameter::kInput &&
+        declared.argumentIndexWithName(parameter.name)) {
+      schema += c10::str(", Tensor? ", parameter.name, "_tensor=None");
+    }
+  }
+  schema += ") -> Tensor";
+  const auto make_kernel = [&] {
+    return torch::CppFunction::makeFromBoxedFunctor(
+        std::make_unique<SamplerKernel>(torch::schema(schema.c_str()), distribution, sampler));
+  };
+  define_composite(library, schema, make_kernel, Effect::kHidden);
+  sampler_names().push_back(name);
+}
+
+std::vector<std::string>& sampler_names() {
+  static std::vector<std::string> names;
+  return names;
+}
+
+}  // namespace paddle_rng::ops

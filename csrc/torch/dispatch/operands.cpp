@@ -1,0 +1,119 @@
+#include "torch/dispatch/operands.h"
+
+#include "torch/checks.h"
+#include "torch/private_api/internals.h"
+
+namespace paddle_rng::ops {
+namespace {
+
+// Such a tensor has no say in the result's dtype and device. Paddle's scalars have shape [1].
+bool stands_for_number(const at::Tensor& tensor, const Request& request) {
+  const auto is_one = [](c10::SymIntArrayRef shape) { return shape.size() == 1 && shape[0] == 1; };
+  return tensor.dim() == 0 || (is_one(tensor.sym_sizes()) && !is_one(request.shape));
+}
+
+// The tensor's first `axes` axes stand for those of the draw from `first` on.
+at::Tensor cut_to_region(const char* name, const at::Tensor& given, int first, int axes,
+                         bool broadcasts, const Request& request) {
+  const c10::SymIntArrayRef shape = request.shape;
+  const char* need =
+      broadcasts ? " must broadcast to shape " : " must have the first sizes of shape ";
+  at::Tensor tensor = given;
+  for (int axis = 0; axis < axes; ++axis) {
+    const auto [start, count, step] = request.slice_of(first + axis);
+    const c10::SymInt size = given.sym_size(axis);
+    if (size == count || (broadcasts && size == 1)) continue;
+    TORCH_CHECK_VALUE(size == shape[first + axis], name, need, shape,
+                      request.region ? " or of its region" : "", ", got ", given.sym_sizes());
+    tensor =
+        tensor.slice_symint(axis, start, count == 0 ? start : start + (count - 1) * step + 1, step);
+  }
+  return tensor;
+}
+
+// Paddle's streams take no tensors, and on the CPU a number is simply faster.
+bool serves_as_number(const at::Tensor& tensor, const Source& source) {
+  if (!tensor.sym_numel().is_symbolic() && tensor.sym_numel() == 1 &&
+      !may_have_derivative(tensor)) {
+    return (tensor.is_cpu() && !is_traced() && !is_traced(tensor)) ||
+           source.choice().stream != Stream::kPortable;
+  }
+  return false;
+}
+
+void fit_parameter(Request& request, int index, const Source& source) {
+  const auto& [name, fallback, kind, factor] = request.distribution->parameters[index];
+  at::Tensor& tensor = request.tensors[index];
+  TORCH_CHECK_VALUE(name, request.distribution->name, " has no parameter number ", index + 1);
+  kind == Parameter::kInteger ? check_integers(name, tensor) : check_strided(name, tensor);
+  TORCH_CHECK_TYPE(core_dtype(tensor.scalar_type()), name, " must be real, got a tensor of ",
+                   name_of(tensor.scalar_type()));
+  if (kind == Parameter::kInput) {
+    TORCH_CHECK_TYPE(tensor.scalar_type() == request.dtype, name, " must have dtype ",
+                     name_of(request.dtype), ", got ", name_of(tensor.scalar_type()));
+    TORCH_CHECK_VALUE(tensor.sym_sizes().equals(request.output_shape()), "bad input shape ",
+                      tensor.sym_sizes());
+    return;
+  }
+  if (serves_as_number(tensor, source)) {
+    if (kind == Parameter::kReal) request.scalars[index] = tensor.item<double>();
+    if (kind == Parameter::kInteger)
+      (index == 0 ? request.low : request.last) = tensor.item<int64_t>();
+    return tensor.reset();
+  }
+  if (kind == Parameter::kInteger || !tensor.is_floating_point()) {
+    tensor = tensor.to(kind == Parameter::kInteger ? at::kLong : at::kDouble);
+  }
+  if (tensor.dim() > std::ssize(request.shape)) {
+    TORCH_CHECK_VALUE(tensor.sym_numel() == 1, name, " must broadcast to shape ",
+                      c10::SymIntArrayRef(request.shape), ", got ", tensor.sym_sizes());
+    tensor = tensor.reshape({});
+  }
+  tensor = cut_to_region(name, tensor, request.shape.size() - tensor.dim(), tensor.dim(),
+                         /*broadcasts=*/true, request);
+}
+
+}  // namespace
+
+void fit_operands(Request& request, Source& source) {
+  for (int i = 0; i < kMaxParameters; ++i) {
+    if (request.tensors[i].defined()) fit_parameter(request, i, source);
+  }
+  if (const at::Tensor keys = source.batch_of_keys(); keys.defined()) {
+    const int axes = keys.dim() - 1;
+    TORCH_CHECK_VALUE(axes + request.distribution->has_rows <= std::ssize(request.shape),
+                      "key has shape ", keys.sym_sizes(),
+                      ", which is too many axes for a draw of shape ",
+                      c10::SymIntArrayRef(request.shape));
+    source.key = cut_to_region("a batch of keys", keys, 0, axes, /*broadcasts=*/false, request);
+  }
+}
+
+std::optional<at::ScalarType> dtype_of_parameters(const Request& request) {
+  std::optional<at::ScalarType> dtype;
+  for (const at::Tensor& tensor : request.tensors) {
+    if (!tensor.defined() || !tensor.is_floating_point() || stands_for_number(tensor, request))
+      continue;
+    dtype = c10::promoteTypes(dtype.value_or(tensor.scalar_type()), tensor.scalar_type());
+  }
+  return dtype;
+}
+
+std::optional<c10::Device> device_of_parameters(const Request& request) {
+  for (const at::Tensor& tensor : request.tensors) {
+    if (tensor.defined() && !stands_for_number(tensor, request)) return tensor.device();
+  }
+  return std::nullopt;
+}
+
+void check_devices(const Request& request, c10::Device device) {
+  for (int i = 0; i < kMaxParameters; ++i) {
+    const Parameter& parameter = request.distribution->parameters[i];
+    const at::Tensor& tensor = request.tensors[i];
+    TORCH_CHECK_VALUE(!tensor.defined() || is_on(tensor, device) ||
+                          (parameter.kind != Parameter::kInput && tensor.sym_numel() == 1),
+                      parameter.name, " must be on ", device, ", got ", tensor.device());
+  }
+}
+
+}  // namespace paddle_rng::ops

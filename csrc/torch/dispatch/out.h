@@ -1,0 +1,21 @@
+// The tensor that a caller gives for the result.
+#pragma once
+
+#include "torch/sources/source.h"
+
+namespace paddle_rng::ops {
+
+using Out = const std::optional<at::Tensor>&;
+
+// Checks that `out` can take a result, before anything is drawn. An empty one gets its memory now,
+// so that running out moves no generator, and its shape only from deliver().
+void prepare_out(const at::Tensor& out, c10::SymIntArrayRef shape, at::ScalarType dtype,
+                 c10::Device device);
+
+// Whether a kernel may write straight into it.
+bool can_draw_into(const at::Tensor& out, const Request& request, const Source& source);
+
+// Returns `result`, or `out` with the result in it.
+at::Tensor deliver(const at::Tensor& result, Out out);
+
+}  // namespace paddle_rng::ops

@@ -1,0 +1,118 @@
+#include "torch/dispatch/sample.h"
+
+#include <ATen/ops/empty.h>
+#include <ATen/ops/empty_like.h>
+#include <ATen/ops/view_as_complex.h>
+#include <ATen/ops/view_as_real.h>
+
+#include <numeric>
+
+#include "torch/checks.h"
+#include "torch/dispatch/derivatives.h"
+#include "torch/dispatch/eager.h"
+#include "torch/dispatch/operands.h"
+#include "torch/dispatch/traced.h"
+#include "torch/private_api/internals.h"
+
+namespace paddle_rng::ops {
+namespace {
+
+bool wants_other_layout(const Request& request) {
+  return request.like.defined() && !request.like.is_contiguous();
+}
+
+at::Tensor new_output(const Request& request) {
+  const auto options = at::TensorOptions(*request.device).dtype(request.dtype);
+  return wants_other_layout(request) ? at::empty_like(request.like, options)
+                                     : at::empty_symint(request.output_shape(), options);
+}
+
+// With no write in place, which vmap may refuse.
+at::Tensor in_requested_layout(const at::Tensor& result, const Request& request) {
+  if (!wants_other_layout(request)) return result;
+  const at::Tensor model = at::empty_like(request.like);
+  c10::DimVector order(model.dim()), inverse(model.dim());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](int64_t axis) { return model.sym_stride(axis); });
+  for (int axis = 0; axis < model.dim(); ++axis) inverse[order[axis]] = axis;
+  return result.permute(order).contiguous().permute(inverse);
+}
+
+// The two parts of each value are neighbours in a real draw.
+at::Tensor sample_complex(const Request& request, Source& source, Out out) {
+  Request parts = request;
+  parts.is_complex = true;
+  parts.dtype = c10::toRealValueType(request.dtype);
+  parts.shape.push_back(2);
+  parts.like.reset();
+  for (int i = 0; i < kMaxParameters; ++i) {
+    const double factor = request.distribution->parameters[i].complex_factor;
+    parts.scalars[i] *= factor;
+    if (at::Tensor& tensor = parts.tensors[i]; tensor.defined()) {
+      tensor = (factor == 1 ? tensor : tensor.to(at::kDouble).mul(factor)).unsqueeze(-1);
+    }
+  }
+  if (!is_plain(request, source) || request.device->is_meta()) {
+    return deliver(in_requested_layout(at::view_as_complex(sample(parts, source)), request), out);
+  }
+  const bool fits = out && !is_traced(*out) && out->sym_sizes().equals(request.output_shape());
+  const at::Tensor result = fits ? *out : new_output(request);
+  sample(parts, source, at::view_as_real(result));
+  return fits ? result : deliver(result, out);
+}
+
+}  // namespace
+
+c10::Device output_device(const Request& request, const Source& source, Out out) {
+  std::optional<c10::Device> device = request.device;
+  if (!device) device = out ? out->device() : device_of_parameters(request);
+  if (!device) device = source.device().value_or(at::kCPU);
+  for (const auto* tensor : {&source.key, &source.state, &source.seed_tensor}) {
+    TORCH_CHECK_VALUE(!*tensor || !(*tensor)->is_meta() || device->is_meta(),
+                      "the key, seed or state is on meta, and has no numbers to give on ", *device);
+  }
+  return *device;
+}
+
+at::Tensor sample(Request& request, Source& source, Out out, const at::Tensor& mask) {
+  source.check();
+  const c10::SymDimVector shape = request.output_shape();
+  request.device = output_device(request, source, out);
+  fit_operands(request, source);
+  request.check();
+  if (out) {
+    prepare_out(*out, shape, request.dtype, *request.device);
+    TORCH_CHECK_VALUE(!source.state || is_traced(*out) || !out->is_alias_of(*source.state),
+                      "out shares memory with the generator's state");
+    request.device = out->device();
+  }
+  check_devices(request, *request.device);
+
+  if (c10::isComplexType(request.dtype)) return sample_complex(request, source, out);
+  if (settle_derivatives(request, source))
+    return deliver(draw_differentiably(request, source), out);
+  const bool has_room = out && out->sym_sizes().equals(shape);
+  return has_room || !out ? draw_values(request, source, out, mask)
+                          : deliver(draw_values(request, source, std::nullopt, mask), out);
+}
+
+at::Tensor draw_values(const Request& request, const Source& source, Out out,
+                       const at::Tensor& mask) {
+  if (!is_plain(request, source) || request.device->is_meta()) {
+    // The kernel checks too, but meta tensors never reach it.
+    source.choice().check(request, *request.device);
+    const at::Tensor result = draw_traced(request, *request.device, source);
+    return out ? deliver(result, out) : in_requested_layout(result, request);
+  }
+  if (out && can_draw_into(*out, request, source)) {
+    draw_into(*out, request, source, mask);
+    mark_written(*out);
+    return *out;
+  }
+  const at::Tensor result = new_output(request);
+  draw_into(result, request, source, mask);
+  return deliver(result, out);
+}
+
+}  // namespace paddle_rng::ops

@@ -1,0 +1,19 @@
+// The common path of the public samplers: check everything, then draw.
+#pragma once
+
+#include "torch/dispatch/out.h"
+
+namespace paddle_rng::ops {
+
+// If `mask` is given, the call must be plain.
+at::Tensor sample(Request& request, Source& source, Out out = std::nullopt,
+                  const at::Tensor& mask = {});
+
+// The last step of sample(), for a real request that has been checked and has a device.
+at::Tensor draw_values(const Request& request, const Source& source, Out out = std::nullopt,
+                       const at::Tensor& mask = {});
+
+// The device asked for, or else that of `out`, of the parameters or of the source.
+c10::Device output_device(const Request& request, const Source& source, Out out);
+
+}  // namespace paddle_rng::ops

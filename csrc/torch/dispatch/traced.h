@@ -1,0 +1,44 @@
+// The operators that stand for a draw under torch.compile, export, vmap and other modes.
+//
+// A draw from a key is one pure operator, _sample. A draw that only the portable stream has takes a
+// key from its source, and is then the same. Any other is left to version_1.h, whose operators
+// learn their stream when they run.
+#pragma once
+
+#include "torch/sources/source.h"
+
+namespace paddle_rng::ops {
+
+inline constexpr const char* kHasNoGradient =
+    " has no gradient for its parameters, but one requires it: detach that";
+
+// Whether the call can go straight to the kernels, with no operator in between.
+bool is_plain(const Request& request, const Source& source);
+
+// The result is contiguous.
+at::Tensor draw_traced(const Request& request, c10::Device device, const Source& source);
+
+// What the kernel of each such operator does. A stored program may hold anything, so it checks all.
+at::Tensor draw_stored(Request& request, Source& source);
+
+// A request in the form in which those operators take it. `like` gives the dtype and the device.
+Request stored_request(const at::Tensor& like, std::string_view distribution,
+                       c10::SymIntArrayRef shape, at::OptionalSymIntArrayRef region,
+                       c10::ArrayRef<double> scalars, c10::SymInt low, c10::SymInt last);
+
+inline constexpr const char* kRequestSchema =
+    "(Tensor like, str distribution, SymInt[] shape, SymInt[]? region, float[] parameters, "
+    "SymInt low, SymInt last, ";
+
+// Calls such an operator, with the rest of its arguments.
+template <class Operator, class... Rest>
+at::Tensor call_with_request(const Operator& op, const at::Tensor& like, const Request& request,
+                             const Rest&... rest) {
+  const auto region = request.region ? at::OptionalSymIntArrayRef(*request.region) : std::nullopt;
+  return op.call(like, request.distribution->name, request.shape, region, request.scalars,
+                 request.low, request.last, rest...);
+}
+
+at::Tensor empty_on(c10::Device device, at::ScalarType dtype);
+
+}  // namespace paddle_rng::ops

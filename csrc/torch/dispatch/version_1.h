@@ -1,0 +1,15 @@
+// The private operators of the first release, for draws with one key and scalar parameters.
+// Exported programs store them, so their schemas are frozen and their results are contiguous.
+//
+// There is one for each kind of source, since each needs other treatment: a pure draw may be merged
+// or recomputed, a Generator's draw mutates its state, and a global one is an ordered side effect.
+// paddle_rng/_torch_private tells torch so.
+#pragma once
+
+#include "torch/sources/source.h"
+
+namespace paddle_rng::ops {
+
+at::Tensor draw_version_1(const Request& request, c10::Device device, const Source& source);
+
+}  // namespace paddle_rng::ops

@@ -1,0 +1,57 @@
+#include "torch/job.h"
+
+#include "torch/checks.h"
+
+namespace paddle_rng::ops {
+
+DrawBuilder::DrawBuilder(Draw& draw, const at::Tensor& output) : draw_(draw) {
+  for (const int64_t size : output.sizes()) axes_.push_back({size, {}});
+  add(kOutput, output);
+  draw.array[kOutput].data = output.mutable_data_ptr();
+  draw.grid.first_index = 0;
+}
+
+void DrawBuilder::add(int operand, const at::Tensor& tensor) {
+  if (!tensor.defined()) return;
+  draw_.array[operand] = {const_cast<void*>(tensor.const_data_ptr()),
+                          *core_dtype(tensor.scalar_type())};
+  const c10::IntArrayRef sizes = tensor.sizes(), strides = tensor.strides();
+  Axis* const first = axes_.end() - sizes.size();
+  for (size_t i = 0; i < sizes.size(); ++i)
+    first[i].stride[operand] = sizes[i] == 1 ? 0 : strides[i];
+}
+
+void DrawBuilder::add_keys(const at::Tensor& keys) {
+  draw_.array[kKeys].data = const_cast<void*>(keys.const_data_ptr());
+  for (int i = 0; i + 1 < keys.dim(); ++i) axes_[i].stride[kKeys] = keys.stride(i);
+}
+
+bool DrawBuilder::index_by(const Request& request, int key_axes) {
+  int64_t pitch = 1;
+  for (int axis = axes_.size(); axis-- > key_axes; pitch *= request.shape[axis].expect_int()) {
+    axes_[axis].stride[kIndex] = pitch;
+    if (!request.region || axes_[axis].size == 0) continue;
+    const Slice slice = request.slice_of(axis);
+    draw_.grid.first_index += slice.start.expect_int() * pitch;
+    if (axes_[axis].size > 1) axes_[axis].stride[kIndex] *= slice.step.expect_int();
+  }
+  return draw_.grid.assign({axes_.data(), axes_.size()});
+}
+
+bool DrawBuilder::index_by_memory() {
+  for (Axis& axis : axes_) axis.stride[kIndex] = axis.stride[kOutput];
+  return draw_.grid.assign({axes_.data(), axes_.size()});
+}
+
+Job::Job(const Request& request, const at::Tensor& output, const at::Tensor& keys,
+         const at::Tensor& mask)
+    : request(request), output(output), mask(mask), device(output.device()) {
+  draw.scalars = request.plain_scalars();
+  DrawBuilder builder(draw, output);
+  builder.add(kMask, mask);
+  for (int i = 0; i < kMaxParameters; ++i) builder.add(kParameter + i, request.tensors[i]);
+  if (keys.defined()) builder.add_keys(keys);
+  fits = builder.index_by(request, keys.defined() ? keys.dim() - 1 : 0);
+}
+
+}  // namespace paddle_rng::ops

@@ -1,0 +1,46 @@
+// A request together with the memory that it is drawn into.
+#pragma once
+
+#include "core/host.h"
+#include "torch/request.h"
+
+namespace paddle_rng::ops {
+
+// Whether there are kernels for the device. Any other gets the host's result, copied over.
+inline bool has_kernels(c10::Device device) {
+  return device.is_cpu() || (kWithCuda && device.is_cuda());
+}
+
+// Fills in a Draw from tensors that broadcast to an output.
+class DrawBuilder {
+ public:
+  DrawBuilder(Draw& draw, const at::Tensor& output);
+
+  // An undefined tensor is passed over.
+  void add(int operand, const at::Tensor& tensor);
+  void add_keys(const at::Tensor& keys);
+
+  // Either ends the work, and returns false if the grid has too many axes.
+  bool index_by(const Request& request, int key_axes);
+  bool index_by_memory();
+
+ private:
+  Draw& draw_;
+  c10::SmallVector<Axis, 6> axes_;
+};
+
+// All of its tensors lie on the current device, which has kernels.
+struct Job {
+  // `keys` is a batch of keys, or undefined. `mask` may be given to dropout.
+  Job(const Request& request, const at::Tensor& output, const at::Tensor& keys = {},
+      const at::Tensor& mask = {});
+
+  const Request& request;
+  const at::Tensor& output;
+  const at::Tensor mask;
+  const c10::Device device;
+  Draw draw;
+  bool fits;  // Whether the grid could hold it.
+};
+
+}  // namespace paddle_rng::ops

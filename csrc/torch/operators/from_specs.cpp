@@ -1,0 +1,65 @@
+// The operators that a distribution's Spec names.
+#include <iomanip>
+
+#include "torch/dispatch/call.h"
+#include "torch/dispatch/operands.h"
+#include "torch/dispatch/sample.h"
+
+namespace paddle_rng::ops {
+namespace {
+
+at::Tensor sample_of_shape(Call& call) {
+  call.choose_dtype(
+      dtype_of_parameters(call.request).value_or(c10::get_default_dtype_as_scalartype()));
+  return sample(call.request, call.source, call.out);
+}
+
+at::Tensor sample_of_input(Call& call) {
+  call.take_shape_of(call.request.tensors[0]);
+  return sample(call.request, call.source, call.out);
+}
+
+at::Tensor sample_like(Call& call) {
+  call.take_shape_of(call.x);
+  return sample(call.request, call.source, call.out);
+}
+
+at::Tensor sample_in_place(Call& call) {
+  call.take_shape_of(call.x);
+  return sample(call.request, call.source, call.x);
+}
+
+// As a schema declares them, with a comma after each.
+std::string declared_parameters(const Distribution& distribution) {
+  std::ostringstream text;
+  for (int i = 0; i < distribution.parameter_count(); ++i) {
+    const auto& [name, fallback, kind, factor] = distribution.parameters[i];
+    text << (kind == Parameter::kInput ? "Tensor " : "float ") << name;
+    if (fallback) text << "=" << std::showpoint << *fallback;
+    text << ", ";
+  }
+  return text.str();
+}
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
+  for (const Distribution* distribution : portable::kDistributions) {
+    const auto define = [&](const char* name, const std::string& arguments, auto sampler) {
+      if (name) define_sampler(library, name, *distribution, arguments, sampler);
+    };
+    const std::string parameters = declared_parameters(*distribution);
+    const std::string seeded = parameters + "SymInt seed=0, ";
+    if (distribution->reads_input()) {
+      define(distribution->function, parameters + "Tensor? out=None, " + kFullShape,
+             sample_of_input);
+    } else {
+      define(distribution->function, "SymInt[] shape, " + seeded + kFactoryOutput, sample_of_shape);
+    }
+    define(distribution->like, "Tensor x, " + seeded + kFactoryOutput + ", " + kFullShape,
+           sample_like);
+    define(distribution->fill, "Tensor x, " + seeded + kFullShape, sample_in_place);
+  }
+}
+
+}  // namespace paddle_rng::ops

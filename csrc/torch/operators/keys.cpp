@@ -1,0 +1,138 @@
+#include <ATen/ExpandUtils.h>
+#include <ATen/ops/arange.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/stack.h>
+#include <ATen/ops/zeros_like.h>
+#include <c10/core/DeviceGuard.h>
+
+#include "core/portable/keys.h"
+#include "torch/checks.h"
+#include "torch/dispatch/call.h"
+#include "torch/dispatch/registration.h"
+#include "torch/dispatch/sample.h"
+#include "torch/dispatch/traced.h"
+
+namespace paddle_rng::ops {
+namespace {
+
+// One child for each element of `data`. `keys` has that shape, and then 2.
+at::Tensor derive_keys_kernel(const at::Tensor& keys, const at::Tensor& data, int64_t domain) {
+  check_keys(keys);
+  check_strided("data", data);
+  TORCH_CHECK_VALUE(
+      domain >= int(portable::Origin::kSeed) && domain <= int(portable::Origin::kFoldIn),
+      "no key is derived in domain ", domain);
+  TORCH_CHECK_VALUE(data.scalar_type() == at::kLong && data.device() == keys.device() &&
+                        data.sym_numel() * 2 == keys.sym_numel(),
+                    "data does not fit the keys");
+  if (!keys.is_meta() && !has_kernels(keys.device())) {
+    return derive_keys_kernel(keys.cpu(), data.cpu(), domain).to(keys.device());
+  }
+  const at::Tensor children = at::empty_symint(keys.sym_sizes(), keys.options());
+  if (keys.is_meta()) return children;
+  const c10::DeviceGuard guard(keys.device());
+  const at::Tensor parents = keys.contiguous(), numbers = data.contiguous();
+  const auto derive_with = [&](auto derive) {
+    derive(static_cast<const portable::Key*>(parents.const_data_ptr()),
+           numbers.const_data_ptr<int64_t>(), portable::Origin(domain), numbers.numel(),
+           static_cast<portable::Key*>(children.data_ptr()));
+  };
+  if (keys.is_cpu()) {
+    derive_with(portable::derive_on_cpu);
+  } else if constexpr (kWithCuda) {
+    derive_with(portable::derive_on_cuda);
+  }
+  return children;
+}
+
+// `data` and the batch of keys are broadcast together.
+at::Tensor derive_keys(const at::Tensor& keys, const at::Tensor& data, portable::Origin origin) {
+  static const auto op = find_operator("_derive_keys", derive_keys_kernel);
+  const c10::SymIntArrayRef batch = keys.sym_sizes().slice(0, keys.dim() - 1);
+  for (size_t i = 1; i <= std::min<size_t>(batch.size(), data.dim()); ++i) {
+    const c10::SymInt size = data.sym_size(-int64_t(i)), other = batch[batch.size() - i];
+    TORCH_CHECK_VALUE(size == other || size == 1 || other == 1, "data of shape ", data.sym_sizes(),
+                      " does not broadcast with keys of shape ", keys.sym_sizes());
+  }
+  c10::SymDimVector shape = at::infer_size_symdimvector(batch, data.sym_sizes());
+  const at::Tensor all_data = data.expand_symint(shape);
+  shape.push_back(2);
+  return op.call(keys.expand_symint(shape), all_data, int64_t(origin));
+}
+
+// A tensor of one element stands for one number, whatever its shape.
+at::Tensor as_words(const char* name, const at::Tensor& tensor, c10::Device device) {
+  check_integers(name, tensor);
+  return (tensor.sym_numel() == 1 ? tensor.reshape({}) : tensor).to(device, at::kLong);
+}
+
+// An operator of its own, because Inductor computes a wrapped seed in 64 bits, and overflows.
+at::Tensor word_kernel(const at::Tensor& like, c10::SymInt value) {
+  check_strided("like", like);
+  check_dtype("the dtype of like", like.scalar_type(), {Dtype::kInt64});
+  const at::Tensor word = at::empty({}, like.options());
+  return like.is_meta() ? word : word.fill_(value.expect_int());
+}
+
+at::Tensor as_word(const c10::SymInt& value, c10::Device device) {
+  static const auto op = find_operator("_word", word_kernel);
+  return op.call(empty_on(device, at::kLong), value);
+}
+
+at::Tensor key_of_word(const at::Tensor& word) {
+  const at::Tensor zero = at::zeros_like(word);
+  return derive_keys(at::stack({word, zero}, -1), zero, portable::Origin::kSeed);
+}
+
+at::Tensor key_of_int(c10::SymInt seed, std::optional<c10::Device> device) {
+  return key_of_word(as_word(seed, device.value_or(at::kCPU)));
+}
+
+at::Tensor key_of_tensor(const at::Tensor& seed, std::optional<c10::Device> device) {
+  return key_of_word(as_words("seed", seed, device.value_or(seed.device())));
+}
+
+at::Tensor split_key(const at::Tensor& key, c10::SymInt n) {
+  check_keys(key);
+  TORCH_CHECK_VALUE(holds(n.sym_ge(0)), "n must not be negative, got ", n);
+  c10::SymDimVector shape(key.sym_sizes());
+  shape.insert(shape.end() - 1, n);
+  return derive_keys(key.unsqueeze(-2).expand_symint(shape), at::arange(n, key.options()),
+                     portable::Origin::kSplit);
+}
+
+at::Tensor fold_in_int(const at::Tensor& key, c10::SymInt data) {
+  check_keys(key);
+  return derive_keys(key, as_word(data, key.device()), portable::Origin::kFoldIn);
+}
+
+at::Tensor fold_in_tensor(const at::Tensor& key, const at::Tensor& data) {
+  check_keys(key);
+  return derive_keys(key, as_words("data", data, key.device()), portable::Origin::kFoldIn);
+}
+
+// The key that the source's next portable draw would use.
+at::Tensor next_key(Call& call) {
+  TORCH_CHECK_VALUE(!call.request.region, "next_key takes no region");
+  Request request = key_request(call.request.device);
+  return sample(request, call.source);
+}
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
+  constexpr Effect kPure = Effect::kInSchema;
+  define_kernel(library, "_derive_keys(Tensor keys, Tensor data, int domain) -> Tensor",
+                derive_keys_kernel, kPure);
+  define_kernel(library, "_word(Tensor like, SymInt value) -> Tensor", word_kernel, kPure);
+  define_composite(library, "key.tensor(Tensor seed, Device? device=None) -> Tensor", key_of_tensor,
+                   kPure);
+  define_composite(library, "key(SymInt seed, Device? device=None) -> Tensor", key_of_int, kPure);
+  define_composite(library, "split(Tensor key, SymInt n) -> Tensor", split_key, kPure);
+  define_composite(library, "fold_in.tensor(Tensor key, Tensor data) -> Tensor", fold_in_tensor,
+                   kPure);
+  define_composite(library, "fold_in(Tensor key, SymInt data) -> Tensor", fold_in_int, kPure);
+  define_sampler(library, "next_key", kNextKey, "Device? device=None, SymInt seed=0", next_key);
+}
+
+}  // namespace paddle_rng::ops

@@ -1,0 +1,18 @@
+// Applying a dropout mask that has been drawn.
+#pragma once
+
+#include "core/samplers/apply_mask.h"
+#include "torch/private_api/linear_map.h"
+
+namespace paddle_rng::ops {
+
+// The mask holds a MaskByte for each element, and broadcasts to x. The result is laid out as x is.
+at::Tensor apply_mask(const at::Tensor& x, const at::Tensor& mask, Masking masking);
+
+// The same for plain tensors on a device with kernels, with no derivative.
+void apply_mask_into(const at::Tensor& output, const at::Tensor& x, const at::Tensor& mask,
+                     Masking masking);
+
+LinearMap mask_map(const at::Tensor& mask, Masking masking);
+
+}  // namespace paddle_rng::ops

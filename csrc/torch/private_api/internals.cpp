@@ -1,0 +1,49 @@
+#include "torch/private_api/internals.h"
+
+#include <ATen/EmptyTensor.h>
+#include <torch/csrc/autograd/VariableTypeUtils.h>
+#include <torch/csrc/autograd/graph_task.h>
+#include <torch/csrc/utils/device_lazy_init.h>
+
+namespace paddle_rng::ops {
+
+bool is_traced() {
+  return !c10::default_included_set.isSupersetOf(c10::impl::tls_local_dispatch_key_set().included_);
+}
+
+bool is_traced(const at::Tensor& tensor) {
+  using enum c10::DispatchKey;
+  constexpr c10::DispatchKeySet kWrappers({Python, Functionalize, Batched, FuncTorchBatched,
+                                           FuncTorchGradWrapper, Negative, Conjugate, ZeroTensor});
+  return tensor.is_meta() || tensor.key_set().has_any(kWrappers);
+}
+
+bool is_in_backward() { return torch::autograd::get_current_graph_task_id() != -1; }
+
+bool has_derivative(const at::Tensor& tensor) {
+  return (tensor.requires_grad() && at::GradMode::is_enabled()) || tensor._fw_grad(0).defined();
+}
+
+bool may_have_derivative(const at::Tensor& tensor) {
+  using enum c10::DispatchKey;
+  return has_derivative(tensor) ||
+         tensor.key_set().has_any(c10::DispatchKeySet({FuncTorchBatched, FuncTorchGradWrapper}));
+}
+
+void check_writable(const char* name, const at::Tensor& tensor) {
+  TORCH_CHECK_VALUE(!(tensor.is_view() ? tensor._base() : tensor).is_leaf(), name,
+                    " is a leaf that requires grad: use torch.no_grad()");
+  torch::autograd::check_inplace(tensor, /*requires_grad=*/true);
+}
+
+int64_t version_of(const at::Tensor& tensor) { return tensor._version(); }
+
+void mark_written(const at::Tensor& tensor) { torch::autograd::impl::bump_version(tensor); }
+
+at::Tensor unseen_empty_on_cpu(int64_t size, at::ScalarType dtype) {
+  return at::detail::empty_cpu({size}, dtype);
+}
+
+void start_cuda_in_python() { torch::utils::device_lazy_init(at::kCUDA); }
+
+}  // namespace paddle_rng::ops

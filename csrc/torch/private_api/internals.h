@@ -1,0 +1,36 @@
+// What torch has no public C++ interface for. This folder has all such calls.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+namespace paddle_rng::ops {
+
+// Whether a mode or a transform is watching this thread, or the tensor is more than plain memory.
+bool is_traced();
+bool is_traced(const at::Tensor& tensor);
+
+bool is_in_backward();
+
+// Whether autograd, in either mode, is following the tensor.
+bool has_derivative(const at::Tensor& tensor);
+
+// A torch.func wrapper may hide a derivative that an outer transform takes.
+bool may_have_derivative(const at::Tensor& tensor);
+
+// Throws if autograd could not follow a write to a tensor that requires grad.
+void check_writable(const char* name, const at::Tensor& tensor);
+
+// The count of writes that autograd keeps.
+int64_t version_of(const at::Tensor& tensor);
+void mark_written(const at::Tensor& tensor);
+
+// No mode sees it being made.
+at::Tensor unseen_empty_on_cpu(int64_t size, at::ScalarType dtype);
+
+// Until Python has started CUDA, it only queues what torch.manual_seed gives it.
+void start_cuda_in_python();
+
+// For one scope, operators go past autograd.
+using BelowAutograd = at::AutoDispatchBelowADInplaceOrView;
+
+}  // namespace paddle_rng::ops

@@ -1,0 +1,58 @@
+// What a call asks for, in sizes that may be symbolic.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include "core/portable/distribution.h"
+
+namespace paddle_rng::ops {
+
+using portable::Distribution;
+using portable::Parameter;
+
+struct Slice {
+  c10::SymInt start, count, step;
+};
+
+struct Request {
+  const Distribution* distribution;
+  c10::SymDimVector shape;  // Of the whole draw.
+  at::ScalarType dtype;
+  std::optional<c10::Device> device;
+  // Start, stop and step for each leading axis, with the meaning that they have in a Python slice.
+  std::optional<c10::SymDimVector> region;
+
+  // A parameter is its tensor if that is defined, and else its scalar, or `low` or `last`.
+  std::array<double, kMaxParameters> scalars = {};
+  c10::SymInt low = 0, last = 0;
+  std::array<at::Tensor, kMaxParameters> tensors;
+
+  at::Tensor like;          // If defined, a new output is laid out as it is.
+  bool is_complex = false;  // The last axis holds the two parts of complex values.
+
+  // Throws unless the dtype and the scalars are ones that the distribution takes, in any stream.
+  void check() const;
+  // Throws if only Paddle's streams take the scalars.
+  void check_portable() const;
+
+  // Why only the portable stream can draw it, or an empty string. A region is not counted.
+  std::string why_portable() const;
+
+  // Checks the shape and the region.
+  c10::SymDimVector output_shape() const;
+  Slice slice_of(size_t axis) const;
+
+  Scalars plain_scalars() const;
+  bool has_tensors() const;
+};
+
+// These have operators of their own, or serve others.
+inline const Distribution& kNextKey = portable::distribution_named("key");
+inline const Distribution& kRandperm = portable::distribution_named("randperm");
+inline const Distribution& kDropout = portable::distribution_named("dropout");
+
+inline Request key_request(std::optional<c10::Device> device) {
+  return {&kNextKey, {2}, at::kLong, device};
+}
+
+}  // namespace paddle_rng::ops

@@ -1,0 +1,196 @@
+#include "torch/sources/source.h"
+
+#include <ATen/Context.h>
+#include <ATen/ops/empty.h>
+
+#include "torch/checks.h"
+#include "torch/private_api/internals.h"
+#include "torch/sources/cuda_runtime.h"
+#include "torch/sources/global_generator.h"
+#include "torch/sources/tape.h"
+#include "torch/sources/torch_generator.h"
+
+namespace paddle_rng::ops {
+namespace {
+
+using portable::Origin;
+
+constexpr StreamChoice kPortable = {Stream::kPortable};
+
+// `stream` and `card` say which numbers a seed or a state gives. Elsewhere they must agree.
+StreamChoice agreeing(const Source& source, const StreamChoice& in_force, const char* origin) {
+  if (!source.stream && !source.card) return in_force;
+  const StreamChoice named =
+      StreamChoice::parse(source.stream.value_or(name_of(in_force.stream)), source.card_sizes());
+  TORCH_CHECK_VALUE(named.stream == in_force.stream, "stream is '", name_of(named.stream),
+                    "', but ", origin, " gives '", name_of(in_force.stream),
+                    "'. Choose a stream with seed=, pr.seed or a Generator");
+  TORCH_CHECK_VALUE(!source.card || named.card_threads == in_force.card_threads, "card is ",
+                    *source.card_sizes(), ", but ", origin,
+                    " has another. Choose a card with seed=, "
+                    "pr.seed or a Generator");
+  return in_force;
+}
+
+StreamChoice agreeing_with_global(const Source& source, const std::optional<StreamChoice>& seeded) {
+  return agreeing(source, seeded.value_or(kPortable), seeded ? "pr.seed" : "torch's generator");
+}
+
+// `words` is a key, or one seed.
+void draw_from_words(const Job& job, const StreamChoice& choice, const at::Tensor& words,
+                     Origin origin) {
+  const c10::Device needed_on = engine_device(job, choice);
+  if (words.device() != needed_on) check_not_capturing(job.device, kKeyIsElsewhere);
+  const at::Tensor near =
+      (words.is_cpu() ? words : words.to(needed_on)).to(at::kLong).resolve_neg().contiguous();
+  const auto* word = static_cast<const uint64_t*>(near.const_data_ptr());
+  Ticket ticket = {.seed_at = word, .offset_at = origin == Origin::kGiven ? word + 1 : nullptr};
+  if (near.is_cpu()) ticket = {ticket.read()};
+  run(job, choice, ticket, origin);
+}
+
+Ticket take_from_torch(const Job& job, const at::Generator& generator) {
+  Ticket ticket;
+  if (generator.device().is_cpu()) {
+    check_not_capturing(job.device, "the torch.Generator is on the CPU. Use a CUDA one");
+    ticket = take_from_cpu_generator(generator);
+  } else if constexpr (kWithCuda) {
+    ticket = take_from_cuda_generator(generator);
+    TORCH_CHECK(!ticket.seed_at || job.device.is_cuda(),
+                "a CUDA graph cannot capture a draw on the CPU");
+  }
+  return ticket;
+}
+
+void draw_from_torch_call(const Job& job, Ticket ticket) {
+  run(job, kPortable, ticket, Origin::kTorchCall);
+}
+
+const at::Generator& torch_default(c10::Device device) {
+  static std::atomic<bool> cuda_started = false;
+  if (device.is_cuda() && !cuda_started) {
+    start_cuda_in_python();
+    cuda_started = true;
+  }
+  return at::globalContext().defaultGenerator(device);
+}
+
+void repeat(const Job& job, const tape::Entry& entry) {
+  if (entry.kind == tape::Entry::kTorchCall) {
+    draw_from_torch_call(job, {entry.position});
+  } else if (entry.kind == tape::Entry::kKey) {
+    draw_from_words(job, kPortable, entry.tensor, Origin::kGiven);
+  } else {
+    draw_from_copy(entry.tensor, job, entry.choice);
+  }
+}
+
+tape::Use use_of(const Job& job) { return {job.request.distribution->domain, job.output.numel()}; }
+
+void draw_from_state(const Job& job, const StreamChoice& choice, LockedState& state) {
+  tape::check_not_in_backward();
+  if (!tape::is_recording()) return state.draw(job, choice);
+  tape::Entry entry = {tape::Entry::kState, use_of(job)};
+  entry.tensor = state.clone();
+  entry.choice = choice;
+  state.draw(job, choice);
+  tape::record(entry);
+}
+
+void draw_from_torch(const Job& job, const at::Generator& generator) {
+  if (!tape::is_recording()) return draw_from_torch_call(job, take_from_torch(job, generator));
+  tape::Entry entry = {tape::Entry::kTorchCall, use_of(job)};
+  entry.generator = generator;
+  entry.before = state_of(generator);
+  const Ticket ticket = take_from_torch(job, generator);
+  entry.after = state_of(generator);
+  entry.position = ticket.known;
+  // Under capture the position is known only at a replay, and backward may be another graph.
+  if (ticket.seed_at) {
+    entry.kind = tape::Entry::kKey;
+    entry.tensor = at::empty({2}, at::TensorOptions(job.device).dtype(at::kLong));
+    draw_from_torch_call(Job(key_request(job.device), entry.tensor), ticket);
+  }
+  repeat(job, entry);
+  tape::record(entry);
+}
+
+void draw_from_global(const Job& job, const Source& source) {
+  const bool seeded = global::visit(job, [&](LockedState& state, const StreamChoice& choice) {
+    agreeing_with_global(source, choice).check(job.request, job.device);
+    draw_from_state(job, choice, state);
+  });
+  if (seeded) return;
+  agreeing_with_global(source, std::nullopt).check(job.request, job.device);
+  draw_from_torch(job, torch_default(job.device));
+}
+
+}  // namespace
+
+void Source::check() const {
+  TORCH_CHECK_VALUE(has_seed() + !!seed_tensor + !!key + !!state + !!generator <= 1,
+                    "a call takes one source of randomness, but this one has",
+                    has_seed() ? c10::str(" seed=", seed) : "", seed_tensor ? " seed_tensor=" : "",
+                    key ? " key=" : "", state || generator ? " generator=" : "",
+                    state && generator ? " state=" : "");
+  if (seed_tensor) {
+    check_integers("seed", *seed_tensor);
+    TORCH_CHECK_VALUE(seed_tensor->sym_numel() == 1, "seed must have one element, got shape ",
+                      seed_tensor->sym_sizes(), ". pr.key makes a batch of keys from several");
+  }
+  if (key) check_keys(*key);
+  if (state) {
+    check_state(*state);
+    TORCH_CHECK_VALUE(stream, "state needs its Generator's stream too: pass **generator.kwargs()");
+  }
+  if (generator) {
+    TORCH_CHECK_VALUE(generator->device().is_cpu() || (kWithCuda && generator->device().is_cuda()),
+                      "this build cannot draw from a torch.Generator on ", generator->device(),
+                      ": use one on the CPU");
+  }
+}
+
+std::optional<c10::Device> Source::device() const {
+  if (key || state) return (key ? key : state)->device();
+  return generator ? std::optional(generator->device()) : std::nullopt;
+}
+
+StreamChoice Source::choice() const {
+  if (key) return agreeing(*this, kPortable, "a key");
+  if (generator) return agreeing(*this, kPortable, "a torch.Generator");
+  if (!state && !is_pure()) return agreeing_with_global(*this, global::choice());
+  StreamChoice named = StreamChoice::parse(stream.value_or("paddle"), card_sizes());
+  named.per_op_seed = !state;
+  return named;
+}
+
+void Source::draw(const Job& job) const {
+  if (!is_pure()) {
+    if (const auto entry = tape::replay(use_of(job))) {
+      return repeat(job, *entry);
+    }
+    if (!state && !generator) return draw_from_global(job, *this);
+  }
+  const StreamChoice given = choice();
+  given.check(job.request, job.device);
+  if (key && key->dim() > 1) {
+    Ticket unused;
+    return run(job, given, unused, Origin::kGiven);
+  }
+  if (key) return draw_from_words(job, given, *key, Origin::kGiven);
+  if (seed_tensor) return draw_from_words(job, given, *seed_tensor, Origin::kSeed);
+  if (generator) {
+    // torch's checkpoint restores only its default generators.
+    if (*generator != torch_default(job.device)) tape::check_not_in_backward();
+    return draw_from_torch(job, *generator);
+  }
+  if (state) {
+    LockedState locked(*state);
+    if (!is_traced) locked.check_intact();
+    return draw_from_state(job, given, locked);
+  }
+  Ticket ticket = {{uint64_t(seed.expect_int()), 0}};
+  run(job, given, ticket, Origin::kSeed);
+}
+
+}  // namespace paddle_rng::ops

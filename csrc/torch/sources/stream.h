@@ -1,0 +1,47 @@
+// Which numbers a draw gives, and the call into that stream's code.
+#pragma once
+
+#include <string_view>
+
+#include "torch/job.h"
+
+namespace paddle_rng::ops {
+
+// kPaddle stands for one of the next two, by the device.
+enum class Stream { kPaddle, kPaddleCpu, kPaddleGpu, kPortable };
+
+const char* name_of(Stream stream);
+
+// A stream, with all else that decides its numbers.
+struct StreamChoice {
+  Stream stream;
+  int64_t card_threads = 0;  // Zero for the card at hand.
+  bool per_op_seed = false;
+
+  bool operator==(const StreamChoice&) const = default;
+
+  static StreamChoice parse(std::string_view stream, c10::OptionalArrayRef<int64_t> card);
+
+  // The stream that serves this distribution there: never kPaddle.
+  Stream on(c10::Device device, const Request& request) const;
+
+  // Throws if that stream has no answer. It reads no memory, so it serves meta tensors too.
+  void check(const Request& request, c10::Device device) const;
+};
+
+// Whether the job takes its numbers from mt19937_64 rather than from a Ticket.
+bool uses_twister(const Job& job, const StreamChoice& choice);
+
+// Where the job's engine has to be: the job's device, or the host if its C library is needed.
+c10::Device engine_device(const Job& job, const StreamChoice& choice);
+
+// For paddle_cpu. `engine` lies on engine_device().
+void run(const Job& job, Twister* engine);
+
+// `origin` says how the portable stream gets a key from the ticket.
+void run(const Job& job, const StreamChoice& choice, Ticket& ticket, portable::Origin origin);
+
+// Refuses work that a CUDA graph would do once, and then not repeat.
+void check_not_capturing(c10::Device device, const char* reason);
+
+}  // namespace paddle_rng::ops

@@ -1,0 +1,28 @@
+#include "torch/sources/torch_generator.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+
+namespace paddle_rng::ops {
+
+Ticket take_from_cpu_generator(at::Generator generator) {
+  const std::lock_guard lock(generator.mutex());
+  auto* engine = generator.get<at::CPUGeneratorImpl>();
+  return {{engine->random64(), engine->random64()}};
+}
+
+at::Tensor state_of(at::Generator generator) {
+  const std::lock_guard lock(generator.mutex());
+  return generator.get_state();
+}
+
+void set_state_of(at::Generator generator, const at::Tensor& state) {
+  const std::lock_guard lock(generator.mutex());
+  generator.set_state(state);
+}
+
+// Not by an operator, which a selective checkpoint would see.
+bool are_equal_states(const at::Tensor& first, const at::Tensor& second) {
+  return std::memcmp(first.const_data_ptr(), second.const_data_ptr(), first.nbytes()) == 0;
+}
+
+}  // namespace paddle_rng::ops

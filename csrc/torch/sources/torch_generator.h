@@ -1,0 +1,19 @@
+// Portable keys from torch's own generators.
+#pragma once
+
+#include <ATen/core/Generator.h>
+#include <ATen/core/Tensor.h>
+
+#include "core/launch/ticket.h"
+
+namespace paddle_rng::ops {
+
+// Each advances the generator past what it returns. The CUDA one follows graph replays.
+Ticket take_from_cpu_generator(at::Generator generator);
+Ticket take_from_cuda_generator(at::Generator generator);
+
+at::Tensor state_of(at::Generator generator);
+void set_state_of(at::Generator generator, const at::Tensor& state);
+bool are_equal_states(const at::Tensor& first, const at::Tensor& second);
+
+}  // namespace paddle_rng::ops

@@ -1,0 +1,17 @@
+#include <ATen/cuda/CUDAGeneratorImpl.h>
+
+#include "torch/sources/torch_generator.h"
+
+namespace paddle_rng::ops {
+
+Ticket take_from_cuda_generator(at::Generator generator) {
+  constexpr uint64_t kOneBlock = 4;
+  const std::lock_guard lock(generator.mutex());
+  const auto state = generator.get<at::CUDAGeneratorImpl>()->philox_cuda_state(kOneBlock);
+  if (!state.captured_) return {{state.seed_.val, state.offset_.val}};
+  return {{0, state.offset_intragraph_},
+          reinterpret_cast<const uint64_t*>(state.seed_.ptr),
+          reinterpret_cast<const uint64_t*>(state.offset_.ptr)};
+}
+
+}  // namespace paddle_rng::ops
