@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
+import distributions
 import torch
 from case import (
     Calls,
@@ -130,6 +131,8 @@ def cases() -> Iterator[Case]:
     yield from portable(rates)
     yield from paddle_streams(rates)
     yield from general_draws("cpu", shrink=16)
+    yield from distributions.elementwise("cpu", power=22)
+    yield from distributions.tokens("cpu", rows=16)
     for stream in "paddle_cpu", "portable":
         yield from growth(stream, dict.fromkeys(SAMPLERS, 22), "cpu")
     yield part_of_a_permutation("cpu")

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from functools import partial
 
+import distributions
 import torch
 from case import (
     Calls,
@@ -213,6 +214,8 @@ def cases() -> Iterator[Case]:
     for group in medium_sizes, gaussians, integers, permutations, poissons, masks:
         yield from group()
     yield from general_draws("cuda", shrink=1)
+    yield from distributions.elementwise("cuda", power=26)
+    yield from distributions.tokens("cuda", rows=256)
     integer_powers = {"randint": 28, "randperm": 24}
     yield from growth("paddle_cpu", integer_powers, "cuda")
     for stream in GPU_STREAMS:

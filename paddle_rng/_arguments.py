@@ -82,7 +82,7 @@ def word(name: str, value: Any) -> int:
 
 
 def sizes(shape: Any) -> Any:
-    if isinstance(shape, (tuple, list)):
+    if type(shape) is tuple or isinstance(shape, (tuple, list)):  # The first test is quicker.
         return shape
     if hasattr(shape, "tolist"):
         shape = shape.tolist()

@@ -116,9 +116,8 @@ def _tensors_to_keep(op: Any, arguments: tuple[Any, ...], options: Any) -> list[
 
 def call(op: Any, arguments: tuple[Any, ...], options: Any, shape: Any = None) -> Tensor:
     """Plain arguments go straight to C++, whose ``attempt`` gives None if any needs converting."""
-    is_eager = not is_dynamo_compiling()
     may_warn = "stream" in options and options.get("seed") == 0
-    if is_eager and not may_warn and "region" not in options:
+    if not (is_dynamo_compiling() or may_warn or "region" in options):
         plain = options
         if "generator" in options and isinstance(generator := options["generator"], Generator):
             if len(options) == 1:

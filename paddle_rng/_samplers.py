@@ -13,12 +13,6 @@ from ._library import ops
 from ._options import DropoutOptions, FactoryOptions, InputOptions, LikeOptions, MaskOptions
 
 
-def _of_tensor(op: Any, x: Tensor, arguments: tuple[Any, ...], options: Any) -> Tensor:
-    if type(x) is not Tensor and is_dtensor(x):
-        return _sharded.apply(op, x, arguments, options)
-    return call(op, (x, *arguments), options)
-
-
 def _with_seed_tensor(options: Any) -> Any:
     is_tensor = isinstance(options["seed"], Tensor)
     return {**options, "seed": None, "seed_tensor": options["seed"]} if is_tensor else options
@@ -69,7 +63,7 @@ def gaussian_like(
     x: Tensor, mean: Real = 0.0, std: Real = 1.0, **options: Unpack[LikeOptions]
 ) -> Tensor:
     """``gaussian`` with the shape, dtype, device and memory format of ``x``."""
-    return _of_tensor(ops.gaussian_like, x, (mean, std), options)
+    return _sharded.of_tensor(ops.gaussian_like, x, (mean, std), options)
 
 
 def uniform(
@@ -84,7 +78,7 @@ def uniform_like(
     x: Tensor, min: Real = 0.0, max: Real = 1.0, **options: Unpack[LikeOptions]
 ) -> Tensor:
     """``uniform`` with the shape, dtype, device and memory format of ``x``."""
-    return _of_tensor(ops.uniform_like, x, (min, max), options)
+    return _sharded.of_tensor(ops.uniform_like, x, (min, max), options)
 
 
 def truncated_normal(
@@ -111,12 +105,16 @@ def poisson(x: Tensor, grad: str = "zero", **options: Unpack[InputOptions]) -> T
 
     The gradient is zero. ``grad="straight_through"`` makes it one, the gradient of the mean.
     """
-    return _of_tensor(ops.poisson, x, (grad,), options)
+    if type(x) is Tensor:
+        return call(ops.poisson, (x, grad), options)
+    return _sharded.of_tensor(ops.poisson, x, (grad,), options)
 
 
 def bernoulli(x: Tensor, **options: Unpack[InputOptions]) -> Tensor:
     """1 with the probabilities ``x``, else 0, in its dtype. The result has no gradient."""
-    return _of_tensor(ops.bernoulli, x, (), options)
+    if type(x) is Tensor:
+        return call(ops.bernoulli, (x,), options)
+    return _sharded.of_tensor(ops.bernoulli, x, (), options)
 
 
 def dropout(
@@ -133,12 +131,12 @@ def dropout(
     elements by 1 - p; ``"downscale_in_infer"`` multiplies by 1 - p outside training instead.
     ``seed`` may be the tensor that ``seed_tensor`` gives.
     """
-    arguments = (p, None if axis is None else dropout_axes(axis), training, mode)
+    arguments = (x, p, None if axis is None else dropout_axes(axis), training, mode)
     given = _with_seed_tensor(options) if "seed" in options else options
     if type(x) is not Tensor and is_dtensor(x):
         draws = bool(training) and ((isinstance(p, Tensor) and p.numel() != 1) or 0 < float(p) < 1)
-        return _sharded.apply(ops.dropout, x, arguments, given, draws)
-    return call(ops.dropout, (x, *arguments), given)
+        return _sharded.apply(ops.dropout, x, arguments[1:], given, draws)
+    return call(ops.dropout, arguments, given)
 
 
 def dropout_mask(shape: Shape, p: Real = 0.5, **options: Unpack[MaskOptions]) -> Tensor:

@@ -144,3 +144,10 @@ def apply(
         for part, values in blocks:
             result[part] = values
     return DTensor.from_local(result, mesh, placements, shape=x.shape, stride=x.stride())
+
+
+def of_tensor(op: Any, x: Tensor, arguments: tuple[Any, ...], options: Any) -> Tensor:
+    """A sampler whose result is like ``x``, which may be a DTensor."""
+    if type(x) is not Tensor and is_dtensor(x):
+        return apply(op, x, arguments, options)
+    return call(op, (x, *arguments), options)

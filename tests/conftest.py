@@ -38,6 +38,12 @@ def device(request):
     return request.param
 
 
+@pytest.fixture
+def size(request):
+    """Of a statistical sample."""
+    return 2**30 if request.config.getoption("--long") else 2**20
+
+
 @pytest.fixture(autouse=True)
 def _fresh_sources():
     torch.manual_seed(0)

@@ -51,7 +51,8 @@ int main(int, char** arguments) {
     const double* scalars = order.scalars.real + order.inputs;
     paddle::Draw of_paddle = {distribution.paddle,      {},     order.scalars.integer[0],
                               order.scalars.integer[1], arrays, std::stoll(arguments[3])};
-    std::copy_n(scalars, kMaxParameters - order.inputs, of_paddle.parameters.begin());
+    if (stream != "portable")
+      std::copy_n(scalars, of_paddle.parameters.size(), of_paddle.parameters.begin());
 
     if (stream == "portable")
       distribution.on_cpu(draw, ticket.take(1), portable::Origin::kGeneratorCall);

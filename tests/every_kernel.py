@@ -6,7 +6,7 @@ PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool racecheck python tests
 import itertools
 
 import torch
-from support import SAMPLERS, STREAMS, ramp
+from support import PORTABLE_SAMPLERS, SAMPLERS, STREAMS, ramp
 
 import paddle_rng as pr
 
@@ -17,7 +17,7 @@ def general_results(key):
     for shape, dtype in itertools.product([(3, 8, 12), (3, 7, 5), (3, 68, 132)], DTYPES):
         dense = ramp(torch.Size(shape).numel(), 1, dtype, "cuda").view(shape)
         for x, keys in itertools.product([dense, dense.mT], [key, pr.split(key, 3)]):
-            for draw in pr.poisson, pr.bernoulli, pr.gaussian_like:
+            for draw in pr.poisson, pr.bernoulli, pr.gaussian_like, pr.gamma:
                 yield draw(x, key=keys)
             for fill in pr.normal_, pr.exponential_, pr.truncated_normal_, pr.uniform_:
                 yield fill(torch.empty_like(x), x[0] / 2 + 0.1, key=keys)
@@ -54,6 +54,12 @@ def results():
         part = torch.ones(9, 16, device="cuda")[:, columns]
         yield pr.dropout(part.requires_grad_(), key=key, region=(..., columns), full_shape=(9, 16))
     yield from general_results(key)
+    for sampler, n, dtype in itertools.product(PORTABLE_SAMPLERS.values(), [0, 5, 3001], DTYPES):
+        yield sampler(pr, n, dtype, "cuda", key=key)
+    for width, top_k in itertools.product([8, 131, 20_000, 20_001], [5, 3000]):
+        rows = ramp(3 * width, 2, device="cuda").view(3, width) + 0.1
+        yield pr.categorical(rows, top_k=top_k, top_p=0.3, key=key)
+        yield pr.dirichlet(rows, key=key)
     yield pr.next_key("cuda", generator=pr.Generator(1, "portable", device="cuda"))
 
 

@@ -4,12 +4,16 @@ import hashlib
 import json
 
 import torch
-from support import FLOATS, ROOT, SAMPLERS, STREAMS, digest, ramp
+from support import FLOATS, PORTABLE_SAMPLERS, ROOT, SAMPLERS, STREAMS, digest, ramp
 
 import paddle_rng as pr
 
 DATA = ROOT / "tests/frozen_data"
-HASHES = json.loads((DATA / "hashes.json").read_text())
+HASHES = {
+    name: value
+    for path in sorted(DATA.glob("hashes*.json"))
+    for name, value in json.loads(path.read_text()).items()
+}
 A100 = (108, 2048)
 # These go through CUDA's approximate functions, so the CPU is only close.
 INEXACT_ON_CPU = {"gaussian", "truncated_normal", "exponential", "poisson"}
@@ -34,17 +38,19 @@ MORE = {
 }
 
 
-def hashes(device, api=pr):
-    """For each sampler, one hash over four dtypes in turn. Portable float32 goes past 2^22."""
+def hashes(device, api=pr, left_out=()):
+    """For each sampler, one hash over four dtypes in turn. Some go past 2^22 in float32."""
     result = {}
     for stream in STREAMS:
-        for name, sampler in ({**SAMPLERS, **MORE} if stream == "portable" else SAMPLERS).items():
-            if stream == "paddle_gpu" and name in INEXACT_ON_CPU:
+        samplers = SAMPLERS | MORE | PORTABLE_SAMPLERS if stream == "portable" else SAMPLERS
+        for name, sampler in samplers.items():
+            if name in left_out or (stream == "paddle_gpu" and name in INEXACT_ON_CPU):
                 continue
             generator = api.Generator(2**40 + 7, stream, A100, device)
             total = hashlib.sha256()
             for dtype in FLOATS:
                 n = 2**22 + 4099 if stream == "portable" and dtype == torch.float32 else 300_007
+                n = 40_009 if name in PORTABLE_SAMPLERS else n
                 total.update(digest(sampler(api, n, dtype, device, generator=generator)).encode())
             result[f"{stream} {name}"] = total.hexdigest()
     return result

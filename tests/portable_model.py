@@ -11,7 +11,9 @@ import numpy as np
 
 M32, M64 = 2**32 - 1, 2**64 - 1
 MULTIPLIERS, KEY_STEPS = (0xD2511F53, 0xCD9E8D57), (0x9E3779B9, 0xBB67AE85)
-NAMES = "randint randperm gaussian uniform truncated_normal exponential bernoulli poisson dropout"
+NAMES = """randint randperm gaussian uniform truncated_normal exponential bernoulli poisson dropout
+gamma beta dirichlet binomial gumbel cauchy log_normal geometric stochastic_round multinomial
+categorical"""
 DOMAINS = {name: 16 + i for i, name in enumerate(NAMES.split())}
 F32, F64 = np.float32, np.float64
 BITS = {F32: 32, F64: 64}
@@ -95,9 +97,36 @@ def log(x):
 
 
 def exp(x):
-    e = fma(x, math.log2(math.e), 1.5 * 2**52) - 1.5 * 2**52
-    r = fma(e, -float.fromhex("0x1.abc9e3b39803fp-56"), fma(e, -math.log(2), x))
-    return fma(r, horner(r, "EXP"), 1) * 2.0**e
+    real = type(x)
+    x = np.clip(x, *((-105, 105) if real is F32 else (-750, 750))).astype(real)[()]
+    rounder = real(1.5 / np.finfo(real).eps)
+    rest = float.fromhex("0x1.abc9e3b39803fp-56") + (math.log(2) - float(real(math.log(2))))
+    e = fma(x, math.log2(math.e), rounder) - rounder
+    r = fma(e, -rest, fma(e, -math.log(2), x))
+    with np.errstate(over="ignore"):
+        return np.ldexp(fma(r, horner(r, "EXP"), 1), int(e))
+
+
+def log1m(p):
+    rest = type(p)(1) - p
+    return log(rest) + ((type(p)(1) - rest) - p)
+
+
+def fine(w, real):
+    return -log1m(open_unit(w, real))
+
+
+def deviance(n, mean, excess):
+    t = excess / mean
+    return excess * t * horner(t, "DEVIANCE") if abs(t) < 1 / 128 else fma(n, log(1 + t), -excess)
+
+
+def sums_below(target, factor):
+    k, total, product, inverse = 0, F64(1), F64(1), F64(1)
+    while total < target:
+        product, inverse = product * factor(k), inverse / (k + 1)
+        total, k = fma(product, inverse, total), k + 1
+    return k
 
 
 def normals(w0, w1, real):
@@ -185,13 +214,7 @@ def poisson(key, indices, rate):
     rate = F64(rate)
 
     def search(w0, _):
-        target = open_unit(w0, F64) * (1 - 2.0**-46) * exp(rate)
-        k, total, power, inverse = 0, F64(1), F64(1), F64(1)
-        while total < target:
-            k += 1
-            power, inverse = power * rate, inverse / k
-            total = fma(power, inverse, total)
-        return [k]
+        return [sums_below(open_unit(w0, F64) * (1 - 2.0**-46) * exp(rate), lambda _: rate)]
 
     def reject(w0, w1):
         u, v, m = open_unit(w0, F64) - 0.5, open_unit(w1, F64), np.floor(rate)
@@ -203,9 +226,8 @@ def poisson(key, indices, rate):
         if m + j < 0:
             return None
         n, x = m + j + 1, (j + 1) - (rate - m)
-        i, t = 1 / n, x / rate
-        deviance = x * t * horner(t, "DEVIANCE") if abs(t) < 1 / 128 else fma(n, log(1 + t), -x)
-        mass = fma(-i, horner(i, "STIRLING"), -deviance)
+        i = 1 / n
+        mass = fma(-i, horner(i, "STIRLING"), -deviance(n, rate, x))
         height = v * (g * g) * fma(c, 1.1352, 1.1442) / (c * fma(b, g * g, a))
         scaled = height * rate * height * (rate * i * (2 * math.pi))
         return [m + j] if log(scaled) <= mass + mass else None
@@ -240,3 +262,177 @@ def randperm(key, indices, n, row=0):
         return value if value < n else entry(value)
 
     return [entry(i) for i in indices]
+
+
+def gumbel(key, indices, real):
+    return elements(key, "gumbel", indices, BITS[real], lambda w: [-log(fine(w, real))])
+
+
+def cauchy(key, indices, real, median=0.0, sigma=1.0):
+    def sample(w):
+        t = signed(w, real)
+        s, c = t * horner(t * t, "SIN"), fma(t * t, horner(t * t, "COS"), 1)
+        return [fma(c / s if w & 1 else s / c, sigma, median)]
+
+    return elements(key, "cauchy", indices, BITS[real], sample)
+
+
+def log_normal(key, indices, real, mean=0.0, std=1.0):
+    def sample(w0, w1):
+        return [exp(fma(z, std, mean)) for z in normals(w0, w1, real)]
+
+    return elements(key, "log_normal", indices, BITS[real], sample, 2, 2)
+
+
+def geometric(key, indices, real, p):
+    scale = real(1 / log1m(F64(p)) if p < 1 else 0)
+
+    def sample(w):
+        return [np.floor(log(open_unit(w, real)) * scale) + real(1)]
+
+    return elements(key, "geometric", indices, BITS[real], sample)
+
+
+def gamma_attempt(words, a):
+    """The base and the fall, or None."""
+    real = type(a)
+    one, three = real(1), real(3)
+    d = a + real(2 / 3 if a < 1 else -1 / 3)
+    t = normals(*words[:2], real)[0] / (three * np.sqrt(d))
+    v = one + t
+    if v <= 0:
+        return None
+    if abs(t) < 1 / 32:
+        rest = (t * t) * (t * t) * horner(t, [(-1) ** (k + 1) / k for k in range(4, 12)])
+    else:
+        rest = log(v) - (v - one) * horner(v - one, [1, -1 / 2, 1 / 3])
+    if not log(open_unit(words[2], real)) < d * (three * rest):
+        return None
+    base = fma(d, t * horner(t, [3, 3, 1]), d) if abs(t) < 1 / 4 else d * (v * (v * v))
+    return base, fine(words[3], real) / max(a, real(2.0**-100)) if a < 1 else real(0)
+
+
+def gamma_attempts(key, name, index, *concentrations):
+    bits = BITS[type(concentrations[0])]
+    blocks = len(concentrations) * bits // 32
+    for first in itertools.count(0, blocks):
+        words = [
+            w for i in range(blocks) for w in block(key, DOMAINS[name], index, first + i, bits)
+        ]
+        found = [gamma_attempt(words[4 * i : 4 * i + 4], a) for i, a in enumerate(concentrations)]
+        if None not in found:
+            return found
+
+
+def inside(x):
+    limits = np.finfo(type(x))
+    return np.clip(x, limits.tiny, 1 - limits.epsneg)
+
+
+def gamma(key, indices, real, a):
+    attempts = (gamma_attempts(key, "gamma", i, real(a))[0] for i in indices)
+    return [max(base * exp(-fall), np.finfo(real).tiny) for base, fall in attempts]
+
+
+def beta(key, indices, real, a, b):
+    def element(i):
+        (base_a, fall_a), (base_b, fall_b) = gamma_attempts(key, "beta", i, real(a), real(b))
+        return inside(real(1) / fma(base_b / base_a, exp(fall_a - fall_b), 1))
+
+    return [element(i) for i in indices]
+
+
+def dirichlet(key, row, real, concentrations):
+    def part(column, a):
+        ((base, fall),) = gamma_attempts(
+            key, "dirichlet", row * len(concentrations) + column, real(a)
+        )
+        return log(base) - fall if log(base) - fall < -69 else base * exp(-fall)
+
+    parts = list(itertools.starmap(part, enumerate(concentrations)))
+    top = max(parts)
+    relative = [s / top if s > 0 else exp(s - (log(top) if top > 0 else top)) for s in parts]
+    sums = [0.0] * 32
+    for column, y in enumerate(relative):
+        sums[column // 4 % 32] += float(y)
+    while len(sums) > 1:
+        sums = [left + right for left, right in zip(sums[::2], sums[1::2], strict=True)]
+    return [inside(y / real(sums[0])) for y in relative]
+
+
+def binomial(key, indices, n, p):
+    n, q = F64(n), F64(min(p, 1 - p))
+    mean = n * q
+
+    def search(w0, _):
+        target = open_unit(w0, F64) * (1 - 2.0**-44) * exp(-(n * log1m(q)))
+        return [sums_below(target, lambda k: (n - k) * (q / (1 - q)))]
+
+    def reject(w0, w1):
+        u, v, m = open_unit(w0, F64) - 0.5, open_unit(w1, F64), np.floor(mean)
+        g, b = 0.5 - abs(u), fma(np.sqrt(mean * (1 - q)), 2.53, 1.15)
+        a = fma(b, 0.0248, fma(q, 0.01, -0.0873))
+        j = np.floor(fma((a + a) / g + b, u, (mean - m) + 0.5))
+        k = m + j
+        if g >= 0.07 and (0.91 - v) * b >= 4.15:
+            return [k]
+        if not 0 <= k <= n:
+            return None
+        x, y, s, e = k + 1, (n - k) + 1, n + 2, fma(q, -2, (j + 1) - (mean - m))
+        big, small = s * (1 - q), s * q
+        rest_s, rest_x, rest_y = (1 / z * horner(1 / z, "STIRLING") for z in (s, x, y))
+        mass = (rest_s - rest_x - rest_y) - (deviance(x, small, e) + deviance(y, big, -e))
+        height = v * (g * g) * (1.135 + 2.05 / b) * (1 - 1 / s) / fma(b, g * g, a)
+        spread = (small * (1 / x)) * (big * (1 / y)) * (2 * math.pi)
+        return [k] if log(height * (small * (1 - q)) * height * spread) <= mass + mass else None
+
+    counts = elements(key, "binomial", indices, 64, search if mean < 10 else reject, 2)
+    return [n - k if p > 0.5 else k for k in counts]
+
+
+def stochastic_round(key, indices, x, digits, least_exponent):
+    """For a dtype of so many binary digits, whose least normal value is 2^least_exponent."""
+    step = 2.0 ** (max(math.frexp(x)[1] - 1, least_exponent) + 1 - digits)
+    whole, fraction = divmod(abs(x) / step, 1)
+
+    def sample(w):
+        return [math.copysign((whole + (w >> 1 < math.floor(fraction * 2**31))) * step, x)]
+
+    return elements(key, "stochastic_round", indices, 32, sample)
+
+
+def categorical(key, row, logits, temperature=1, top_k=None, top_p=1, min_p=0):
+    logits, temperature = np.array(logits, F32), F32(temperature)
+    if temperature < 2.0**-100:
+        return int(logits.argmax())
+    scale, top, kept = 1 / F64(temperature), logits.max(), logits > -np.inf
+    if top_k and top_k < len(logits):
+        kept &= logits >= np.sort(logits)[-top_k]
+    if top_p < 1:
+        depths = [F32(0) if x == top else max((x - top) * F32(scale), F32(-30)) for x in logits]
+        weights = np.array([int(fma(exp(depth), 2**30, 0.5)) for depth in depths]) * kept
+        above = np.array([weights[logits > x].sum() for x in logits])
+        kept &= (logits == top) | (above < F64(F32(top_p)) * weights.sum())
+    if min_p > 0:
+        kept &= logits >= F32(fma(log(F64(F32(min_p))), temperature, top))
+
+    def rank(token):
+        words = block(
+            block(key, DOMAINS["categorical"], row), DOMAINS["categorical"], token // 4, bits=32
+        )
+        noise = -log(fine(words[token % 4], F32))
+        return fma(F64(logits[token]), scale, noise), noise, -token
+
+    return max(np.flatnonzero(kept).tolist(), key=rank)
+
+
+def multinomial(key, row, weights, count, replacement):
+    weights = np.array(weights, F64) / max(weights) * 2.0 ** (62 - len(weights).bit_length())
+    width = count if replacement else len(weights)
+    words = elements(key, "multinomial", range(row * width, (row + 1) * width), 64, lambda w: [w])
+    if not replacement:
+        speeds = [weight / fine(w, F64) for weight, w in zip(weights, words, strict=True)]
+        return sorted(range(width), key=lambda i: -speeds[i])[:count]
+    ends = list(itertools.accumulate(map(int, weights)))
+    places = (min(int(half(w, F64) * float(ends[-1])), ends[-1] - 1) for w in words)
+    return [sum(end <= place for end in ends) for place in places]

@@ -69,6 +69,45 @@ SAMPLERS = {
     "dropout": _of_input("dropout", 8, 0.3),
 }
 
+
+def _of_two(name, first, second):
+    return lambda api, n, dtype, device, **source: getattr(api, name)(
+        first(n, dtype, device), second(n, dtype, device), **source
+    )
+
+
+def _concentrations(n, dtype, device):
+    return (ramp(n, 2, torch.float64).square().square() + 0.01).to(dtype).to(device)
+
+
+def _rows(name, *parameters):
+    return lambda api, n, dtype, device, **source: getattr(api, name)(
+        _concentrations(n * 5, dtype, device).view(n, 5), *parameters, **source
+    ).flatten()
+
+
+# Called in the same way, but only under the portable stream.
+PORTABLE_SAMPLERS = {
+    "gumbel": _factory("gumbel"),
+    "cauchy": _factory("cauchy", 0.5, 2.0),
+    "log_normal": _factory("log_normal", 0.5, 2.0),
+    "geometric": _factory("geometric", 0.03),
+    "gamma": lambda api, n, dtype, device, **s: api.gamma(_concentrations(n, dtype, device), **s),
+    "beta": _of_two("beta", _concentrations, lambda *where: _concentrations(*where).flip(0)),
+    "binomial": _of_two(
+        "binomial",
+        lambda n, *where: ramp(n, 256, *where).flip(0),
+        lambda n, *where: ramp(n, 1, *where),
+    ),
+    "dirichlet": _rows("dirichlet"),
+    "categorical": _rows("categorical", 9.0, 4, 0.9, 0.1),
+    "multinomial": _rows("multinomial", 2),
+    "multinomial with replacement": _rows("multinomial", 2, True),
+    "stochastic_round": lambda api, n, dtype, device, **source: api.stochastic_round(
+        ramp(n, 3.3, device=device), dtype if dtype.itemsize == 2 else torch.bfloat16, **source
+    ),
+}
+
 GLOBAL_SOURCES = ["torch", "pr.seed", "pr.seed portable"]
 STATEFUL_SOURCES = [*GLOBAL_SOURCES, "Generator", "Generator portable"]
 SOURCES = [*STATEFUL_SOURCES, "seed", "key"]

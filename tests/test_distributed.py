@@ -76,6 +76,14 @@ def check_inputs(rank, mesh, placements, shape=(7, 13)):
             same(gradient.full_tensor(), torch.autograd.grad(expected.square().sum(), whole)[0])
 
 
+def check_rounding(rank, mesh, placements):
+    whole = ramp(91, 3.3).view(7, 13)
+    torch.manual_seed(rank)
+    rounded = pr.stochastic_round(distribute_tensor(whole, mesh, placements), torch.bfloat16)
+    torch.manual_seed(0)
+    same(rounded.full_tensor(), pr.stochastic_round(whole, torch.bfloat16))
+
+
 def check_one_axis(rank, size):
     mesh = init_device_mesh("cpu", (size,))
     for fill, placement in itertools.product(FILLS, [Shard(0), Shard(1), Replicate()]):
@@ -103,6 +111,7 @@ def check_one_axis(rank, size):
         pr.gaussian((7, 13), x)
     for placement in Shard(0), Shard(1), Replicate():
         check_inputs(rank, mesh, [placement])
+        check_rounding(rank, mesh, [placement])
     check_inputs(rank, mesh, [Shard(0)], shape=(1, 13))
     halves = DTensor.from_local(torch.ones(9), mesh, [Partial()])
     same(

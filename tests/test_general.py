@@ -8,7 +8,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import FLOATS, INTEGERS, ops, ramp, same
+from support import FLOATS, INTEGERS, PORTABLE_SAMPLERS, ops, ramp, same
 
 import paddle_rng as pr
 
@@ -44,6 +44,12 @@ WITH_INPUT = {
     "gaussian_like": pr.gaussian_like,
     "uniform_like": pr.uniform_like,
     "bernoulli_": lambda x, **o: pr.bernoulli_(x.clone(), **o),
+    "gamma": lambda x, **o: pr.gamma(x + 0.25, **o),
+    "beta": lambda x, **o: pr.beta(x + 0.25, x.new_tensor(2), **o),
+    "binomial": lambda x, **o: pr.binomial(torch.full_like(x, 60), x, **o),
+    "stochastic_round": lambda x, **o: pr.stochastic_round(
+        x.float() * 0.3, x.dtype if x.itemsize == 2 else torch.float16, **o
+    ),
 }
 DRAWS = {
     **WITH_INPUT,
@@ -52,6 +58,10 @@ DRAWS = {
     "wide": _shaped("truncated_normal"),
     "tail": _shaped("truncated_normal", 0, 1, 2, 9),
     "randint": _randint,
+    "gumbel": _shaped("gumbel"),
+    "cauchy": _shaped("cauchy"),
+    "log_normal": _shaped("log_normal"),
+    "geometric": _shaped("geometric", 0.1),
     "dropout_mask": lambda x, **o: pr.dropout_mask(
         o.pop("full_shape", x.shape), device=x.device, **o
     ),
@@ -93,6 +103,35 @@ def test_each_row_is_the_draw_of_its_key(name, device, batch, shape, dtype, lay_
         same(result[row], draw(x[row], key=keys[row]))
 
 
+WITH_ROWS = {
+    "dirichlet": lambda x, **o: pr.dirichlet(x + 0.25, **o),
+    "categorical": lambda x, **o: pr.categorical(x, 0.3, 20, 0.9, **o),
+    "multinomial": lambda x, **o: pr.multinomial(x + 0.25, 1, **o),
+    "multinomial with replacement": lambda x, **o: pr.multinomial(x + 0.25, 3, True, **o),
+}
+
+
+@pytest.mark.parametrize("name", WITH_ROWS)
+@given(
+    st.integers(0, 4),
+    st.integers(0, 3),
+    sizes.filter(bool),
+    floats,
+    layouts(),
+    st.lists(slices, max_size=2),
+)
+def test_samplers_of_rows(name, device, batch, rows, width, dtype, lay_out, region):
+    draw, x, keys = WITH_ROWS[name], values([batch, rows, width], 1, dtype), keys_for([batch])
+    given, region = lay_out(x.to(device))[0], tuple(region)
+    result = draw(given, key=keys)
+    for row in range(batch):
+        same(result[row], draw(x[row], key=keys[row]))
+    same(torch.vmap(lambda x, key: draw(x, key=key))(given, keys.to(device)), result)
+    for key in keys, pr.key(1):
+        part = draw(given[region], key=key, region=region, full_shape=x.shape)
+        same(part, draw(x, key=key)[region])
+
+
 @pytest.mark.parametrize("n", [0, 1, 9, 99, 2001])
 def test_permutations_from_a_batch_of_keys(n, device):
     keys = keys_for([3], device)
@@ -120,7 +159,8 @@ def test_vmap_over_keys_is_one_draw(name, device):
         result = mapped(x, keys)
     same(result, DRAWS[name](x, key=keys))
     draws = [event for event in profile.events() if event.name == "paddle_rng::_sample"]
-    assert len({id(event.cpu_parent) for event in draws}) == len(draws) <= 4
+    parents = {id(event.cpu_parent) for event in draws}
+    assert 0 < len(draws) == len(parents)  # Each level passes the draw on once.
 
 
 def test_keys_of_vectors(device):
@@ -163,6 +203,9 @@ PARAMETERS = {
         pr.truncated_normal,
         [[0.1, 9, 0], [0.7, 3, 0.1], [-0.3, 0.2, -math.inf], [0.4, 1.9, 5]],
     ),
+    "cauchy": (pr.cauchy, [[0.1, -3, 0], [0.7, 0, 2]]),
+    "log_normal": (pr.log_normal, [[0.1, -3, 0], [0.7, 0, 2]]),
+    "geometric": (pr.geometric, [[0.3, 1, 1e-9]]),
     "bernoulli_": (_bernoulli, [[0.3, 0, 1]]),
     "dropout": (_dropout, [[0.3, 0, 1]]),
     "randint": (
@@ -253,7 +296,7 @@ def test_any_strides(name, device, shape, dtype, lay_out_input, lay_out_output):
     same(result, expected)
     assert x.numel() == 0 or layout_of(result) == layout_of(torch.empty_like(given))
     if name != "bernoulli_":
-        out, memory = lay_out_output(x.to(device))
+        out, memory = lay_out_output(torch.zeros_like(expected, device=device))
         draw(given, key=pr.key(1), out=out)
         same(memory, lay_out_output(expected)[1])
 
@@ -275,6 +318,16 @@ def test_channels_last(stream, shape, dtype, device):
             same(each, expected)
             assert each.is_contiguous(memory_format=torch.channels_last)
     same(pr.normal_(x.detach(), **source), pr.gaussian(shape, dtype=dtype, **source))
+
+
+@pytest.mark.parametrize("name", DRAWS)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_threads_that_take_many_tiles(name, dtype, device):
+    draw, x, keys = DRAWS[name], values([3, 517, 1028], 1, dtype), keys_for([3])
+    expected = draw(x, key=keys)
+    for region in (...,), (..., slice(1, None)), (..., slice(None, None, 2)):
+        for whole in x.to(device), x.to(device).mT.contiguous().mT:
+            same(draw(whole[region], key=keys, region=region, full_shape=x.shape), expected[region])
 
 
 def peak_bytes(call, device):
@@ -376,6 +429,14 @@ def test_the_mask_is_dropouts(p, stream, device):
     x = torch.ones(33, 65, device=device)
     same(pr.dropout_mask(x.shape, p, generator=first), pr.dropout(x, p, generator=second) != 0)
     same(first.get_state(), second.get_state())
+
+
+@pytest.mark.parametrize("name", PORTABLE_SAMPLERS)
+def test_paddles_streams_refuse_the_samplers_that_they_lack(name):
+    generator = pr.Generator(1)
+    with pytest.raises(ValueError, match=f"only the portable stream has {name.split()[0]}"):
+        PORTABLE_SAMPLERS[name](pr, 9, torch.float32, "cpu", generator=generator)
+    same(generator.get_state(), pr.Generator(1).get_state())
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import portable_model as model
 import pytest
 import scipy.stats
 import torch
-from support import FLOATS, same
+from support import FLOATS, ramp, same
 
 import paddle_rng as pr
 
@@ -106,6 +106,14 @@ def test_randint(low, high, device):
         ("gaussian", (0.3, 1.7)),
         ("uniform", (-0.3, 1.7)),
         ("exponential", (0.3,)),
+        ("gumbel", ()),
+        ("cauchy", (0.3, 1.7)),
+        ("log_normal", (0.3, 1.7)),
+        ("log_normal", (0.0, 400.0)),
+        ("log_normal", (-90.0, 9.0)),
+        ("geometric", (0.3,)),
+        ("geometric", (1e-12,)),
+        ("geometric", (1.0,)),
         ("truncated_normal", (0.1, 0.7, -0.3, 1.9)),
         ("truncated_normal", (0.0, 1.0, -0.5, 0.4)),
         ("truncated_normal", (0.0, 1.0, 3.0, 3.2)),
@@ -133,6 +141,87 @@ def test_poisson(rate, device):
     agree(pr.poisson(x, key=as_key(KEY)), model.poisson(KEY, range(601), rate))
 
 
+@both_widths
+@pytest.mark.parametrize("a", [1e-35, 1e-3, 0.5, 1, 2.5, 100, 1e8, 1e30])
+def test_gamma_and_beta(a, dtype, device):
+    x, key, real = torch.full((301,), a, dtype=dtype, device=device), as_key(KEY), REALS[dtype]
+    agree(pr.gamma(x, key=key), model.gamma(KEY, range(301), real, a))
+    for b in a, 0.7:
+        agree(pr.beta(x, x.new_tensor(b), key=key), model.beta(KEY, range(301), real, a, b))
+
+
+@both_widths
+@pytest.mark.parametrize("width", [1, 3, 16, 21, 128, 301])
+@pytest.mark.parametrize("scale", [1e-4, 0.02, 30])
+def test_dirichlet(scale, width, dtype, device):
+    x = (ramp(width, 1, dtype) + 0.1) * scale
+    expected = [model.dirichlet(KEY, row, REALS[dtype], x.tolist()) for row in range(3)]
+    agree(pr.dirichlet(x.to(device).expand(3, width), key=as_key(KEY)), expected)
+
+
+BINOMIALS = [
+    (0, 0.3),
+    (1, 0.5),
+    (9, 0),
+    (9, 1),
+    (19, 0.5),
+    (20, 0.5),
+    (99, 0.93),
+    (1000, 0.3),
+    (1e9, 9e-9),
+    (1e9, 0.7),
+    (2**53, 0.5),
+    (1e300, 1e-299),
+    (1e300, 0.1),
+]
+
+
+@pytest.mark.parametrize(("n", "p"), BINOMIALS)
+def test_binomial(n, p, device):
+    count, prob = torch.tensor([[n], [p]], dtype=torch.float64, device=device).repeat(1, 601)
+    agree(pr.binomial(count, prob, key=as_key(KEY)), model.binomial(KEY, range(601), n, p))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape"), [(torch.bfloat16, (8, -126)), (torch.float16, (11, -14))]
+)
+@pytest.mark.parametrize("x", [0.3, -1000.7, 1.0, 0.0, 6.1e-5, -1e-6, 1e-8, 1e-39, 65510.0, 3.4e38])
+def test_stochastic_round(x, dtype, shape, device):
+    given = torch.full((601,), x, device=device)
+    expected = model.stochastic_round(KEY, range(601), given[0].item(), *shape)
+    agree(pr.stochastic_round(given, dtype, key=as_key(KEY)), expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        (),
+        (0,),
+        (1e-3,),
+        (0.7, 9),
+        (30.0, 40, 0.5),
+        (1.0, None, 0.2),
+        (2.0, 0, 0.0),
+        (3.0, 90, 0.8, 0.6),
+    ],
+)
+def test_categorical(settings, dtype, device):
+    logits = (pr.gaussian((12, 203), key=pr.key(1)) * 2).to(dtype)
+    logits[:, ::7] = -math.inf
+    expected = [model.categorical(KEY, i, row, *settings) for i, row in enumerate(logits.tolist())]
+    assert pr.categorical(logits.to(device), *settings, key=as_key(KEY)).tolist() == expected
+
+
+@pytest.mark.parametrize("replacement", [False, True])
+def test_multinomial(replacement, device):
+    weights = ramp(5 * 300, 7).view(5, 300)
+    expected = [
+        model.multinomial(KEY, i, w, 40, replacement) for i, w in enumerate(weights.tolist())
+    ]
+    assert pr.multinomial(weights.to(device), 40, replacement, key=as_key(KEY)).tolist() == expected
+
+
 @pytest.mark.cuda
 @pytest.mark.parametrize("top", [30, 1e4, 1e20])
 def test_the_float32_shortcut_on_cuda_changes_no_count(top, request):
@@ -153,7 +242,7 @@ def test_randperm(n, device):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-@pytest.mark.parametrize("name", ["gaussian", "exponential"])
+@pytest.mark.parametrize("name", ["gaussian", "exponential", "gumbel", "cauchy", "log_normal"])
 def test_half_types_are_float32_rounded(name, dtype, device):
     draw = getattr(pr, name)
     same(draw(70001, dtype=dtype, key=pr.key(1, device)), draw(70001, key=pr.key(1)).to(dtype))
@@ -231,6 +320,64 @@ def test_extreme_poisson(rate, device):
         assert 0 <= count.item() <= rate + 20 * math.sqrt(rate) + 20 * (rate > 1e-20)
 
 
+@pytest.mark.parametrize(("dtype", "reach"), [(torch.float32, 22.18), (torch.float64, 36.74)])
+def test_extreme_words_of_the_other_inversions(dtype, reach, device):
+    largest = 0
+    for block in extreme_blocks(8 * dtype.itemsize):
+        for name, parameters in (
+            ("cauchy", ()),
+            ("log_normal", ()),
+            ("geometric", (0.3,)),
+            ("gumbel", ()),
+        ):
+            key, indices, values = scripted(name, block, dtype, device, *parameters)
+            agree(values, getattr(model, name)(key, indices, REALS[dtype], *parameters))
+            assert values.isfinite().all() and (name != "geometric" or values.min() >= 1)
+        largest = max(largest, values.max().item())
+    assert largest == pytest.approx(reach, abs=0.005)
+
+
+def scripted_element(name, block, device, *inputs, dtype=torch.float64):
+    key, indices = script(name, block, 1)
+    tensors = [torch.full((1,), x, dtype=dtype, device=device) for x in inputs]
+    region = slice(indices.start, indices.stop)
+    return (
+        key,
+        indices,
+        getattr(pr, name)(*tensors, key=as_key(key), region=region, full_shape=HUGE),
+    )
+
+
+@pytest.mark.parametrize("a", [1e-3, 1, 1e8])
+def test_extreme_gamma(a, device):
+    for block in extreme_blocks(32):
+        key, indices, value = scripted_element("gamma", block, device, a, dtype=torch.float32)
+        agree(value, model.gamma(key, indices, np.float32, a))
+        assert 0 < value.item() < a + 7 * math.sqrt(a) + 40
+
+
+@pytest.mark.parametrize(("n", "p"), BINOMIALS)
+def test_extreme_binomial(n, p, device):
+    for block in extreme_blocks(64):
+        key, indices, count = scripted_element("binomial", block, device, n, p)
+        with np.errstate(all="ignore"):
+            agree(count, model.binomial(key, indices, n, p))
+        assert 0 <= count.item() <= n
+        assert abs(count.item() - n * p) <= 20 * math.sqrt(n * p) + 20
+
+
+def test_extreme_words_leave_exact_values_alone(device):
+    for block, dtype in itertools.product([0, 2**128 - 1], [torch.bfloat16, torch.float16]):
+        key, indices = script("stochastic_round", block, 4)
+        options = {
+            "key": as_key(key),
+            "region": slice(indices.start, indices.stop),
+            "full_shape": HUGE,
+        }
+        x = torch.tensor([1.5, torch.finfo(dtype).max, -math.inf, math.nan], device=device)
+        same(pr.stochastic_round(x, dtype, **options), x.to(dtype))
+
+
 def test_a_rejected_word_is_drawn_again(device):
     key, indices = script("randint", 0, 4)
     region = slice(indices.start, indices.stop)
@@ -254,12 +401,27 @@ def test_error_of_the_normals(dtype):
     assert worst < 2.5 * torch.finfo(dtype).eps
 
 
+def check_hat(law, a, b, shift, height, squeeze):
+    """The constants are those of the model, which the library agrees with."""
+    u = np.linspace(-0.4999, 0.4999, 40001)
+    edge = 0.5 - abs(u)
+    mass = law.pmf(np.floor((2 * a / edge + b) * u + law.mean() + shift))
+    acceptance = mass * (a / edge**2 + b) / height
+    assert acceptance.max() <= 1
+    assert acceptance[edge >= 0.07].min() >= squeeze
+
+
 @pytest.mark.parametrize("rate", [*np.linspace(10, 40, 61), *np.geomspace(40, 1e8, 20)])
 def test_the_poisson_hat_and_squeeze_enclose_the_distribution(rate):
-    u = np.linspace(-0.4999, 0.4999, 40001)
-    edge, b = 0.5 - abs(u), 2.53 * math.sqrt(rate) + 0.931
-    a = 0.02483 * b - 0.059
-    mass = scipy.stats.poisson.pmf(np.floor((2 * a / edge + b) * u + rate + 0.43), rate)
-    acceptance = mass * (a / edge**2 + b) / (1.1352 + 1.1442 / (b - 3.4))
-    assert acceptance.max() <= 1
-    assert acceptance[edge >= 0.07].min() >= 0.9091 - 3.55 / (b - 2)
+    b = 2.53 * math.sqrt(rate) + 0.931
+    height, squeeze = 1.1352 + 1.1442 / (b - 3.4), 0.9091 - 3.55 / (b - 2)
+    check_hat(scipy.stats.poisson(rate), 0.02483 * b - 0.059, b, 0.43, height, squeeze)
+
+
+@pytest.mark.parametrize("q", [1e-6, 0.1, 0.3, 0.45, 0.5])
+def test_the_binomial_hat_and_squeeze_enclose_the_distribution(q):
+    for mean in *np.linspace(10, 30, 41), *np.geomspace(30, 1e8, 12):
+        n = math.ceil(mean / q)
+        b = 2.53 * math.sqrt(n * q * (1 - q)) + 1.15
+        a = 0.0248 * b + 0.01 * q - 0.0873
+        check_hat(scipy.stats.binom(n, q), a, b, 0.5, 1.135 + 2.05 / b, 0.91 - 4.15 / b)

@@ -2,16 +2,20 @@
 
 import contextlib
 import math
+import re
 
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import FLOATS, SAMPLERS, STREAMS, ops, same
+from support import FLOATS, ROOT, STREAMS, ops, same
 
 import paddle_rng as pr
 
-DISTRIBUTIONS = [*SAMPLERS, "dropout_mask", "key"]
+DISTRIBUTIONS = [
+    re.search(r'kSpec = {\s*\.name = "(\w+)"', path.read_text())[1]
+    for path in sorted(ROOT.glob("csrc/core/distributions/*.h"))
+]
 REFUSALS = (TypeError, ValueError)
 DTYPES = [*FLOATS, torch.bool, torch.uint8, torch.int16, torch.int32, torch.int64, torch.complex64]
 GOOD = {"shape": [4], "region": None, "parameters": [0.5, 1.0, -2.0, 2.0], "low": 0, "last": 3}
@@ -23,7 +27,7 @@ def draw(name, dtype, device, **changes):
 
 
 def sample(like, name, first=None, second=None):
-    return ops._sample(like, name, *GOOD.values(), pr.key(1), first, second, None, None)
+    return ops._sample(like, name, *GOOD.values(), pr.key(1), first, second, None, None, None)
 
 
 @pytest.mark.parametrize(
@@ -33,7 +37,7 @@ def sample(like, name, first=None, second=None):
         ("randint", torch.complex64, {}, "dtype.*torch.complex64"),
         ("dropout_mask", torch.float32, {}, "dtype.*torch.float32"),
         ("dropout", torch.float32, {"parameters": [0.5] * 4}, "'dropout_mask'"),
-        ("gamma", torch.float32, {}, "'gamma'"),
+        ("zeta", torch.float32, {}, "'zeta'"),
         ("key", torch.int64, {"shape": [1]}, r"shape \[1\]"),
         ("randperm", torch.int64, {"last": 99}, "no permutation of 0 to 99"),
         ("randint", torch.int64, {"low": 9}, "from 9 to 3"),

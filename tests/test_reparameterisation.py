@@ -1,12 +1,13 @@
 """Gradients with respect to tensor parameters, and general draws under torch's transforms."""
 
 import pytest
+import scipy.stats
 import torch
-from support import Source, ops, ramp, same
+from support import PORTABLE_SAMPLERS, Source, ops, ramp, same
 
 import paddle_rng as pr
 
-DIFFERENTIABLE = {"gaussian": 2, "uniform": 2, "exponential": 1}
+DIFFERENTIABLE = {"gaussian": 2, "uniform": 2, "exponential": 1, "cauchy": 2, "log_normal": 2}
 PORTABLE_SOURCES = ["torch", "pr.seed portable", "Generator portable", "key"]
 
 
@@ -85,6 +86,87 @@ def test_a_gradient_that_is_not_known_is_refused():
     same(total(mean), pr.truncated_normal(4, key=pr.key(1)).expand(3, 4).sum())
 
 
+def _through_torch(name, sample, *concentrations):
+    """What torch's own sampler passes back, had it drawn this sample."""
+    weights = ramp(sample.numel(), 3, sample.dtype, sample.device).view_as(sample)
+    if name == "gamma":
+        return weights, [weights * torch._standard_gamma_grad(*concentrations, sample)]
+    backward = torch.distributions.dirichlet._Dirichlet_backward
+    if name == "dirichlet":
+        return weights, [backward(sample, *concentrations, weights)]
+    pairs = (sample, 1 - sample), concentrations, (weights, 0 * weights)
+    return weights, backward(*(torch.stack(pair, -1) for pair in pairs)).unbind(-1)
+
+
+@pytest.mark.parametrize("name", ["gamma", "beta", "dirichlet"])
+@pytest.mark.parametrize("how", ["backward", "vmap", "compiled"])
+def test_the_gradients_are_torchs(how, name, device):
+    def draw(key, *concentrations):
+        return getattr(pr, name)(*concentrations, key=key)
+
+    a, keys = ramp(24, 9, torch.float64, device).view(4, 6) + 0.3, pr.split(pr.key(1, device), 4)
+    given = [a, a.flip(0)][: 1 + (name == "beta")]
+    sample = draw(keys, *given)
+    weights, expected = _through_torch(name, sample, *given)
+    torch.compiler.reset()
+    wrapped = {"vmap": torch.vmap(draw), "compiled": torch.compile(draw, backend="aot_eager")}
+    result = wrapped.get(how, draw)(keys, *(each.requires_grad_() for each in given))
+    same(result.detach(), sample)
+    torch.testing.assert_close(torch.autograd.grad(result, given, weights), tuple(expected))
+
+
+def test_the_gamma_gradient_keeps_the_quantile():
+    a = torch.tensor([0.2, 1.0, 7.0, 300.0], dtype=torch.float64, requires_grad=True)
+    x = pr.gamma(a, key=pr.key(1))
+    (slope,) = torch.autograd.grad(x.sum(), a, create_graph=True)
+    law, shape = scipy.stats.gamma, a.detach().numpy()
+    quantile = law.cdf(x.detach().numpy(), shape)
+    expected = (law.ppf(quantile, shape + 1e-5) - law.ppf(quantile, shape - 1e-5)) / 2e-5
+    assert slope.tolist() == pytest.approx(expected, rel=1e-3)
+    with pytest.raises(NotImplementedError, match="only first derivatives"):
+        slope.sum().backward()
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
+def test_gradients_are_finite_where_gammas_underflow(dtype, device):
+    a = torch.full((999, 3), 1e-3, dtype=dtype, device=device, requires_grad=True)
+    for result in pr.gamma(a), pr.beta(a, a.detach()), pr.beta(a.detach(), a), pr.dirichlet(a):
+        assert not torch.autograd.grad(result[:, 0].sum(), a)[0].isnan().any()
+
+
+def test_the_gradient_passes_through_rounding(device):
+    x = torch.tensor([0.3, torch.inf, -2.0], device=device, requires_grad=True)
+    weights = ramp(3, 5, torch.bfloat16, device)
+    same(torch.autograd.grad(pr.stochastic_round(x, "bfloat16"), x, weights)[0], weights.float())
+    traced = torch.func.vjp(lambda x: pr.stochastic_round(x, "bfloat16", key=pr.key(1)), x)[0]
+    same(traced, pr.stochastic_round(x.detach(), "bfloat16", key=pr.key(1)))
+
+
+@pytest.mark.parametrize("kind", PORTABLE_SOURCES)
+def test_each_portable_sampler_under_torchs_tools(kind, device):
+    class Every(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.r = Source(kind, device)
+
+        def forward(self, x):
+            samplers = PORTABLE_SAMPLERS.values()
+            return torch.cat([f(pr, 9, x.dtype, x.device, **self.r.kwargs()) * x for f in samplers])
+
+    model, x = Every(), torch.ones(1, device=device, requires_grad=True)
+    expected = [model(x) for _ in "ab"]
+    assert model(x.to("meta")).shape == expected[0].shape
+    torch.compiler.reset()
+    for wrapped in [
+        torch.compile(model, backend="aot_eager_decomp_partition", fullgraph=True),
+        lambda x: pr.checkpoint(model, x, use_reentrant=False),
+    ]:
+        model.r.reseed()
+        for each in expected:
+            same((result := wrapped(x)).detach(), each.detach())
+            torch.testing.assert_close(torch.autograd.grad(result.sum(), x)[0][0], each.sum())
+
+
 class General(torch.nn.Module):
     def forward(self, x, ids):
         keys = pr.fold_in(pr.fold_in(pr.key(7, x.device), "noise"), ids)
@@ -97,6 +179,14 @@ class General(torch.nn.Module):
             pr.dropout_mask(x.shape, device=x.device),
             pr.randint(0, ids + 1, ids.shape, dtype="uint8"),
             pr.randperm(5, key=keys),
+            pr.gamma(x + 1),
+            pr.beta(x + 1, x + 2),
+            pr.dirichlet(x + 1),
+            pr.binomial(x.floor(), x / 8),
+            pr.categorical(x, top_k=ids[:, None, None] + 1, top_p=0.9, key=keys),
+            pr.multinomial(x + 1, 2, key=keys),
+            pr.multinomial(x + 1, 9, True),
+            pr.stochastic_round(x, torch.bfloat16),
         )
 
 

@@ -13,59 +13,21 @@ import numpy as np
 import pytest
 import scipy.stats
 import torch
+from laws import (
+    ALPHA,
+    CHUNK,
+    Z,
+    check_counts,
+    check_distribution,
+    check_rounded_distribution,
+    check_share,
+    check_uncorrelated,
+    chunks,
+)
 from scipy.stats import norm
 from support import FLOATS, same
 
 import paddle_rng as pr
-
-ALPHA = 1e-6
-Z = norm.isf(ALPHA / 2)
-CHUNK = 2**26
-
-
-@pytest.fixture
-def size(request):
-    return 2**30 if request.config.getoption("--long") else 2**20
-
-
-def chunks(size, device, seed):
-    """Pairs of a count and a key."""
-    return [(min(size, CHUNK), key) for key in pr.split(pr.key(seed, device), -(-size // CHUNK))]
-
-
-def check_counts(counts, probabilities=None):
-    """Chi-square, on both tails: counts that are too even are a fault too."""
-    counts = np.asarray(counts.cpu(), dtype=float).ravel()
-    shares = np.full(len(counts), 1 / len(counts)) if probabilities is None else probabilities
-    expected = shares * counts.sum()
-    assert expected.min() >= 5
-    p = scipy.stats.chi2.sf(((counts - expected) ** 2 / expected).sum(), len(counts) - 1)
-    assert ALPHA / 2 < p < 1 - ALPHA / 2
-
-
-def check_distribution(draw, law, size, device, seed=0):
-    """Bins of equal mass, and finer ones out to where a tail expects 20 values."""
-    tail = np.geomspace(20 / size, 1 / 256, 12, endpoint=False)
-    edges = np.unique(law.ppf([*tail, *np.arange(1, 256) / 256, *(1 - tail)]))
-    bounds = torch.tensor(edges, device=device)
-    counts = sum(
-        torch.bucketize(draw(n, key).double(), bounds).bincount(minlength=len(edges) + 1)
-        for n, key in chunks(size, device, seed)
-    ).cpu()
-    shares = np.diff([0, *law.cdf(edges), 1])
-    if shares[-1] * size < 5:  # A discrete law may leave almost nothing above its last edge.
-        counts = torch.cat([counts[:-2], counts[-2:].sum(0, keepdim=True)])
-        shares = np.append(shares[:-2], shares[-2:].sum())
-    check_counts(counts, shares)
-
-
-def check_share(hits, size, p):
-    assert scipy.stats.binomtest(int(hits), size, p).pvalue > ALPHA
-
-
-def check_uncorrelated(first, second):
-    pair = torch.stack([first.flatten(), second.flatten()]).double()
-    assert abs(torch.corrcoef(pair)[0, 1]) < Z / math.sqrt(first.numel())
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
@@ -80,6 +42,11 @@ def check_uncorrelated(first, second):
         ("truncated_normal", (0, 1, 0, 1.5), scipy.stats.truncnorm(0, 1.5)),
         ("truncated_normal", (-50, 1, 0, 0.01), scipy.stats.truncnorm(50, 50.01, -50)),
         ("truncated_normal", (40, 1, -math.inf, 0), scipy.stats.truncnorm(-math.inf, -40, 40)),
+        ("gumbel", (), scipy.stats.gumbel_r()),
+        ("cauchy", (0.5, 2.0), scipy.stats.cauchy(0.5, 2)),
+        ("log_normal", (0.5, 2.0), scipy.stats.lognorm(2, scale=math.exp(0.5))),
+        ("geometric", (0.3,), scipy.stats.geom(0.3)),
+        ("geometric", (1e-4,), scipy.stats.geom(1e-4)),
         ("uniform", (-1, 3), scipy.stats.uniform(-1, 4)),
     ],
 )
@@ -255,3 +222,75 @@ def test_truncated_normal_at_the_end_of_its_dtype(in_units, dtype, device):
         same(huge / unit, ordinary)
     # In float64 an interval whose length overflows counts as wide, so only the law is the same.
     assert scipy.stats.ks_2samp((huge / unit).cpu(), ordinary.cpu()).pvalue > 1e-6
+
+
+def _of_constants(name, dtype, device, *parameters):
+    def draw(n, key):
+        inputs = (torch.full((n,), x, dtype=dtype, device=device) for x in parameters)
+        return getattr(pr, name)(*inputs, key=key)
+
+    return draw
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("a", [1e-3, 0.1, 0.999, 1, 2.5, 113, 1e4, 1e8])
+def test_gamma(a, dtype, size, device):
+    draw, law = (
+        _of_constants("gamma", dtype, device, a),
+        scipy.stats.gamma(torch.tensor(a, dtype=dtype).item()),
+    )
+    check_rounded_distribution(draw, law, dtype, size, device)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(
+    ("a", "b"), [(1e-4, 1e-4), (1e-4, 3e-4), (0.5, 0.5), (0.02, 7), (3, 1), (1e4, 3e4)]
+)
+def test_beta_and_the_shares_of_a_dirichlet(a, b, dtype, size, device):
+    def share(n, key):
+        row = torch.tensor([b / 2, a, b / 4, b / 4], dtype=dtype, device=device)
+        return pr.dirichlet(row.repeat(n, 1), key=key)[:, 1].contiguous()
+
+    law = scipy.stats.beta(a, b)
+    check_rounded_distribution(_of_constants("beta", dtype, device, a, b), law, dtype, size, device)
+    check_rounded_distribution(share, law, dtype, size // 4, device)
+
+
+@pytest.mark.parametrize(
+    ("n", "p"),
+    [
+        (1, 0.3),
+        (3, 0.33),
+        (4, 0.25),
+        (19, 0.5),
+        (20, 0.5),
+        (99, 0.9),
+        (100, 0.1),
+        (10**4, 0.7),
+        (10**9, 9.99e-9),
+        (10**9, 1e-8),
+        (2**24, 0.5),
+        (10**12, 0.3),
+    ],
+)
+def test_binomial(n, p, size, device):
+    draw = _of_constants("binomial", torch.float64, device, n, p)
+    check_distribution(draw, scipy.stats.binom(n, p), size, device)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("x", [0.3, -1000.7, 1.0001, 3e-6, -2e-8, 1e-39])
+def test_stochastic_round_is_unbiased(x, dtype, size, device):
+    def draw(n, key):
+        return pr.stochastic_round(torch.full((n,), x, device=device), dtype, key=key)
+
+    exact, nearest = torch.tensor(x), torch.tensor(x).to(dtype)
+    other = nearest.nextafter(
+        torch.tensor(math.inf if nearest.float() < exact else -math.inf, dtype=dtype)
+    )
+    counts = sum(
+        torch.stack([(y == nearest).sum(), (y == other).sum()])
+        for y in itertools.starmap(draw, chunks(size, device, 0))
+    )
+    assert counts.sum() == size
+    check_share(counts[1], size, (exact.item() - nearest.item()) / (other.item() - nearest.item()))

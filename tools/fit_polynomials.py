@@ -55,7 +55,7 @@ POLYNOMIALS = [
         "(exp(x) - 1) / x",
         lambda x: mp.expm1(x) / x,
         (-0.3467, 0.3467),
-        {"double": 12},
+        {"float": 6, "double": 12},
     ),
     Polynomial("sin_series", "sin(t pi/4) / t, x = t^2", sine, (0, 1), {"float": 4, "double": 7}),
     Polynomial(

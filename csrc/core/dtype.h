@@ -29,8 +29,8 @@ struct DtypeTraits {
   int64_t least, greatest;  // It holds every integer between these.
 };
 
-HOST_DEVICE constexpr DtypeTraits traits_of(Dtype dtype) {
-  constexpr DtypeTraits kAll[] = {
+HOST_DEVICE DtypeTraits traits_of(Dtype dtype) {
+  static constexpr DtypeTraits kAll[] = {
       {"torch.float16", 2, -2048, 2048},
       {"torch.bfloat16", 2, -256, 256},
       {"torch.float32", 4, -(1 << 24), 1 << 24},

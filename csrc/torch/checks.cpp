@@ -1,5 +1,7 @@
 #include "torch/checks.h"
 
+#include <ATen/ExpandUtils.h>
+
 namespace paddle_rng::ops {
 namespace {
 
@@ -63,6 +65,16 @@ void check_keys(const at::Tensor& keys) {
 
 void check_probability(double p) {
   TORCH_CHECK_VALUE(p >= 0 && p <= 1, "p must be in [0, 1], got ", p);
+}
+
+c10::SymDimVector broadcast_shape(const char* first_name, c10::SymIntArrayRef first,
+                                  const char* second_name, c10::SymIntArrayRef second) {
+  for (size_t i = 1; i <= std::min(first.size(), second.size()); ++i) {
+    const c10::SymInt &size = first[first.size() - i], &other = second[second.size() - i];
+    TORCH_CHECK_VALUE(size == other || size == 1 || other == 1, first_name, " of shape ", first,
+                      " does not broadcast with ", second_name, " of shape ", second);
+  }
+  return at::infer_size_symdimvector(first, second);
 }
 
 }  // namespace paddle_rng::ops

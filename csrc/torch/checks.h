@@ -11,6 +11,7 @@ namespace paddle_rng::ops {
 std::optional<Dtype> core_dtype(at::ScalarType dtype);
 
 // As Python prints it.
+using paddle_rng::name_of;
 std::string name_of(at::ScalarType dtype);
 
 // Under torch.compile this becomes a guard, or a run-time check for a size that data decides.
@@ -31,5 +32,8 @@ void check_floating(const char* name, const at::Tensor& tensor);
 void check_integers(const char* name, const at::Tensor& tensor);
 void check_keys(const at::Tensor& keys);
 void check_probability(double p);
+
+c10::SymDimVector broadcast_shape(const char* first_name, c10::SymIntArrayRef first,
+                                  const char* second_name, c10::SymIntArrayRef second);
 
 }  // namespace paddle_rng::ops

@@ -3,6 +3,13 @@
 #include "torch/checks.h"
 
 namespace paddle_rng::ops {
+namespace {
+
+Array array_of(const at::Tensor& tensor) {
+  return {const_cast<void*>(tensor.const_data_ptr()), *core_dtype(tensor.scalar_type())};
+}
+
+}  // namespace
 
 DrawBuilder::DrawBuilder(Draw& draw, const at::Tensor& output) : draw_(draw) {
   for (const int64_t size : output.sizes()) axes_.push_back({size, {}});
@@ -13,17 +20,16 @@ DrawBuilder::DrawBuilder(Draw& draw, const at::Tensor& output) : draw_(draw) {
 
 void DrawBuilder::add(int operand, const at::Tensor& tensor) {
   if (!tensor.defined()) return;
-  draw_.array[operand] = {const_cast<void*>(tensor.const_data_ptr()),
-                          *core_dtype(tensor.scalar_type())};
+  draw_.array[operand] = array_of(tensor);
   const c10::IntArrayRef sizes = tensor.sizes(), strides = tensor.strides();
   Axis* const first = axes_.end() - sizes.size();
   for (size_t i = 0; i < sizes.size(); ++i)
     first[i].stride[operand] = sizes[i] == 1 ? 0 : strides[i];
 }
 
-void DrawBuilder::add_keys(const at::Tensor& keys) {
-  draw_.array[kKeys].data = const_cast<void*>(keys.const_data_ptr());
-  for (int i = 0; i + 1 < keys.dim(); ++i) axes_[i].stride[kKeys] = keys.stride(i);
+void DrawBuilder::add_rows(int operand, const at::Tensor& tensor) {
+  draw_.array[operand] = array_of(tensor);
+  for (int i = 0; i + 1 < tensor.dim(); ++i) axes_[i].stride[operand] = tensor.stride(i);
 }
 
 bool DrawBuilder::index_by(const Request& request, int key_axes) {
@@ -49,8 +55,17 @@ Job::Job(const Request& request, const at::Tensor& output, const at::Tensor& key
   draw.scalars = request.plain_scalars();
   DrawBuilder builder(draw, output);
   builder.add(kMask, mask);
-  for (int i = 0; i < kMaxParameters; ++i) builder.add(kParameter + i, request.tensors[i]);
-  if (keys.defined()) builder.add_keys(keys);
+  for (int i = 0; i < kMaxParameters; ++i) {
+    const at::Tensor& tensor = request.tensors[i];
+    if (request.distribution->parameters[i].kind == Parameter::kRows) {
+      builder.add_rows(kParameter + i, tensor);
+      draw.scalars.integer[0] = tensor.size(-1);
+      draw.scalars.integer[1] = tensor.stride(-1);
+    } else {
+      builder.add(kParameter + i, tensor);
+    }
+  }
+  if (keys.defined()) builder.add_rows(kKeys, keys);
   fits = builder.index_by(request, keys.defined() ? keys.dim() - 1 : 0);
 }
 

@@ -18,7 +18,8 @@ class DrawBuilder {
 
   // An undefined tensor is passed over.
   void add(int operand, const at::Tensor& tensor);
-  void add_keys(const at::Tensor& keys);
+  // All of its axes but the last are the output's first ones.
+  void add_rows(int operand, const at::Tensor& tensor);
 
   // Either ends the work, and returns false if the grid has too many axes.
   bool index_by(const Request& request, int key_axes);

@@ -1,7 +1,6 @@
 """How torch.vmap treats the private operators. The rules see plain tensors and their batch axes."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import torch
@@ -12,14 +11,29 @@ from torch._functorch.pyfunctorch import retrieve_current_functorch_interpreter
 from .._arguments import INT64_MAX
 from .._library import ops
 
-_VMAP_MODE = torch._C.DispatchKeySet(torch._C.DispatchKey.FuncTorchVmapMode)
+# These treat any leading axes of their tensors as a batch.
+_ALONG_LEADING_AXES = (
+    "_derive_keys",
+    "_implicit_slope",
+    "_masked",
+    "_scaled_weights",
+    "_shares",
+    "_sloped_zeros",
+    "poisson_grad",
+)
 
 Axes = Sequence[Any]  # For each argument, its batch axis as an int, if it has one.
 Mapped = tuple[Tensor, int | None]
 
 
+def _innermost_vmap() -> Any:
+    return retrieve_current_functorch_interpreter()
+
+
 def _leading(tensor: Tensor, axis: int | None, size: int) -> Tensor:
-    return tensor.expand(size, *tensor.shape) if axis is None else tensor.movedim(axis, 0)
+    if axis is None:
+        return tensor.expand(size, *tensor.shape)
+    return tensor if axis == 0 else tensor.movedim(axis, 0)
 
 
 def _elementwise(op: Callable[..., Tensor], size: int, axes: Axes, *arguments: Any) -> Mapped:
@@ -35,8 +49,8 @@ def _over_keys(op: Callable[..., Tensor], size: int, axes: Axes, *arguments: Any
     like, distribution, shape, region, scalars, low, last, key, *tensors = arguments
 
     def batched(tensor: Tensor | None, axis: int | None) -> Tensor | None:
-        if tensor is None or (axis is None and tensor.dim() < len(shape)):
-            return tensor
+        if tensor is None:
+            return None
         tensor = _leading(tensor, axis, size)
         return tensor[(slice(None), *[None] * (len(shape) + 1 - tensor.dim()))]
 
@@ -65,10 +79,9 @@ def _one_by_one(op: Callable[..., Tensor], size: int, axes: Axes, *arguments: An
     return torch.stack([row(index) for index in range(size)]), 0
 
 
-def _stateful(
-    op: Callable[..., Tensor], randomness: str, size: int, axes: Axes, *arguments: Any
-) -> Mapped:
+def _stateful(op: Callable[..., Tensor], size: int, axes: Axes, *arguments: Any) -> Mapped:
     """For the seed operator and for draws that advance a source."""
+    randomness = _innermost_vmap().randomness()
     if randomness == "error":
         raise RuntimeError(
             "vmap: a paddle_rng operator drew random numbers in randomness='error' mode. Pass "
@@ -89,28 +102,34 @@ def _stateful(
     return op(_leading(like, like_axis, size), distribution, [size, *shape], region, *rest), 0
 
 
-def _in_vmap_mode(op: Callable[..., Tensor], *arguments: Any) -> Tensor:
-    """register_vmap would not do: it is not called when no argument is batched."""
-    vmap: Any = retrieve_current_functorch_interpreter()
-    with torch._C._ExcludeDispatchKeyGuard(_VMAP_MODE):
-        pairs = [
-            _unwrap_batched(a, vmap.level()) if isinstance(a, Tensor) else (a, None)
-            for a in arguments
-        ]
-        plain, axes = zip(*pairs, strict=True)
-        result, axis = _stateful(op, vmap.randomness(), vmap.batch_size(), axes, *plain)
-    return result if axis is None else _add_batch_dim(result, axis, vmap.level())
+def _kernel(op: Callable[..., Tensor], rule: Callable[..., Mapped], key: str) -> Any:
+    """register_vmap would not do: it takes 0.1 ms, and is not called if no argument is batched."""
+    keys = torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key))
+
+    def kernel(*arguments: Any) -> Tensor:
+        vmap = _innermost_vmap()
+        level = vmap.level()
+        with torch._C._ExcludeDispatchKeyGuard(keys):
+            pairs = [
+                _unwrap_batched(a, level) if isinstance(a, Tensor) else (a, None) for a in arguments
+            ]
+            plain, axes = zip(*pairs, strict=True)
+            if rule is not _stateful and axes.count(None) == len(axes):
+                return op(*arguments)
+            result, axis = rule(op, vmap.batch_size(), axes, *plain)
+        return result if axis is None else _add_batch_dim(result, axis, level)
+
+    return kernel
 
 
 def register(library: torch.library.Library) -> None:
-    def register_pure(op: Any, rule: Callable[..., Mapped]) -> None:
-        torch.library.register_vmap(
-            op, lambda info, axes, *args: rule(op, info.batch_size, axes, *args), lib=library
-        )
-
-    register_pure(ops._draw_pure.default, _one_by_one)
-    register_pure(ops._sample.default, _over_keys)
-    for packet in ops._masked, ops._derive_keys, ops.poisson_grad:
-        register_pure(packet.default, _elementwise)
-    for packet in ops._draw_global, ops._draw_from, ops._next_seed:
-        library.impl(packet.default, partial(_in_vmap_mode, packet.default), "FuncTorchVmapMode")
+    rules = {
+        "_sample": _over_keys,
+        "_draw_pure": _one_by_one,
+        **dict.fromkeys(_ALONG_LEADING_AXES, _elementwise),
+        **dict.fromkeys(("_draw_global", "_draw_from", "_next_seed"), _stateful),
+    }
+    for name, rule in rules.items():
+        op = getattr(ops, name).default
+        key = "FuncTorchVmapMode" if rule is _stateful else "FuncTorchBatched"
+        library.impl(op, _kernel(op, rule, key), key)

@@ -5,7 +5,7 @@
 
 namespace paddle_rng::portable {
 
-struct Bernoulli {
+struct Bernoulli : Unchecked {
   static constexpr Spec kSpec = {
       .name = "bernoulli",
       .domain = 22,

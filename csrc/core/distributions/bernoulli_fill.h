@@ -4,7 +4,7 @@
 
 namespace paddle_rng::portable {
 
-struct BernoulliFill {
+struct BernoulliFill : Unchecked {
   static constexpr Spec kSpec = {
       .name = "bernoulli_",
       .domain = 22,

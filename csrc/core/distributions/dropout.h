@@ -7,7 +7,7 @@
 namespace paddle_rng::portable {
 
 // Only the dropout operator asks for this, and it has checked p.
-struct Dropout {
+struct Dropout : Unchecked {
   static constexpr Spec kSpec = {
       .name = "dropout",
       .domain = DropoutMask::kSpec.domain,

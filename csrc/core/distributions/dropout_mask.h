@@ -17,7 +17,7 @@ struct Keep {
   HOST_DEVICE bool operator()(uint32_t word) const { return word >= threshold; }
 };
 
-struct DropoutMask {
+struct DropoutMask : Unchecked {
   static constexpr Spec kSpec = {
       .name = "dropout_mask",
       .domain = 24,

@@ -5,7 +5,7 @@
 
 namespace paddle_rng::portable {
 
-struct Exponential {
+struct Exponential : Unchecked {
   static constexpr Spec kSpec = {
       .name = "exponential",
       .domain = 21,

@@ -5,7 +5,7 @@
 
 namespace paddle_rng::portable {
 
-struct Gaussian {
+struct Gaussian : Unchecked {
   static constexpr Spec kSpec = {
       .name = "gaussian",
       .domain = 18,

@@ -2,38 +2,32 @@
 // rejection (PTRS, 1993) from there on. The stages only save work; none changes a value.
 #pragma once
 
-#include "core/math/elementary.h"
+#include "core/portable/counting.h"
 #include "core/portable/layouts.h"
 
 namespace paddle_rng::portable {
 
-template <int k>
-inline constexpr double kInverseFactorial = kInverseFactorial<k - 1> / k;
-template <>
-inline constexpr double kInverseFactorial<0> = 1;
-
 // Counts the partial sums of exp(rate) that lie below u exp(rate). False if they run out.
-template <int... k>
-HOST_DEVICE bool search_cdf(uint64_t word, double& value, std::integer_sequence<int, k...>) {
+template <int kTerms>
+HOST_DEVICE bool search_poisson(uint64_t word, double& value) {
   // More than the rounding error of the sums, so that they always pass the target in the end.
   constexpr double kShrink = 1 - 0x1p-46;
   const double rate = value;
   const double target = math::mul(math::mul(open_unit(word), kShrink), math::exp(rate));
-  double count = 0, power = 1, sum = 1;
-  ((count = target > sum ? k + 1 : count, power = math::mul(power, rate),
-    sum = math::fma(power, kInverseFactorial<k + 1>, sum)),
-   ...);
-  value = target > sum ? rate : count;
-  return !(target > sum);
+  double count;
+  const bool found = count_sums_below(
+      target, [=](int) { return rate; }, count, std::make_integer_sequence<int, kTerms>{});
+  value = found ? count : rate;
+  return found;
 }
 
 // One PTRS proposal, kept as an offset from floor(rate) so that no rate is too large.
 //
 // With the published constants the hat falls up to 0.6% below the distribution at rates under 10^5,
 // and the squeeze as far above it. Here the hat is 1% higher and the squeeze 2% lower.
-class Proposal {
+class PoissonProposal {
  public:
-  HOST_DEVICE Proposal(uint64_t first, uint64_t second, double rate) : rate_(rate) {
+  HOST_DEVICE PoissonProposal(uint64_t first, uint64_t second, double rate) : rate_(rate) {
     const double u = open_unit(first) - 0.5;
     v_ = open_unit(second);
     edge_ = 0.5 - std::abs(u);
@@ -61,16 +55,12 @@ class Proposal {
     if (const int verdict = estimate_test()) return verdict > 0;
 #endif
     const double n = count_ + 1, inverse_n = 1 / n;
-    const double t = excess_ / rate_;
-    const double near = mul(mul(excess_, t), math::deviance_series(t));
-    const double far = fma(n, math::log(1 + t), -excess_);
-    const double deviance = std::abs(t) < 1.0 / 128 ? near : far;
-    const double log_mass = fma(-inverse_n, math::stirling_series(inverse_n), -deviance);
+    const double log_mass =
+        fma(-inverse_n, math::stirling_series(inverse_n), -deviance(n, rate_, excess_));
 
     const double square = mul(edge_, edge_), c = b_ - 3.4;
     const double height =
         mul(mul(v_, square), fma(c, 1.1352, 1.1442)) / mul(c, fma(b_, square, a_));
-    constexpr double kTwoPi = 0x1.921fb54442d18p2;
     const double scaled = mul(mul(mul(height, rate_), height), mul(mul(rate_, inverse_n), kTwoPi));
     return (count_ >= 0) & (math::log(scaled) <= log_mass + log_mass);
   }
@@ -100,7 +90,7 @@ class Proposal {
   double excess_;  // count + 1 - rate
 };
 
-struct Poisson {
+struct Poisson : Unchecked {
   static constexpr Spec kSpec = {
       .name = "poisson",
       .domain = 23,
@@ -124,10 +114,9 @@ struct Poisson {
     template <int kStage>
     static HOST_DEVICE bool run(const uint64_t* words, double* value) {
       if constexpr (kStage < kSqueeze) {
-        constexpr int kTerms = kStage == kShortSearch ? 7 : kStage == kLongSearch ? 22 : 48;
-        return search_cdf(words[0], *value, std::make_integer_sequence<int, kTerms>{});
+        return search_poisson<kSearchTerms[kStage]>(words[0], *value);
       } else {
-        const Proposal proposal(words[0], words[1], *value);
+        const PoissonProposal proposal(words[0], words[1], *value);
         bool accepted = proposal.passes_squeeze();
         if constexpr (kStage == kTest) accepted |= proposal.passes_test();
         *value = accepted ? proposal.count() : *value;

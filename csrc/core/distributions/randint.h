@@ -5,7 +5,7 @@
 
 namespace paddle_rng::portable {
 
-struct Randint {
+struct Randint : Unchecked {
   static constexpr Spec kSpec = {
       .name = "randint",
       .domain = 16,

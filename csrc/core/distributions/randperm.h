@@ -145,7 +145,7 @@ struct KeyedBijection {
 };
 
 // Its scalars hold the greatest entry, n - 1.
-struct Randperm {
+struct Randperm : Unchecked {
   static constexpr Spec kSpec = {
       .name = "randperm",
       .domain = 17,

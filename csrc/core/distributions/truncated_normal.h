@@ -105,7 +105,7 @@ struct TailTruncatedNormal : RealSampler<T, 2> {
   }
 };
 
-struct TruncatedNormal {
+struct TruncatedNormal : Unchecked {
   static constexpr Spec kSpec = {
       .name = "truncated_normal",
       .domain = 20,

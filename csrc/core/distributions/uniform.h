@@ -5,7 +5,7 @@
 
 namespace paddle_rng::portable {
 
-struct Uniform {
+struct Uniform : Unchecked {
   static constexpr Spec kSpec = {
       .name = "uniform",
       .domain = 19,

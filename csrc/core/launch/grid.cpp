@@ -21,7 +21,8 @@ bool continues(const Axis& inner, const Axis& outer) {
 
 bool Grid::assign(std::span<Axis> given) {
   axes = 0;
-  std::ranges::sort(given, {}, [](const Axis& each) { return each.stride[kOutput]; });
+  if (given.size() > 1)
+    std::ranges::sort(given, {}, [](const Axis& each) { return each.stride[kOutput]; });
   const bool is_empty = std::ranges::any_of(given, [](const Axis& each) { return each.size == 0; });
   for (const Axis& next : given) {
     if (is_empty || next.size == 1) continue;

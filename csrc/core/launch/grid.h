@@ -9,7 +9,7 @@
 
 namespace paddle_rng {
 
-inline constexpr int kMaxParameters = 4;
+inline constexpr int kMaxParameters = 5;
 
 // All that moves by a stride along an axis. A stride of zero broadcasts.
 enum Operand : int {

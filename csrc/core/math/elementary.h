@@ -27,15 +27,51 @@ HOST_DEVICE double log(double x) {
   return fma(exponent, kLn2, fma(mul(s, square), atanh_series(square), s + s));
 }
 
-// For |x| < 700.
-HOST_DEVICE double exp(double x) {
-  constexpr double kRounder = 0x1.8p52;  // Adding it leaves the nearest integer in the low bits.
-  constexpr double kLog2E = 0x1.71547652b82fep0, kLn2Rest = 0x1.abc9e3b39803fp-56;
-  const double shifted = fma(x, kLog2E, kRounder);
-  const double exponent = shifted - kRounder;
-  const double r = fma(exponent, -kLn2Rest, fma(exponent, -kLn2, x));
-  const double mantissa = fma(r, exp_series(r), 1.0);
-  return bit_cast<double>(bit_cast<uint64_t>(mantissa) + (bit_cast<uint64_t>(shifted) << 52));
+// log(1 - p), for p in [0, 1). The last term is what rounding took from 1 - p.
+template <class T>
+HOST_DEVICE T log_of_complement(T p) {
+  const T rest = 1 - p;
+  return log(rest) + ((1 - rest) - p);
+}
+
+// exp(x) as mantissa 2^exponent.
+template <class T>
+struct SplitExp {
+  static constexpr int kFractionBits = std::numeric_limits<T>::digits - 1;
+  T mantissa;
+  BitsOf<T> exponent;  // In two's complement.
+
+  HOST_DEVICE explicit SplitExp(T x) {
+    // Adding it leaves the nearest integer in the low bits.
+    constexpr T kRounder = BitsOf<T>{3} << (kFractionBits - 1);
+    constexpr T kLog2E = 0x1.71547652b82fep0;
+    constexpr T kLn2Rest = sizeof(T) == 8 ? 0x1.abc9e3b39803fp-56 : kLn2 - float(kLn2);
+    const T shifted = fma(x, kLog2E, kRounder), whole = shifted - kRounder;
+    const T r = fma(whole, -kLn2Rest, fma(whole, -T(kLn2), x));
+    mantissa = fma(r, exp_series(r), T(1));
+    exponent = bit_cast<BitsOf<T>>(shifted) - bit_cast<BitsOf<T>>(kRounder);
+  }
+
+  // For a normal result.
+  static HOST_DEVICE T scaled(T x, BitsOf<T> exponent) {
+    return bit_cast<T>(bit_cast<BitsOf<T>>(x) + (exponent << kFractionBits));
+  }
+};
+
+// For |x| below 700 in double, and 86 in float.
+template <class T>
+HOST_DEVICE T exp(T x) {
+  const SplitExp<T> split(x);
+  return split.scaled(split.mantissa, split.exponent);
+}
+
+// The same for any x but NaN. It rounds into the denormals, to zero and to infinity.
+template <class T>
+HOST_DEVICE T wide_exp(T x) {
+  constexpr T kReach = sizeof(T) == 8 ? 750 : 105;
+  const SplitExp<T> split(clamp(x, -kReach, kReach));
+  const BitsOf<T> half = split.exponent >> 1;  // Its top bit is wrong, and is shifted out.
+  return mul(split.scaled(split.mantissa, half), split.scaled(1, split.exponent - half));
 }
 
 template <class T>

@@ -61,6 +61,11 @@ HOST_DEVICE constexpr T min(T a, T b) {
   return b < a ? b : a;
 }
 
+template <class T>
+HOST_DEVICE constexpr T max(T a, T b) {
+  return a < b ? b : a;
+}
+
 // NaN becomes `low`.
 template <class T>
 HOST_DEVICE T clamp(T x, T low, T high) {

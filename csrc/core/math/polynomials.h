@@ -32,6 +32,17 @@ HOST_DEVICE double atanh_series(double x) {
 }
 
 // (exp(x) - 1) / x, for x in [-0.3467, 0.3467].
+HOST_DEVICE float exp_series(float x) {
+  return horner(x,
+      0x1p+0f,
+      0x1p-1f,
+      0x1.55547cp-3f,
+      0x1.5554e8p-5f,
+      0x1.123dbap-7f,
+      0x1.6d434ep-10f);
+}
+
+// (exp(x) - 1) / x, for x in [-0.3467, 0.3467].
 HOST_DEVICE double exp_series(double x) {
   return horner(x,
       0x1p+0,

@@ -28,11 +28,12 @@ HOST_DEVICE T rounded(T x, Dtype dtype) {
 // Whether rounded(x, dtype) is finite.
 template <class T>
 HOST_DEVICE bool is_finite_in(T x, Dtype dtype) {
-  // Half a step past the greatest value.
-  const float limit = dtype == Dtype::kFloat16    ? 0x1.ffep15f
-                      : dtype == Dtype::kBFloat16 ? 0x1.ffp127f
-                                                  : INFINITY;
-  return dtype == Dtype::kFloat64 ? std::abs(x) < T(INFINITY) : std::abs(float(x)) < limit;
+  // Half a step past the greatest value, less half a step of float32 for the half types.
+  const double limit = dtype == Dtype::kFloat16    ? 0x1.ffdfffp15
+                       : dtype == Dtype::kBFloat16 ? 0x1.feffffp127
+                       : dtype == Dtype::kFloat32  ? 0x1.ffffffp127
+                                                   : HUGE_VAL;
+  return std::abs(x) < T(limit);
 }
 
 // The least value of `dtype` above `x`, which must be a value of it.

@@ -37,17 +37,19 @@ struct Verdict {
   HOST_DEVICE void operator()(bool condition, const char*) { holds &= condition; }
 };
 
-template <class D>
-concept HasCheck = requires { &D::template check<Verdict, double>; };
-template <class D>
-concept HasPortableCheck = requires { &D::template check_portable<Verdict>; };
+// The base of each distribution, whose own checks hide these.
+struct Unchecked {
+  struct Nothing {};
+  static HOST_DEVICE Nothing check(const auto&...) { return {}; }
+  static HOST_DEVICE void check_portable(const auto&...) {}
+};
 
 template <class D, class T>
 HOST_DEVICE bool accepts(Dtype dtype, const T* parameters) {
   Verdict verdict;
   const auto check = [&](auto... each) {
-    if constexpr (HasCheck<D>) D::check(verdict, dtype, each...);
-    if constexpr (HasPortableCheck<D>) D::check_portable(verdict, dtype, each...);
+    D::check(verdict, dtype, each...);
+    D::check_portable(verdict, dtype, each...);
   };
   spread<kParameterCount<D>>(check, parameters);
   return verdict.holds;
@@ -64,7 +66,7 @@ HOST_DEVICE Value no_value() {
 }
 
 // Makes an S for each element. What the elements of a sample share, the compiler computes once.
-template <class D, class S>
+template <class D, class S, bool kIsChecked>
 struct PerElement : Sampler<typename S::Value, typename S::Word, S::kWords, S::kValues> {
   using Parameter = typename S::Parameter;
   using Value = typename S::Value;
@@ -75,16 +77,17 @@ struct PerElement : Sampler<typename S::Value, typename S::Word, S::kWords, S::k
                                int which) const {
     Value values[S::kValues];
     spread<kParameters>([&](auto... each) { S(dtype, each...)(words, values); }, parameters);
-    return accepts<D>(dtype, parameters) ? values[which] : no_value<Value>();
+    return kIsChecked || accepts<D>(dtype, parameters) ? values[which] : no_value<Value>();
   }
 };
 
 // For a sampler that does not reject. If it reads an input, its other parameters are scalars.
 template <class D, class S>
 void in_groups(const Draw& draw, const auto& device) {
-  if constexpr (!S::kReadsInput) {
+  if constexpr (!S::kReadsInput && kParameterCount<D> > 0) {
     if (draw.has_array_parameters())
-      return device.varying_groups(PerElement<D, S>{{}, draw.dtype()});
+      return device.varying_groups(
+          PerElement<D, S, std::decay_t<decltype(device)>::kChecksFirst>{{}, draw.dtype()});
   }
   const auto make = [&](auto... scalars) { return S(draw.dtype(), scalars...); };
   device.groups(

@@ -11,6 +11,7 @@
 #include "core/launch/cpu/philox_batch.h"
 #include "core/launch/cpu/rows.h"
 #include "core/launch/cpu/staged.h"
+#include "core/launch/cpu/tokens.h"
 #include "core/portable/distribution.h"
 #include "core/portable/layouts.h"
 
@@ -23,6 +24,7 @@ inline void fill_blocks(const Bits& bits, const int64_t* indices, int count, voi
 }
 
 struct OnCpu {
+  static constexpr bool kChecksFirst = true;  // No element is bad.
   const Draw& draw;
   Key draw_key;
   Seeder seeder;
@@ -36,6 +38,10 @@ struct OnCpu {
   template <class D, class S, class>
   void staged() const {
     cpu::fill_staged<S>(draw, draw_key, seeder);
+  }
+  template <class S>
+  void tokens() const {
+    cpu::fill_tokens<S>(draw, draw_key, seeder);
   }
   void key() const { *static_cast<Key*>(draw.array[kOutput].data) = draw_key; }
 };
@@ -52,9 +58,10 @@ void draw_on_cuda(const Draw& draw, const Ticket& ticket, Origin origin);
 template <class D, bool kForPortable>
 void check_scalars(const Refusal& require) {
   const auto check = [&](auto... each) {
-    if constexpr (!kForPortable && HasCheck<D>) D::check(require, require.dtype, each...);
-    if constexpr (kForPortable && HasPortableCheck<D>) {
+    if constexpr (kForPortable) {
       D::check_portable(require, require.dtype, each...);
+    } else {
+      D::check(require, require.dtype, each...);
     }
   };
   if constexpr (D::kSpec.takes_integers()) {
@@ -103,7 +110,15 @@ std::optional<Scalars> find_bad_element(const Draw& draw) {
 
 template <class D>
 void check_elements(const Draw& draw) {
-  if constexpr (HasCheck<D>) {
+  if constexpr (D::kSpec.parameters[0].kind == Parameter::kRows) {
+    const float top = cpu::top_of_bad_row(draw);
+    require(
+        top == 0, D::kSpec.parameters[0].name,
+        top < 0 ? " has a row with nothing to choose: all of it is -inf" : " must not hold nan");
+  }
+  Verdict verdict;
+  const auto check = [&](auto... each) { return D::check(verdict, Dtype{}, each...); };
+  if constexpr (std::is_void_v<decltype(spread<kParameterCount<D>>(check, draw.scalars.real))>) {
     std::optional<Scalars> bad;
     if constexpr (D::kSpec.takes_integers()) {
       bad = find_bad_element<D, int64_t>(draw);

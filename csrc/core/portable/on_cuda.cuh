@@ -4,6 +4,7 @@
 #include "core/launch/cuda/rows.cuh"
 #include "core/launch/cuda/staged.cuh"
 #include "core/launch/cuda/tiled_groups.cuh"
+#include "core/launch/cuda/tokens.cuh"
 #include "core/portable/keys.h"
 #include "core/portable/layouts.h"
 
@@ -36,6 +37,7 @@ struct FetchingWords : S {
 };
 
 struct OnCuda {
+  static constexpr bool kChecksFirst = false;
   const Draw& draw;
   const Ticket& ticket;
   Seeder seeder;
@@ -49,6 +51,10 @@ struct OnCuda {
   template <class D, class S, class T>
   void staged() const {
     cuda::fill_staged<FetchingWords<D, S>, T>(draw, ticket, seeder);
+  }
+  template <class S>
+  void tokens() const {
+    cuda::fill_tokens<S>(draw, ticket, seeder);
   }
   void key() const {
     write_key_on_cuda(ticket, seeder.origin, static_cast<Key*>(draw.array[kOutput].data));

@@ -1,5 +1,5 @@
 // What a header in core/distributions says of its distribution. Checks, schemas and tracing follow
-// from that. The header `log_normal.h` defines the struct `LogNormal`, which has:
+// from that. The header `log_normal.h` defines `struct LogNormal : Unchecked`, which has:
 //
 //   kSpec
 //   check(require, dtype, parameters...)           optional; calls require(condition, message)
@@ -22,13 +22,16 @@ struct Parameter {
   enum Kind {
     kReal,     // A number, or a tensor that broadcasts.
     kInteger,  // Likewise. There are two: the least value and the greatest.
-    kInput,    // A tensor of the output's dtype.
+    kInput,    // A tensor of the output's shape.
+    kRows,     // A floating tensor with one more axis, whose length and stride become the integers.
   };
 
   const char* name = nullptr;
   std::optional<double> fallback;  // Its default.
   Kind kind = kReal;
   double complex_factor = 1;  // Each part of a complex value takes the parameter times this.
+
+  constexpr bool is_tensor() const { return kind == kInput || kind == kRows; }
 };
 
 // How a result depends on tensor parameters. torch/dispatch/derivatives.cpp has the formulas.
@@ -38,6 +41,10 @@ enum class Derivative {
   kLocationScale,  // The first plus the second times the draw with default parameters.
   kBounds,         // That draw says how far it lies from the first to the second.
   kRate,           // That draw over the parameter.
+  kLogLocationScale,
+  kIdentity,
+  kGamma,  // These two are implicit (Figurnov, Mohamed and Mnih, 2018).
+  kBeta,
 };
 
 struct Spec {
@@ -45,6 +52,7 @@ struct Spec {
   Domain domain;
   Parameter parameters[kMaxParameters] = {};
   DtypeSet dtypes = kFloating;
+  std::optional<Dtype> input_dtype;  // Unless it is the output's.
   bool takes_complex = false;
   bool has_rows = false;  // Its last axis is one sample, which a batch of keys may not cut.
   Derivative derivative = Derivative::kNone;

@@ -13,17 +13,23 @@ struct Masking {
 };
 
 template <class Value>
-struct MaskedScaling {
-  Scaling<Value> scaling;
-  bool multiplies;
-
-  MaskedScaling(Masking masking, Dtype dtype)
-      : scaling(masking.p, dtype), multiplies(masking.multiplies) {}
+struct Multiplying {
+  Value inverse;
 
   HOST_DEVICE Value operator()(uint32_t mask, Value x) const {
-    return multiplies ? x * (mask == kDropped ? 0 : scaling.inverse) : scaling(mask, x);
+    return x * (mask == kDropped ? 0 : inverse);
   }
 };
+
+// Calls visitor(T{}, scale), where scale(mask byte, x) gives an element's result.
+template <class Visitor>
+void visit_masking(Dtype dtype, Masking masking, const Visitor& visitor) {
+  visit_floating(dtype, [&]<class T>(T) {
+    const Scaling<WorkingType<T>> scaling(masking.p, dtype);
+    masking.multiplies ? visitor(T{}, Multiplying<WorkingType<T>>{scaling.inverse})
+                       : visitor(T{}, scaling);
+  });
+}
 
 // The draw's mask is read, and may be broadcast. Its logical index must follow the output's memory.
 void apply_mask_on_cpu(const Draw& draw, Masking masking);

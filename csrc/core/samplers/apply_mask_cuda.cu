@@ -9,9 +9,8 @@ constexpr int kTileWidth = 4;
 template <class T>
 constexpr int kPackSize = 16 / sizeof(T);
 
-template <class T>
-__global__ void apply_dense_mask(Arrays arrays, int64_t wide_count,
-                                 MaskedScaling<WorkingType<T>> scaling) {
+template <class T, class Scale>
+__global__ void apply_dense_mask(Arrays arrays, int64_t wide_count, Scale scaling) {
   const T* input = static_cast<const T*>(arrays.input);
   T* output = static_cast<T*>(arrays.output);
   const int64_t first = cuda::first_item() * kPackSize<T>, end = first + kPackSize<T>;
@@ -30,10 +29,12 @@ __global__ void apply_dense_mask(Arrays arrays, int64_t wide_count,
   cuda::store_pack(output + first, values);
 }
 
-template <class Value>
-__global__ void __launch_bounds__(cuda::kThreads)
-    apply_tiled_mask(const __grid_constant__ cuda::Tiling tiling, MaskedScaling<Value> scaling) {
-  cuda::for_each_tile<kTileWidth>(tiling, [&](const cuda::Tile<kTileWidth>& tile) {
+template <class Value, class Scale>
+__global__ void __launch_bounds__(cuda::kThreads, cuda::kTileBlocksPerSm)
+    apply_tiled_mask(const __grid_constant__ cuda::Tiling tiling, Scale scaling) {
+  if (cuda::first_item() >= tiling.threads) return;
+  NO_UNROLL
+  for (cuda::Tile<kTileWidth> tile(tiling); tile.is_left(); tile.advance()) {
     Value values[cuda::kTileRows][kTileWidth];
     uint32_t mask[cuda::kTileRows][kTileWidth];
     tile.load(kParameter, values);
@@ -42,23 +43,22 @@ __global__ void __launch_bounds__(cuda::kThreads)
       values[row][column] = scaling(mask[row][column], values[row][column]);
     });
     tile.store(kOutput, values);
-  });
+  }
 }
 
 }  // namespace
 
 void apply_mask_on_cuda(const Draw& draw, Masking masking) {
-  visit_floating(draw.dtype(), [&]<class T>(T) {
-    const MaskedScaling<WorkingType<T>> scaling(masking, draw.dtype());
+  visit_masking(draw.dtype(), masking, [&]<class T, class Scale>(T, const Scale& scaling) {
     if (draw.is_dense()) {
       const Arrays arrays = draw.dense();
-      cuda::launch(apply_dense_mask<T>,
+      cuda::launch(apply_dense_mask<T, Scale>,
                    cuda::blocks_for(arrays.count, cuda::kThreads * kPackSize<T>), cuda::kThreads,
                    arrays, cuda::is_aligned(arrays) ? arrays.count : 0, scaling);
     } else {
       const cuda::Tiling tiling(draw, kTileWidth);
-      cuda::launch(apply_tiled_mask<WorkingType<T>>, tiling.blocks(), cuda::kThreads, tiling,
-                   scaling);
+      cuda::launch(apply_tiled_mask<WorkingType<T>, Scale>, cuda::blocks_for(tiling.threads),
+                   cuda::kThreads, tiling, scaling);
     }
   });
 }

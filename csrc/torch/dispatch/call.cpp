@@ -27,7 +27,9 @@ constexpr std::pair<std::string_view, Read> kSharedArguments[] = {
     {"state", READS(call.source.state = value.toTensor())},
     {"generator", READS(call.source.generator = value.toGenerator())},
 };
-constexpr Read kReadScalar = READS(call.request.scalars[parameter] = value.toDouble());
+constexpr Read kReadScalar =
+    READS(call.request.scalars[parameter] =
+              value.isDouble() ? value.toDouble() : value.toScalar().toDouble());
 constexpr Read kReadTensor = READS(call.request.tensors[parameter] = value.toTensor());
 
 #undef READS
@@ -42,7 +44,7 @@ Reader reader_of(const std::string& name, const Distribution& distribution) {
     const Parameter& parameter = distribution.parameters[i];
     if (name == c10::str(parameter.name, "_tensor")) return {kReadTensor, i};
     if (name != parameter.name || parameter.kind == Parameter::kInteger) continue;
-    return {parameter.kind == Parameter::kInput ? kReadTensor : kReadScalar, i};
+    return {parameter.is_tensor() ? kReadTensor : kReadScalar, i};
   }
   for (const auto& [shared_name, read] : kSharedArguments) {
     if (name == shared_name) return {read};
@@ -58,10 +60,12 @@ class SamplerKernel : public c10::OperatorKernel {
     for (const c10::Argument& argument : schema.arguments()) {
       readers_.push_back(reader_of(argument.name(), distribution));
     }
+    std::ranges::transform(distribution.parameters, fallbacks_.begin(),
+                           [](const Parameter& each) { return each.fallback.value_or(0); });
   }
 
   void operator()(const c10::OperatorHandle&, c10::DispatchKeySet, torch::jit::Stack* stack) const {
-    Call call = {{&distribution_}};
+    Call call = {{.distribution = &distribution_, .scalars = fallbacks_}};
     const c10::IValue* value = stack->data() + stack->size() - readers_.size();
     for (const auto& [read, parameter] : readers_) {
       if (!read) call.own.push_back(value);
@@ -77,6 +81,7 @@ class SamplerKernel : public c10::OperatorKernel {
   const Distribution& distribution_;
   at::Tensor (*sampler_)(Call&);
   std::vector<Reader> readers_;
+  std::array<double, kMaxParameters> fallbacks_;
 };
 
 }  // namespace
@@ -87,12 +92,17 @@ void Call::choose_dtype(at::ScalarType fallback) {
               request.distribution->dtypes, request.distribution->takes_complex);
 }
 
-void Call::take_shape_of(const at::Tensor& tensor) {
+void Call::take_dtype_of(const char* name, const at::Tensor& tensor) {
   const Distribution& distribution = *request.distribution;
-  check_strided("x", tensor);
-  check_dtype(dtype ? "dtype" : "the dtype of x",
-              request.dtype = dtype.value_or(tensor.scalar_type()), distribution.dtypes,
-              distribution.takes_complex);
+  request.dtype = dtype.value_or(tensor.scalar_type());
+  const std::optional<Dtype> known = core_dtype(request.dtype);
+  if (known && distribution.dtypes.has(*known)) return;
+  check_dtype(dtype ? "dtype" : c10::str("the dtype of ", name).c_str(), request.dtype,
+              distribution.dtypes, distribution.takes_complex);
+}
+
+void Call::take_shape_of(const char* name, const at::Tensor& tensor) {
+  check_strided(name, tensor);
   TORCH_CHECK_VALUE(full_shape || !request.region,
                     "region needs full_shape, the shape of the whole tensor");
   request.shape = full_shape ? *full_shape : c10::SymDimVector(tensor.sym_sizes());
@@ -100,8 +110,21 @@ void Call::take_shape_of(const at::Tensor& tensor) {
   request.like = tensor;
   if (!full_shape) return;
   const c10::SymDimVector part = request.output_shape();
-  TORCH_CHECK_VALUE(tensor.sym_sizes().equals(part), "x has shape ", tensor.sym_sizes(),
+  TORCH_CHECK_VALUE(tensor.sym_sizes().equals(part), name, " has shape ", tensor.sym_sizes(),
                     ", but region and full_shape select ", c10::SymIntArrayRef(part));
+}
+
+void Call::take_rows_of(const char* name, const at::Tensor& tensor) {
+  check_floating(name, tensor);
+  request.dtype = tensor.scalar_type();
+  take_shape_of(name, tensor);
+  TORCH_CHECK_VALUE(tensor.dim() > 0, name, " must have at least one axis, got shape []");
+  TORCH_CHECK_VALUE(tensor.sym_size(-1) == request.shape.back(),
+                    "region must not cut the last axis of ", name, ", got ", tensor.sym_size(-1),
+                    " of ", request.shape.back());
+  const size_t leading = 3 * (tensor.dim() - 1);
+  if (request.region && request.region->size() > leading) request.region->resize(leading);
+  request.like.reset();
 }
 
 std::optional<c10::SymDimVector> sizes_in(const c10::IValue& list) {
@@ -119,7 +142,7 @@ void define_sampler(torch::Library& library, const char* name, const Distributio
                "Tensor? state=None, Generator? generator=None, SymInt[]? region=None");
   const c10::FunctionSchema declared = torch::schema((schema + ") -> Tensor").c_str());
   for (const Parameter& parameter : distribution.parameters) {
-    if (parameter.name && parameter.kind != Parameter::kInput &&
+    if (parameter.name && !parameter.is_tensor() &&
         declared.argumentIndexWithName(parameter.name)) {
       schema += c10::str(", Tensor? ", parameter.name, "_tensor=None");
     }

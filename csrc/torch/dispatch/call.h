@@ -20,7 +20,18 @@ struct Call {
   void choose_dtype(at::ScalarType fallback);
 
   // The result is like `tensor`, which is the part `region` of a tensor of `full_shape`.
-  void take_shape_of(const at::Tensor& tensor);
+  void be_like(const char* name, const at::Tensor& tensor) {
+    take_dtype_of(name, tensor);
+    take_shape_of(name, tensor);
+  }
+
+  // The request takes the dtype and the whole shape of a floating tensor whose last axis is not
+  // cut.
+  void take_rows_of(const char* name, const at::Tensor& tensor);
+
+ private:
+  void take_dtype_of(const char* name, const at::Tensor& tensor);
+  void take_shape_of(const char* name, const at::Tensor& tensor);
 };
 
 // From a list of integers, or None.

@@ -5,9 +5,11 @@
 #include <ATen/ops/empty.h>
 #include <ATen/ops/scalar_tensor.h>
 
+#include "core/math/rounding.h"
 #include "torch/dispatch/eager.h"
 #include "torch/dispatch/sample.h"
 #include "torch/dispatch/traced.h"
+#include "torch/private_api/gamma_gradients.h"
 #include "torch/private_api/internals.h"
 #include "torch/private_api/linear_map.h"
 
@@ -27,26 +29,51 @@ bool any_tensor(const Request& request, bool (*test)(const at::Tensor&)) {
                              [&](const auto& t) { return t.defined() && test(t); });
 }
 
-// The draw as torch's arithmetic would make it from its parameters, in the working dtype.
-at::Tensor surrogate_of(const Request& request, Source& keyed) {
-  Request standard = request;
-  standard.dtype = at::toOpMathType(request.dtype);
-  standard.tensors = {};
+// The same draw in another dtype, with its own inputs and with other parameters at their defaults.
+at::Tensor redraw(Request request, at::ScalarType dtype, Source& keyed) {
+  request.dtype = dtype;
   for (int i = 0; i < kMaxParameters; ++i) {
-    standard.scalars[i] = request.distribution->parameters[i].fallback.value_or(0);
+    const Parameter& parameter = request.distribution->parameters[i];
+    at::Tensor& tensor = request.tensors[i];
+    tensor = parameter.is_tensor() ? tensor.detach().to(dtype) : at::Tensor();
+    request.scalars[i] = parameter.fallback.value_or(0);
   }
-  const at::Tensor noise = sample(standard, keyed);
-  const auto parameter = [&](int i) {
-    return request.tensors[i].defined() ? request.tensors[i].to(noise.options())
-                                        : at::scalar_tensor(request.scalars[i], noise.options());
+  return sample(request, keyed);
+}
+
+// A tensor with the derivatives of the draw, in the working dtype.
+at::Tensor surrogate_of(const Request& request, Source& keyed, const at::Tensor& value) {
+  const auto options = value.options().dtype(at::toOpMathType(request.dtype));
+  const auto noise = [&] {
+    const bool serves = request.distribution->reads_input() && value.dtype() == options.dtype();
+    return serves ? value.clone() : redraw(request, options.dtype().toScalarType(), keyed);
   };
+  const auto parameter = [&](int i) {
+    return request.tensors[i].defined() ? request.tensors[i].to(options)
+                                        : at::scalar_tensor(request.scalars[i], options);
+  };
+  const at::Tensor first = parameter(0);
   switch (request.distribution->derivative) {
     case Derivative::kLocationScale:
-      return parameter(0) + parameter(1) * noise;
+      return first + parameter(1) * noise();
     case Derivative::kBounds:
-      return parameter(0) + (parameter(1) - parameter(0)) * noise;
+      return first + (parameter(1) - first) * noise();
     case Derivative::kRate:
-      return noise / parameter(0);
+      return noise() / first;
+    case Derivative::kLogLocationScale:
+      return (first + parameter(1) * noise().log()).exp();
+    case Derivative::kIdentity:
+      return first;
+    case Derivative::kGamma:
+      return gamma_surrogate(first, noise());
+    case Derivative::kBeta: {
+      const at::Tensor second = parameter(1), total = first + second, x = noise(), rest = 1 - x;
+      // 1 - x may have rounded to 1, where the formula has no value.
+      const at::Tensor inner_rest =
+          rest.clamp_max(math::predecessor(1, *core_dtype(x.scalar_type())));
+      return share_surrogate(first, total, x) * rest -
+             share_surrogate(second, total, inner_rest) * x;
+    }
     case Derivative::kNone:
     case Derivative::kRefused:
       break;
@@ -59,7 +86,9 @@ at::Tensor surrogate_of(const Request& request, Source& keyed) {
 at::Tensor with_derivatives_of(const at::Tensor& surrogate, const at::Tensor& value) {
   if (is_traced() || is_traced(surrogate) || is_traced(value)) {
     // A transform must see the derivative in operators. Subtracting zero keeps the sign of a zero.
-    return value - (surrogate.detach() - surrogate).to(value.scalar_type());
+    // An infinite surrogate would make that NaN, so it gives no derivative.
+    const at::Tensor finite = surrogate.masked_fill(surrogate.isinf(), 0);
+    return value - (finite.detach() - finite).to(value.scalar_type());
   }
   const auto identity = [](const at::Tensor& x, const at::Tensor&, double) { return x.clone(); };
   return with_derivative(value, surrogate.to(value.scalar_type()), {"SampleBackward", identity});
@@ -94,8 +123,8 @@ at::Tensor draw_differentiably(const Request& request, const Source& source) {
     Source own = source;
     keyed.key = sample(key, own);
   }
-  const at::Tensor value = draw_values(detached, keyed);
-  return with_derivatives_of(surrogate_of(request, keyed), value);
+  const at::Tensor value = draw_values(detached, request.output_shape(), keyed);
+  return with_derivatives_of(surrogate_of(request, keyed, value), value);
 }
 
 }  // namespace paddle_rng::ops

@@ -18,7 +18,9 @@ void draw_by_copy(const at::Tensor& output, Request request, const Source& sourc
   };
   const at::Tensor dense_output = dense(output), dense_mask = dense(mask);
   for (at::Tensor& tensor : request.tensors) {
-    if (tensor.defined()) tensor = dense(tensor).copy_(tensor);
+    if (!tensor.defined()) continue;
+    tensor =
+        (tensor.dim() > output.dim() ? tensor : tensor.expand_as(output)).to(device).contiguous();
   }
   draw_into(dense_output, request, source, dense_mask);
   output.copy_(dense_output);
@@ -55,7 +57,7 @@ bool is_all_dense(const Job& job) {
   return std::ranges::all_of(job.request.tensors,
                              [&](const at::Tensor& tensor) {
                                return !tensor.defined() || (tensor.is_contiguous() &&
-                                                            tensor.sizes() == job.output.sizes());
+                                                            tensor.numel() >= job.output.numel());
                              }) &&
          job.output.is_contiguous();
 }
@@ -83,7 +85,8 @@ void draw_into(const at::Tensor& output, const Request& request, const Source& s
     moved.tensors[i] = request.tensors[i].to(output.device());
     return draw_into(output, moved, source, mask);
   }
-  const c10::DeviceGuard guard(output.device());
+  const c10::OptionalDeviceGuard guard(output.is_cpu() ? std::nullopt
+                                                       : std::optional(output.device()));
   const at::Tensor keys = keys_for(output.device(), source.batch_of_keys());
   const Job job(request, output, keys, mask);
   if (!job.fits) {

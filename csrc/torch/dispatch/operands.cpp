@@ -48,9 +48,19 @@ void fit_parameter(Request& request, int index, const Source& source) {
   kind == Parameter::kInteger ? check_integers(name, tensor) : check_strided(name, tensor);
   TORCH_CHECK_TYPE(core_dtype(tensor.scalar_type()), name, " must be real, got a tensor of ",
                    name_of(tensor.scalar_type()));
+  if (kind == Parameter::kRows) {
+    check_floating(name, tensor);
+    const c10::SymIntArrayRef shape = tensor.sym_sizes();
+    TORCH_CHECK_VALUE(!shape.empty() && holds(shape.back().sym_gt(0)), name,
+                      " must have something to choose from, got shape ", shape);
+    TORCH_CHECK_VALUE(shape.slice(0, shape.size() - 1).equals(request.output_shape()),
+                      "bad input shape ", shape);
+    return;
+  }
   if (kind == Parameter::kInput) {
-    TORCH_CHECK_TYPE(tensor.scalar_type() == request.dtype, name, " must have dtype ",
-                     name_of(request.dtype), ", got ", name_of(tensor.scalar_type()));
+    const Dtype needed = request.distribution->input_dtype.value_or(*core_dtype(request.dtype));
+    TORCH_CHECK_TYPE(core_dtype(tensor.scalar_type()) == needed, name, " must have dtype ",
+                     name_of(needed), ", got ", name_of(tensor.scalar_type()));
     TORCH_CHECK_VALUE(tensor.sym_sizes().equals(request.output_shape()), "bad input shape ",
                       tensor.sym_sizes());
     return;
@@ -111,7 +121,7 @@ void check_devices(const Request& request, c10::Device device) {
     const Parameter& parameter = request.distribution->parameters[i];
     const at::Tensor& tensor = request.tensors[i];
     TORCH_CHECK_VALUE(!tensor.defined() || is_on(tensor, device) ||
-                          (parameter.kind != Parameter::kInput && tensor.sym_numel() == 1),
+                          (!parameter.is_tensor() && tensor.sym_numel() == 1),
                       parameter.name, " must be on ", device, ", got ", tensor.device());
   }
 }

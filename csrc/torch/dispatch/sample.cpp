@@ -17,30 +17,19 @@
 namespace paddle_rng::ops {
 namespace {
 
-bool wants_other_layout(const Request& request) {
-  return request.like.defined() && !request.like.is_contiguous();
-}
-
-at::Tensor new_output(const Request& request) {
+at::Tensor new_output(const Request& request, c10::SymIntArrayRef shape) {
   const auto options = at::TensorOptions(*request.device).dtype(request.dtype);
-  return wants_other_layout(request) ? at::empty_like(request.like, options)
-                                     : at::empty_symint(request.output_shape(), options);
-}
-
-// With no write in place, which vmap may refuse.
-at::Tensor in_requested_layout(const at::Tensor& result, const Request& request) {
-  if (!wants_other_layout(request)) return result;
-  const at::Tensor model = at::empty_like(request.like);
-  c10::DimVector order(model.dim()), inverse(model.dim());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(),
-                           [&](int64_t axis) { return model.sym_stride(axis); });
-  for (int axis = 0; axis < model.dim(); ++axis) inverse[order[axis]] = axis;
-  return result.permute(order).contiguous().permute(inverse);
+  if (request.like.defined() && !request.like.is_contiguous())
+    return at::empty_like(request.like, options);
+  // Going round the dispatcher saves a tenth of a small call.
+  return request.device->is_cpu()
+             ? unseen_empty_on_cpu(c10::asIntArrayRefUnchecked(shape), request.dtype)
+             : at::empty_symint(shape, options);
 }
 
 // The two parts of each value are neighbours in a real draw.
-at::Tensor sample_complex(const Request& request, Source& source, Out out) {
+at::Tensor sample_complex(const Request& request, c10::SymIntArrayRef shape, Source& source,
+                          Out out) {
   Request parts = request;
   parts.is_complex = true;
   parts.dtype = c10::toRealValueType(request.dtype);
@@ -54,15 +43,27 @@ at::Tensor sample_complex(const Request& request, Source& source, Out out) {
     }
   }
   if (!is_plain(request, source) || request.device->is_meta()) {
-    return deliver(in_requested_layout(at::view_as_complex(sample(parts, source)), request), out);
+    return deliver(laid_out_as(request.like, at::view_as_complex(sample(parts, source))), out);
   }
-  const bool fits = out && !is_traced(*out) && out->sym_sizes().equals(request.output_shape());
-  const at::Tensor result = fits ? *out : new_output(request);
+  const bool fits = out && !is_traced(*out) && out->sym_sizes().equals(shape);
+  const at::Tensor result = fits ? *out : new_output(request, shape);
   sample(parts, source, at::view_as_real(result));
   return fits ? result : deliver(result, out);
 }
 
 }  // namespace
+
+// With no write in place, which vmap may refuse.
+at::Tensor laid_out_as(const at::Tensor& like, const at::Tensor& result) {
+  if (!like.defined() || like.is_contiguous()) return result;
+  const at::Tensor model = at::empty_like(like);
+  c10::DimVector order(model.dim()), inverse(model.dim());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](int64_t axis) { return model.sym_stride(axis); });
+  for (int axis = 0; axis < model.dim(); ++axis) inverse[order[axis]] = axis;
+  return result.permute(order).contiguous().permute(inverse);
+}
 
 c10::Device output_device(const Request& request, const Source& source, Out out) {
   std::optional<c10::Device> device = request.device;
@@ -89,28 +90,26 @@ at::Tensor sample(Request& request, Source& source, Out out, const at::Tensor& m
   }
   check_devices(request, *request.device);
 
-  if (c10::isComplexType(request.dtype)) return sample_complex(request, source, out);
+  if (c10::isComplexType(request.dtype)) return sample_complex(request, shape, source, out);
   if (settle_derivatives(request, source))
     return deliver(draw_differentiably(request, source), out);
-  const bool has_room = out && out->sym_sizes().equals(shape);
-  return has_room || !out ? draw_values(request, source, out, mask)
-                          : deliver(draw_values(request, source, std::nullopt, mask), out);
+  return draw_values(request, shape, source, out, mask);
 }
 
-at::Tensor draw_values(const Request& request, const Source& source, Out out,
-                       const at::Tensor& mask) {
+at::Tensor draw_values(const Request& request, c10::SymIntArrayRef shape, const Source& source,
+                       Out out, const at::Tensor& mask) {
   if (!is_plain(request, source) || request.device->is_meta()) {
     // The kernel checks too, but meta tensors never reach it.
     source.choice().check(request, *request.device);
     const at::Tensor result = draw_traced(request, *request.device, source);
-    return out ? deliver(result, out) : in_requested_layout(result, request);
+    return out ? deliver(result, out) : laid_out_as(request.like, result);
   }
-  if (out && can_draw_into(*out, request, source)) {
+  if (out && out->sym_sizes().equals(shape) && can_draw_into(*out, request, source)) {
     draw_into(*out, request, source, mask);
     mark_written(*out);
     return *out;
   }
-  const at::Tensor result = new_output(request);
+  const at::Tensor result = new_output(request, shape);
   draw_into(result, request, source, mask);
   return deliver(result, out);
 }

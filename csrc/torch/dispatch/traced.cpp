@@ -18,11 +18,11 @@ at::Tensor sample_kernel(const at::Tensor& like, std::string_view distribution,
                          c10::SymIntArrayRef shape, at::OptionalSymIntArrayRef region,
                          c10::ArrayRef<double> scalars, c10::SymInt low, c10::SymInt last,
                          const at::Tensor& key, MaybeTensor first, MaybeTensor second,
-                         MaybeTensor third, MaybeTensor fourth) {
+                         MaybeTensor third, MaybeTensor fourth, MaybeTensor fifth) {
   Request request = stored_request(like, distribution, shape, region, scalars, low, last);
   const at::Tensor none;
   request.tensors = {first.value_or(none), second.value_or(none), third.value_or(none),
-                     fourth.value_or(none)};
+                     fourth.value_or(none), fifth.value_or(none)};
   Source source = {.key = key};
   return draw_stored(request, source);
 }
@@ -48,8 +48,8 @@ at::Tensor draw_from_key(const Request& request, c10::Device device, const at::T
   const auto given = [&](int i) {
     return request.tensors[i].defined() ? std::optional(request.tensors[i]) : std::nullopt;
   };
-  return call_with_request(sample_operator(), empty_on(device, request.dtype), request, key,
-                           given(0), given(1), given(2), given(3));
+  return call_with_request(sample_operator(), empty_on(device, request.dtype), request,
+                           kMaxParameters, key, given(0), given(1), given(2), given(3), given(4));
 }
 
 }  // namespace
@@ -83,7 +83,7 @@ Request stored_request(const at::Tensor& like, std::string_view distribution,
                      .low = std::move(low),
                      .last = std::move(last)};
   if (region) request.region.emplace(*region);
-  TORCH_CHECK_VALUE(scalars.size() == request.scalars.size(), "bad parameters ", scalars);
+  TORCH_CHECK_VALUE(scalars.size() <= request.scalars.size(), "bad parameters ", scalars);
   std::ranges::copy(scalars, request.scalars.begin());
   return request;
 }
@@ -94,9 +94,8 @@ at::Tensor draw_stored(Request& request, Source& source) {
                     "a traced dropout draws 'dropout_mask', not 'dropout'");
   check_dtype("dtype", request.dtype, distribution.dtypes);
   for (int i = 0; i < kMaxParameters; ++i) {
-    TORCH_CHECK_VALUE(
-        request.tensors[i].defined() || distribution.parameters[i].kind != Parameter::kInput,
-        distribution.name, " needs its input");
+    TORCH_CHECK_VALUE(request.tensors[i].defined() || !distribution.parameters[i].is_tensor(),
+                      distribution.name, " needs its input");
   }
   source.is_traced = true;
   source.check();
@@ -112,9 +111,9 @@ at::Tensor draw_stored(Request& request, Source& source) {
 }
 
 TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
-  const std::string schema = c10::str(
-      "_sample", kRequestSchema,
-      "Tensor key, Tensor? first, Tensor? second, Tensor? third, Tensor? fourth) -> Tensor");
+  const std::string schema = c10::str("_sample", kRequestSchema,
+                                      "Tensor key, Tensor? first, Tensor? second, Tensor? third, "
+                                      "Tensor? fourth, Tensor? fifth) -> Tensor");
   define_differentiable(library, schema, sample_kernel,
                         torch::CppFunction::makeFromBoxedFunction<refuse_derivatives>());
 }

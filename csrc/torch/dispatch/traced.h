@@ -30,13 +30,14 @@ inline constexpr const char* kRequestSchema =
     "(Tensor like, str distribution, SymInt[] shape, SymInt[]? region, float[] parameters, "
     "SymInt low, SymInt last, ";
 
-// Calls such an operator, with the rest of its arguments.
+// Calls such an operator, with that many of the scalars and the rest of its arguments.
 template <class Operator, class... Rest>
 at::Tensor call_with_request(const Operator& op, const at::Tensor& like, const Request& request,
-                             const Rest&... rest) {
+                             int scalar_count, const Rest&... rest) {
   const auto region = request.region ? at::OptionalSymIntArrayRef(*request.region) : std::nullopt;
-  return op.call(like, request.distribution->name, request.shape, region, request.scalars,
-                 request.low, request.last, rest...);
+  return op.call(like, request.distribution->name, request.shape, region,
+                 c10::ArrayRef(request.scalars).slice(0, scalar_count), request.low, request.last,
+                 rest...);
 }
 
 at::Tensor empty_on(c10::Device device, at::ScalarType dtype);

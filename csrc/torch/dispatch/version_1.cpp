@@ -6,6 +6,8 @@
 namespace paddle_rng::ops {
 namespace {
 
+constexpr int kStoredScalars = 4;
+
 // The kernel of an operator whose schema goes on with SourceArguments. `like` is also the input of
 // a distribution that has one.
 template <auto set_source, class... SourceArguments>
@@ -14,6 +16,7 @@ at::Tensor draw_kernel(const at::Tensor& like, std::string_view distribution,
                        c10::ArrayRef<double> parameters, c10::SymInt low, c10::SymInt last,
                        std::optional<std::string_view> stream, at::OptionalIntArrayRef card,
                        SourceArguments... arguments) {
+  TORCH_CHECK_VALUE(parameters.size() == kStoredScalars, "bad parameters ", parameters);
   Request request = stored_request(like, distribution, shape, region, parameters, low, last);
   if (request.distribution->reads_input()) request.tensors[0] = like;
   Source source = {stream};
@@ -51,7 +54,7 @@ at::Tensor draw_version_1(const Request& request, c10::Device device, const Sour
   const at::Tensor like =
       request.distribution->reads_input() ? request.tensors[0] : empty_on(device, request.dtype);
   const auto call = [&](const auto& op, const auto&... source_arguments) {
-    return call_with_request(op, like, request, source.stream, source.card_sizes(),
+    return call_with_request(op, like, request, kStoredScalars, source.stream, source.card_sizes(),
                              source_arguments...);
   };
   static const auto global_op = find_operator("_draw_global", draw_global);

@@ -102,7 +102,7 @@ at::Tensor dropout(Call& call) {
   const c10::DimVector axes = has_axes ? call.own[0]->toDimVector() : c10::DimVector();
   const std::string_view mode = call.own[2]->toStringView();
   const bool upscales = mode == "upscale_in_train";
-  call.take_shape_of(x);
+  call.be_like("x", x);
   TORCH_CHECK_VALUE(upscales || mode == "downscale_in_infer",
                     "mode must be 'upscale_in_train' or 'downscale_in_infer', got '", mode, "'");
   for (const int64_t axis : axes) {

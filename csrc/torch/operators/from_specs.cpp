@@ -14,18 +14,36 @@ at::Tensor sample_of_shape(Call& call) {
   return sample(call.request, call.source, call.out);
 }
 
-at::Tensor sample_of_input(Call& call) {
-  call.take_shape_of(call.request.tensors[0]);
+// Two inputs get one shape, and a dtype that holds both. For integers that is float64.
+void match_inputs(Request& request) {
+  const Parameter* parameters = request.distribution->parameters;
+  at::Tensor &first = request.tensors[0], &second = request.tensors[1];
+  const auto floating = [](const char* name, const at::Tensor& tensor) {
+    if (c10::isIntegralType(tensor.scalar_type(), /*includeBool=*/false)) return at::kDouble;
+    check_floating(name, tensor);
+    return tensor.scalar_type();
+  };
+  const at::ScalarType dtype =
+      c10::promoteTypes(floating(parameters[0].name, first), floating(parameters[1].name, second));
+  const c10::SymDimVector shape = broadcast_shape(parameters[0].name, first.sym_sizes(),
+                                                  parameters[1].name, second.sym_sizes());
+  first = first.to(dtype).expand_symint(shape);
+  second = second.to(dtype).expand_symint(shape);
+}
+
+at::Tensor sample_of_inputs(Call& call) {
+  if (call.request.tensors[1].defined()) match_inputs(call.request);
+  call.be_like(call.request.distribution->parameters[0].name, call.request.tensors[0]);
   return sample(call.request, call.source, call.out);
 }
 
 at::Tensor sample_like(Call& call) {
-  call.take_shape_of(call.x);
+  call.be_like("x", call.x);
   return sample(call.request, call.source, call.out);
 }
 
 at::Tensor sample_in_place(Call& call) {
-  call.take_shape_of(call.x);
+  call.be_like("x", call.x);
   return sample(call.request, call.source, call.x);
 }
 
@@ -52,7 +70,7 @@ TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
     const std::string seeded = parameters + "SymInt seed=0, ";
     if (distribution->reads_input()) {
       define(distribution->function, parameters + "Tensor? out=None, " + kFullShape,
-             sample_of_input);
+             sample_of_inputs);
     } else {
       define(distribution->function, "SymInt[] shape, " + seeded + kFactoryOutput, sample_of_shape);
     }

@@ -1,4 +1,3 @@
-#include <ATen/ExpandUtils.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/stack.h>
@@ -49,12 +48,7 @@ at::Tensor derive_keys_kernel(const at::Tensor& keys, const at::Tensor& data, in
 at::Tensor derive_keys(const at::Tensor& keys, const at::Tensor& data, portable::Origin origin) {
   static const auto op = find_operator("_derive_keys", derive_keys_kernel);
   const c10::SymIntArrayRef batch = keys.sym_sizes().slice(0, keys.dim() - 1);
-  for (size_t i = 1; i <= std::min<size_t>(batch.size(), data.dim()); ++i) {
-    const c10::SymInt size = data.sym_size(-int64_t(i)), other = batch[batch.size() - i];
-    TORCH_CHECK_VALUE(size == other || size == 1 || other == 1, "data of shape ", data.sym_sizes(),
-                      " does not broadcast with keys of shape ", keys.sym_sizes());
-  }
-  c10::SymDimVector shape = at::infer_size_symdimvector(batch, data.sym_sizes());
+  c10::SymDimVector shape = broadcast_shape("data", data.sym_sizes(), "a batch of keys", batch);
   const at::Tensor all_data = data.expand_symint(shape);
   shape.push_back(2);
   return op.call(keys.expand_symint(shape), all_data, int64_t(origin));

@@ -37,7 +37,7 @@ at::Tensor poisson(Call& call) {
   TORCH_CHECK_VALUE(grad == "zero" || grad == "straight_through",
                     "grad must be 'zero' or 'straight_through', got '", grad, "'");
   const at::Tensor x = call.request.tensors[0];
-  call.take_shape_of(x);
+  call.be_like("x", x);
   if (!may_have_derivative(x)) return sample(call.request, call.source, call.out);
 
   if (call.out) prepare_out(*call.out, x.sym_sizes(), x.scalar_type(), x.device());

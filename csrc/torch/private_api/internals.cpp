@@ -40,8 +40,8 @@ int64_t version_of(const at::Tensor& tensor) { return tensor._version(); }
 
 void mark_written(const at::Tensor& tensor) { torch::autograd::impl::bump_version(tensor); }
 
-at::Tensor unseen_empty_on_cpu(int64_t size, at::ScalarType dtype) {
-  return at::detail::empty_cpu({size}, dtype);
+at::Tensor unseen_empty_on_cpu(c10::IntArrayRef shape, at::ScalarType dtype) {
+  return at::detail::empty_cpu(shape, dtype);
 }
 
 void start_cuda_in_python() { torch::utils::device_lazy_init(at::kCUDA); }

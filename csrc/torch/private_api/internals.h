@@ -25,7 +25,7 @@ int64_t version_of(const at::Tensor& tensor);
 void mark_written(const at::Tensor& tensor);
 
 // No mode sees it being made.
-at::Tensor unseen_empty_on_cpu(int64_t size, at::ScalarType dtype);
+at::Tensor unseen_empty_on_cpu(c10::IntArrayRef shape, at::ScalarType dtype);
 
 // Until Python has started CUDA, it only queues what torch.manual_seed gives it.
 void start_cuda_in_python();

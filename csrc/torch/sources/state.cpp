@@ -126,7 +126,7 @@ void check_state(const at::Tensor& state) {
 }
 
 at::Tensor tensor_of(const GeneratorState& words) {
-  const at::Tensor tensor = unseen_empty_on_cpu(kStateWords, at::kLong);
+  const at::Tensor tensor = unseen_empty_on_cpu({kStateWords}, at::kLong);
   *words_of(tensor) = words;
   return tensor;
 }

@@ -45,8 +45,8 @@ paddle::Draw paddle_draw(const Request& request, const StreamChoice& choice) {
                        {*core_dtype(paddle_dtype(request))},
                        choice.card_threads,
                        choice.per_op_seed};
-  std::copy(scalars.real + request.distribution->reads_input(), std::end(scalars.real),
-            draw.parameters.begin());
+  std::copy_n(scalars.real + request.distribution->reads_input(), draw.parameters.size(),
+              draw.parameters.begin());
   return draw;
 }
 

@@ -33,9 +33,15 @@ void Batch::list_groups(int64_t* groups) const {
   const int shift = std::countr_zero(unsigned(group_size));
   vectorized([&, shift, step = stride[kIndex]] {
     for (const Piece& piece : pieces) {
-      const int begin = piece.slot >> shift, last = (piece.slot + piece.count - 1) >> shift;
-      uint64_t group = piece.offset[kIndex] >> shift;
-      for (int i = begin; i <= last; ++i, group += step) groups[i] = group;
+      const int begin = piece.slot >> shift;
+      const int64_t count = ((piece.slot + piece.count - 1) >> shift) + 1 - begin;
+      const int64_t first = piece.offset[kIndex] >> shift;
+      int64_t* const to = groups + begin;
+      if (step == 1) {
+        for (int64_t i = 0; i < count; ++i) to[i] = first + i;
+      } else {
+        for (int64_t i = 0; i < count; ++i) to[i] = first + i * step;
+      }
     }
   });
 }
@@ -44,7 +50,7 @@ void for_each_batch(const Draw& draw, int group_size, int most_slots, int64_t gr
                     FunctionRef<void(const Batch&)> body) {
   Runs runs(draw.grid, group_size);
   if (runs.columns == 0) return;
-  const int columns = runs.along_axis == 0 ? most_slots : kCrossingColumns;
+  const int columns = runs.along_axis == 0 ? most_slots : std::min(most_slots, kCrossingColumns);
   runs.cut(math::ceil_div<int64_t>(runs.columns, columns), columns);
   const int64_t parts_at_a_time = grain / std::min<int64_t>(columns, runs.columns);
 

@@ -67,7 +67,7 @@ struct Batch {
 };
 
 // On threads, each of which takes about `grain` elements at a time. A batch has at most
-// `most_slots`, which is a multiple of 64.
+// `most_slots`, which is whole groups and no more than `grain`.
 void for_each_batch(const Draw& draw, int group_size, int most_slots, int64_t grain,
                     FunctionRef<void(const Batch&)> body);
 

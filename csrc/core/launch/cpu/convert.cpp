@@ -9,21 +9,22 @@ namespace {
 
 // `step` is the stride of the array, and kIsLoad says which side that is.
 template <bool kIsLoad, class From, class To>
-void copy(const From* from, To* to, int64_t count, int64_t step) {
-  if constexpr (std::is_same_v<From, To>) {
-    if (step == 1) return void(std::copy_n(from, count, to));
+INLINED void convert_line(const From* __restrict from, To* __restrict to, int64_t count,
+                          int64_t step) {
+  if (step == 1) {
+    for (int64_t i = 0; i < count; ++i) to[i] = convert<To>(from[i]);
+  } else if (!kIsLoad) {
+    for (int64_t i = 0; i < count; ++i) to[i * step] = convert<To>(from[i]);
+  } else if (step == 0) {
+    std::fill_n(to, count, convert<To>(*from));
+  } else {
+    for (int64_t i = 0; i < count; ++i) to[i] = convert<To>(from[i * step]);
   }
-  vectorized([=] {
-    if (step == 1) {
-      for (int64_t i = 0; i < count; ++i) to[i] = convert<To>(from[i]);
-    } else if (!kIsLoad) {
-      for (int64_t i = 0; i < count; ++i) to[i * step] = convert<To>(from[i]);
-    } else if (step == 0) {
-      std::fill_n(to, count, convert<To>(*from));
-    } else {
-      for (int64_t i = 0; i < count; ++i) to[i] = convert<To>(from[i * step]);
-    }
-  });
+}
+
+template <bool kIsLoad, class From, class To>
+void copy(const From* from, To* to, int64_t count, int64_t step) {
+  vectorized([=] { convert_line<kIsLoad>(from, to, count, step); });
 }
 
 }  // namespace

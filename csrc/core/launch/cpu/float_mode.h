@@ -15,10 +15,16 @@ class StandardFloatMode {
 
 #ifdef __x86_64__
   // <cfenv> would reload the x87 state too, which is a tenth of a small call.
-  StandardFloatMode() : saved_(_mm_getcsr()) { _mm_setcsr(_MM_MASK_MASK); }
-  ~StandardFloatMode() { _mm_setcsr(saved_); }
+  StandardFloatMode() : saved_(_mm_getcsr()) {
+    if (differs()) _mm_setcsr(_MM_MASK_MASK);
+  }
+  ~StandardFloatMode() {
+    if (differs()) _mm_setcsr(saved_);
+  }
 
  private:
+  bool differs() const { return (saved_ & ~_MM_EXCEPT_MASK) != _MM_MASK_MASK; }
+
   unsigned saved_;
 #else
   StandardFloatMode() {

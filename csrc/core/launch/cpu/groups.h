@@ -50,32 +50,39 @@ void fill_groups(const Draw& draw, Position position, const Seeder& seeder, cons
   });
 }
 
+// The parameters lie kPitch apart.
+template <int kPitch, class S>
+INLINED void run_varying(const S sampler, int64_t samples, const typename S::Word* __restrict words,
+                         const typename S::Parameter* __restrict parameters,
+                         typename S::Value* __restrict values) {
+  for (int64_t i = 0; i < samples; ++i) {
+    UNROLL
+    for (int which = 0; which < S::kValues; ++which) {
+      const int64_t slot = i * S::kValues + which;
+      typename S::Parameter own[S::kParameters];
+      UNROLL
+      for (int p = 0; p < S::kParameters; ++p) own[p] = parameters[p * kPitch + slot];
+      values[slot] = sampler(own, words + i * S::kWords, which);
+    }
+  }
+}
+
 // For a sampler whose elements have parameters of their own: see PerElement in portable/layouts.h.
 template <class S, class Seeder>
 void fill_varying_groups(const Draw& draw, Position position, const Seeder& seeder,
-                         const S& shared_sampler) {
+                         const S& sampler) {
   using Parameter = typename S::Parameter;
   static constexpr int kSlots = kTileBlocks * kGroupSize<S>;
   for_each_batch(draw, kGroupSize<S>, kSlots, kGrain, [&](const Batch& batch) {
     alignas(64) int64_t groups[kTileBlocks];
     alignas(64) typename S::Word words[kSlots / S::kValues * S::kWords];
-    alignas(64) Parameter parameters[S::kParameters][kSlots];
+    alignas(64) Parameter parameters[S::kParameters * kSlots];
     alignas(64) typename S::Value values[kSlots];
-    for (int p = 0; p < S::kParameters; ++p) batch.load(kParameter + p, parameters[p]);
+    for (int p = 0; p < S::kParameters; ++p) batch.load(kParameter + p, parameters + p * kSlots);
     batch.list_groups(groups);
     fill_blocks(seeder.at(batch.key_or(position)), groups, batch.slots / kGroupSize<S>, words);
-    vectorized([&, samples = batch.slots / S::kValues] {
-      const S sampler = shared_sampler;
-      for (int64_t i = 0; i < samples; ++i) {
-        UNROLL
-        for (int which = 0; which < S::kValues; ++which) {
-          const int64_t slot = i * S::kValues + which;
-          Parameter own[S::kParameters];
-          for (int p = 0; p < S::kParameters; ++p) own[p] = parameters[p][slot];
-          values[slot] = sampler(own, words + i * S::kWords, which);
-        }
-      }
-    });
+    vectorized(
+        [&] { run_varying<kSlots>(sampler, batch.slots / S::kValues, words, parameters, values); });
     batch.store(kOutput, values);
   });
 }

@@ -34,15 +34,12 @@ struct PackedLines {
   static constexpr int kPerWord = sizeof(Word) / sizeof(T);
   using Line = Pack<Word, kSize / kPerWord>;
 
-  Line lines[kLines] = {};
+  Line lines[kLines];
 
-  // A line whose address is null stays zero.
   template <class AddressOf>
-  __device__ void load(const AddressOf& address_of) {
+  __device__ explicit PackedLines(const AddressOf& address_of) {
     UNROLL
-    for (int i = 0; i < kLines; ++i) {
-      if (const T* address = address_of(i)) lines[i] = *reinterpret_cast<const Line*>(address);
-    }
+    for (int i = 0; i < kLines; ++i) lines[i] = *reinterpret_cast<const Line*>(address_of(i));
   }
 
   __device__ T at(int line, int slot) const {

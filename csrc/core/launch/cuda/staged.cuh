@@ -48,7 +48,7 @@ struct StagedTile {
 // Here the sampler fetches its own words: it has `run<kStage>(bits, index, attempt, inputs)`. An
 // element becomes NaN unless it `accepts(inputs)`.
 template <class S, class Places, class Seeder>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, 4)
     staged_tiles(const __grid_constant__ Places places, Ticket ticket, Seeder seeder,
                  int per_thread) {
   using Value = typename Places::Value;

@@ -11,75 +11,90 @@
 namespace paddle_rng::cuda {
 
 inline constexpr int kTileRows = 4;
+// It caps a thread's registers, so that enough loads are in flight.
+inline constexpr int kTileBlocksPerSm = 3;
 
 struct Tiling {
   // How an array can be accessed. Each pack is aligned, and lies wholly inside or outside the grid.
-  enum Access : uint8_t { kElements, kRowPacks, kColumnPacks };
+  // kRowValues is for one that is broadcast along the runs.
+  enum Access : uint8_t { kElements, kRowPacks, kColumnPacks, kRowValues };
 
   Operands operands;
-  Runs runs;  // Its `starts` has an element for each tile.
+  Runs runs;  // Its `starts` has an element for each thread.
   Axis rows;
+  Offsets row_step;  // From a row to the next, with the columns between them.
   Access access[kArrays];
-  int64_t tiles;
-  int per_thread;
+  int64_t threads;
+  int64_t column_step, end_column;  // From a thread's tile to its next, along the same runs.
 
   Tiling(const Draw& draw, int width) : operands(draw), runs(draw.grid, width) {
-    const int64_t groups = math::ceil_div<int64_t>(runs.columns, width);
     Axis& fastest = runs.starts.axis[0];
     const bool crosses = runs.along_axis != 0 && fastest.stride[kKeys] == 0;
-    const bool has_whole_groups = runs.columns == runs.along.size && runs.columns % width == 0;
-    const bool has_whole_columns =
-        crosses && fastest.size % kTileRows == 0 && fastest.stride[kIndex] % width == 0;
     for (int operand = kOutput; operand < kArrays; ++operand) {
-      const auto has_packs = [&](int axis, int size) {
-        return axis < draw.grid.axes && draw.grid.axis[axis].stride[operand] == 1 &&
-               is_aligned(draw.array[operand].data) &&
-               draw.grid.moves_in_steps(operand, size, axis);
-      };
-      access[operand] = has_whole_groups && has_packs(runs.along_axis, width) ? kRowPacks
-                        : has_whole_columns && has_packs(0, kTileRows)        ? kColumnPacks
-                                                                              : kElements;
+      access[operand] = access_to(operand, draw, width, crosses);
     }
-
+    int64_t tiles_along = math::ceil_div<int64_t>(runs.columns, width);
     if (crosses) {
-      runs.cut(groups, width);
       fastest.stride[kRow] = 1;
       rows = fastest;
       fastest.size = math::ceil_div<int64_t>(fastest.size, kTileRows);
       for (int64_t& stride : fastest.stride.of) stride *= kTileRows;
     } else {
-      const int64_t quarter = math::ceil_div<int64_t>(groups, kTileRows);
-      runs.cut(quarter, width);
+      tiles_along = math::ceil_div<int64_t>(tiles_along, kTileRows);
       rows = {kTileRows, {}};
-      rows.stride[kColumn] = quarter * width;
+      rows.stride[kColumn] = tiles_along * width;
     }
-    tiles = runs.starts.count();
-    per_thread = items_per_thread(tiles, 4);
+    for (int operand = 0; operand < kOperands; ++operand) {
+      row_step[operand] = rows.stride[operand] + rows.stride[kColumn] * runs.along.stride[operand];
+    }
+    // Locating a thread costs as much as drawing a tile, so it takes several. Along memory, enough
+    // threads are left side by side to fill two sectors.
+    const int most = std::clamp<int64_t>(crosses ? tiles_along : tiles_along / 8, 1, 16);
+    const int per_thread = items_per_thread(4 * tiles_along * runs.starts.count(), most);
+    const int64_t parts = math::ceil_div<int64_t>(tiles_along, per_thread);
+    runs.cut(parts, width);
+    column_step = parts * width;
+    end_column = tiles_along * width;
+    threads = runs.starts.count();
   }
 
-  unsigned blocks() const { return blocks_for(tiles, per_thread * kThreads); }
+ private:
+  Access access_to(int operand, const Draw& draw, int width, bool crosses) const {
+    const auto has_packs = [&](int axis, int size) {
+      return axis < draw.grid.axes && draw.grid.axis[axis].stride[operand] == 1 &&
+             draw.grid.axis[axis].size % size == 0 && is_aligned(draw.array[operand].data) &&
+             draw.grid.moves_in_steps(operand, size, axis);
+    };
+    if (runs.columns != runs.along.size) return kElements;  // Some run starts within a group.
+    if (has_packs(runs.along_axis, width)) return kRowPacks;
+    if (crosses && has_packs(0, kTileRows)) return kColumnPacks;
+    return runs.along.stride[operand] == 0 ? kRowValues : kElements;
+  }
 };
 
+// A thread's tiles, one after another.
 template <int kWidth>
 class Tile {
  public:
   template <class Value>
   using Values = Value[kTileRows][kWidth];
 
-  __device__ Tile(const Tiling& tiling, int64_t number)
-      : tiling_(tiling), start_(tiling.runs.starts.locate(number)) {
-    UNROLL
-    for (int row = 0; row < kTileRows; ++row) {
-      column_[row] = row_start(kColumn, row) - (row_start(kIndex, row) & (kWidth - 1));
-    }
-  }
+  // For a thread below tiling.threads.
+  __device__ explicit Tile(const Tiling& tiling)
+      : tiling_(tiling),
+        start_(tiling.runs.starts.locate(first_item())),
+        column_(start_[kColumn]),
+        row_count_(min(tiling.rows.size - start_[kRow], int64_t{kTileRows})) {}
+
+  __device__ bool is_left() const { return column_ < tiling_.end_column; }
+  __device__ void advance() { column_ += tiling_.column_step; }
 
   __device__ int64_t key_offset() const { return start_[kKeys]; }
   __device__ uint64_t group(int row) const {
-    return uint64_t(row_start(kIndex, row) + column_[row]) / kWidth;
+    return uint64_t(corner(kIndex) + row * tiling_.row_step[kIndex]) / kWidth;
   }
 
-  // Elements outside the grid are zero.
+  // Elements outside the grid get some value.
   template <class Value>
   __device__ void load(int operand, Values<Value>& values) const {
     const Array& array = tiling_.operands.array[operand];
@@ -117,34 +132,64 @@ class Tile {
   }
 
  private:
-  __device__ int64_t row_start(int operand, int row) const {
-    return start_[operand] + row * tiling_.rows.stride[operand];
+  // These three are for runs that start with a group.
+  __device__ int64_t corner(int operand) const {
+    return start_[operand] + column_ * tiling_.runs.along.stride[operand];
+  }
+  __device__ bool has_row(int row) const {
+    return (row < row_count_) &
+           (column_ < tiling_.runs.along.size - row * tiling_.rows.stride[kColumn]);
+  }
+  __device__ bool has_column(int column) const {
+    return column_ < tiling_.runs.along.size - column;
   }
 
-  __device__ int64_t offset(int operand, int row, int column) const {
-    return row_start(operand, row) + (column_[row] + column) * tiling_.runs.along.stride[operand];
+  // Calls body(row, column, offset) for each element that lies inside the grid.
+  template <class Body>
+  __device__ void for_each_element(int operand, const Body& body) const {
+    const int64_t stride = tiling_.runs.along.stride[operand];
+    UNROLL
+    for (int row = 0; row < kTileRows; ++row) {
+      // The group may start before the run. The barrier keeps this slow path's sums out of the
+      // registers of the others.
+      int64_t index = start_[kIndex];
+      asm volatile("" : "+l"(index));
+      const int lead = (index + row * tiling_.rows.stride[kIndex]) & (kWidth - 1);
+      const int64_t first = column_ + row * tiling_.rows.stride[kColumn] - lead;
+      const int64_t offset = corner(operand) + row * tiling_.row_step[operand] - lead * stride;
+      UNROLL
+      for (int column = 0; column < kWidth; ++column) {
+        const bool is_inside =
+            (row < row_count_) & (uint64_t(first + column) < uint64_t(tiling_.runs.along.size));
+        if (is_inside) body(row, column, offset + column * stride);
+      }
+    }
   }
 
-  __device__ bool has(int row, int column) const {
-    return (row_start(kRow, row) < tiling_.rows.size) &
-           (uint64_t(column_[row] + column) < uint64_t(tiling_.runs.along.size));
-  }
-
-  // All loads come before any conversion, so that they are in flight together.
+  // All loads come before any conversion, so that they are in flight together. One that would fall
+  // outside the grid reads the corner instead.
   template <class T, class Value>
   __device__ void load_from(const T* array, int operand, Values<Value>& values) const {
+    const T* first = array + corner(operand);
+    const auto row_at = [&](int row) {
+      return first + (row == 0 || has_row(row) ? row * tiling_.row_step[operand] : 0);
+    };
+    const auto column_at = [&](int column) {
+      return first +
+             (column == 0 || has_column(column) ? column * tiling_.runs.along.stride[operand] : 0);
+    };
     if (tiling_.access[operand] == Tiling::kRowPacks) {
-      PackedLines<T, kTileRows, kWidth> rows;
-      rows.load([&](int row) { return has(row, 0) ? array + offset(operand, row, 0) : nullptr; });
+      const PackedLines<T, kTileRows, kWidth> rows(row_at);
       for_each([&](int row, int column) { values[row][column] = Value(rows.at(row, column)); });
     } else if (tiling_.access[operand] == Tiling::kColumnPacks) {
-      PackedLines<T, kWidth, kTileRows> columns;
-      columns.load([&](int c) { return has(0, c) ? array + offset(operand, 0, c) : nullptr; });
+      const PackedLines<T, kWidth, kTileRows> columns(column_at);
       for_each([&](int row, int column) { values[row][column] = Value(columns.at(column, row)); });
+    } else if (tiling_.access[operand] == Tiling::kRowValues) {
+      for_each([&](int row, int column) { values[row][column] = Value(*row_at(row)); });
     } else {
-      Values<T> elements;
-      for_each([&](int row, int column) {
-        elements[row][column] = has(row, column) ? array[offset(operand, row, column)] : T{};
+      Values<T> elements = {};
+      for_each_element(operand, [&](int row, int column, int64_t offset) {
+        elements[row][column] = array[offset];
       });
       for_each([&](int row, int column) { values[row][column] = Value(elements[row][column]); });
     }
@@ -152,39 +197,32 @@ class Tile {
 
   template <class T, class Value>
   __device__ void store_to(T* array, int operand, const Values<Value>& values) const {
+    T* first = array + corner(operand);
     if (tiling_.access[operand] == Tiling::kRowPacks) {
       UNROLL
       for (int row = 0; row < kTileRows; ++row) {
-        if (has(row, 0)) store_pack(array + offset(operand, row, 0), values[row]);
+        if (row == 0 || has_row(row))
+          store_pack(first + row * tiling_.row_step[operand], values[row]);
       }
     } else if (tiling_.access[operand] == Tiling::kColumnPacks) {
       Value columns[kWidth][kTileRows];
       for_each([&](int row, int column) { columns[column][row] = values[row][column]; });
       UNROLL
       for (int column = 0; column < kWidth; ++column) {
-        if (has(0, column)) store_pack(array + offset(operand, 0, column), columns[column]);
+        if (column == 0 || has_column(column))
+          store_pack(first + column * tiling_.runs.along.stride[operand], columns[column]);
       }
     } else {
-      for_each([&](int row, int column) {
-        if (has(row, column)) array[offset(operand, row, column)] = convert<T>(values[row][column]);
+      for_each_element(operand, [&](int row, int column, int64_t offset) {
+        array[offset] = convert<T>(values[row][column]);
       });
     }
   }
 
   const Tiling& tiling_;
-  Offsets start_;
-  int64_t column_[kTileRows];  // Of each row's first element, along its run. It may be negative.
+  const Offsets start_;
+  int64_t column_;  // Of the first row, were its run to start with a group.
+  const int row_count_;
 };
-
-// Calls `body` with each of this thread's tiles.
-template <int kWidth, class Body>
-__device__ void for_each_tile(const Tiling& tiling, const Body& body) {
-  int64_t number = first_item(tiling.per_thread);
-  NO_UNROLL
-  for (int round = 0; round < tiling.per_thread && number < tiling.tiles;
-       ++round, number += kThreads) {
-    body(Tile<kWidth>(tiling, number));
-  }
-}
 
 }  // namespace paddle_rng::cuda

@@ -7,15 +7,18 @@
 namespace paddle_rng::cuda {
 
 template <class S, class Seeder>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, kTileBlocksPerSm)
     tiled_groups(const __grid_constant__ Tiling tiling, Ticket ticket, Seeder seeder, S sampler) {
   constexpr int kWidth = kGroupSize<S>;
   const auto& shared_bits = claim(ticket, seeder);
-  for_each_tile<kWidth>(tiling, [&](const Tile<kWidth>& tile) {
+  if (first_item() >= tiling.threads) return;
+  Tile<kWidth> tile(tiling);
+  const auto bits = bits_for(tiling.operands, tile.key_offset(), seeder, shared_bits);
+  NO_UNROLL
+  for (; tile.is_left(); tile.advance()) {
     typename S::Value values[kTileRows][kWidth];
     uint32_t masks[kTileRows][kWidth];
     if constexpr (S::kReadsInput) tile.load(kParameter, values);
-    const auto bits = bits_for(tiling.operands, tile.key_offset(), seeder, shared_bits);
     UNROLL
     for (int row = 0; row < kTileRows; ++row) {
       Group<S> group;
@@ -29,19 +32,22 @@ __global__ void __launch_bounds__(kThreads)
     if constexpr (S::kMasks) {
       if (tiling.operands.has(kMask)) tile.store(kMask, masks);
     }
-  });
+  }
 }
 
 template <class S, class Seeder>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, kTileBlocksPerSm)
     varying_groups(const __grid_constant__ Tiling tiling, Ticket ticket, Seeder seeder, S sampler) {
   constexpr int kWidth = kGroupSize<S>;
   const auto& shared_bits = claim(ticket, seeder);
-  for_each_tile<kWidth>(tiling, [&](const Tile<kWidth>& tile) {
+  if (first_item() >= tiling.threads) return;
+  Tile<kWidth> tile(tiling);
+  const auto bits = bits_for(tiling.operands, tile.key_offset(), seeder, shared_bits);
+  NO_UNROLL
+  for (; tile.is_left(); tile.advance()) {
     typename S::Parameter parameters[S::kParameters][kTileRows][kWidth];
     UNROLL
     for (int p = 0; p < S::kParameters; ++p) tile.load_parameter(p, parameters[p]);
-    const auto bits = bits_for(tiling.operands, tile.key_offset(), seeder, shared_bits);
     typename S::Value values[kTileRows][kWidth];
     UNROLL
     for (int row = 0; row < kTileRows; ++row) {
@@ -57,7 +63,7 @@ __global__ void __launch_bounds__(kThreads)
       }
     }
     tile.store(kOutput, values);
-  });
+  }
 }
 
 template <class S, class Seeder>
@@ -73,7 +79,8 @@ void fill_groups(const Draw& draw, const Ticket& ticket, const Seeder& seeder, c
     return fill_dense_groups(draw.dense(), ticket, seeder, sampler, first_group);
   }
   const Tiling tiling(draw, kWidth);
-  launch(tiled_groups<S, Seeder>, tiling.blocks(), kThreads, tiling, ticket, seeder, sampler);
+  launch(tiled_groups<S, Seeder>, blocks_for(tiling.threads), kThreads, tiling, ticket, seeder,
+         sampler);
 }
 
 // For a sampler whose elements have parameters of their own: see PerElement in portable/layouts.h.
@@ -81,7 +88,8 @@ template <class S, class Seeder>
 void fill_varying_groups(const Draw& draw, const Ticket& ticket, const Seeder& seeder,
                          const S& sampler) {
   const Tiling tiling(draw, kGroupSize<S>);
-  launch(varying_groups<S, Seeder>, tiling.blocks(), kThreads, tiling, ticket, seeder, sampler);
+  launch(varying_groups<S, Seeder>, blocks_for(tiling.threads), kThreads, tiling, ticket, seeder,
+         sampler);
 }
 
 }  // namespace paddle_rng::cuda

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "core/portable/gamma_attempt.h"
+
+namespace paddle_rng::portable {
+
+struct Beta : Unchecked {
+  static constexpr Spec kSpec = {
+      .name = "beta",
+      .domain = 26,
+      .parameters = {{.name = "a", .kind = Parameter::kInput},
+                     {.name = "b", .kind = Parameter::kInput}},
+      .derivative = Derivative::kBeta,
+      .function = "beta",
+  };
+
+  template <class Require, class T>
+  static HOST_DEVICE void check(Require& require, Dtype, T a, T b) {
+    require(is_concentration(a), "a must be positive and finite, got {a}");
+    require(is_concentration(b), "b must be positive and finite, got {b}");
+  }
+
+  // From the ratio of two gammas, which is known even where both underflow.
+  template <class T>
+  struct Stage : GammaStage<T, 2> {
+    template <int>
+    static HOST_DEVICE bool run(const math::BitsOf<T>* words, T* values) {
+      const GammaAttempt<T> a(words, values[0]), b(words + 4, values[1]);
+      const T share = 1 / math::fma(b.base / a.base, math::wide_exp(a.fall - b.fall), T(1));
+      const bool accepted = a.accepted & b.accepted;
+      values[0] = accepted ? inside_unit_interval(share) : values[0];
+      return accepted;
+    }
+  };
+
+  static void launch(const Draw& draw, const auto& device) { in_stages<Beta, Stage>(draw, device); }
+};
+
+}  // namespace paddle_rng::portable

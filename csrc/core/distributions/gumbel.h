@@ -1,0 +1,25 @@
+#pragma once
+
+#include "core/portable/gumbel.h"
+#include "core/portable/layouts.h"
+
+namespace paddle_rng::portable {
+
+struct Gumbel : Unchecked {
+  static constexpr Spec kSpec = {.name = "gumbel", .domain = 29, .function = "gumbel"};
+
+  template <class T>
+  struct Inversion : RealSampler<T> {
+    explicit Inversion(Dtype) {}
+
+    HOST_DEVICE void operator()(const math::BitsOf<T>* word, T* value) const {
+      *value = standard_gumbel(*word);
+    }
+  };
+
+  static void launch(const Draw& draw, const auto& device) {
+    in_groups<Gumbel, Inversion>(draw, device);
+  }
+};
+
+}  // namespace paddle_rng::portable

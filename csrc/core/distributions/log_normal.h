@@ -1,0 +1,37 @@
+#pragma once
+
+#include "core/distributions/gaussian.h"
+
+namespace paddle_rng::portable {
+
+struct LogNormal : Unchecked {
+  static constexpr Spec kSpec = {
+      .name = "log_normal",
+      .domain = 31,
+      .parameters = {{"mean", 0.0}, {"std", 1.0}},
+      .derivative = Derivative::kLogLocationScale,
+      .function = "log_normal",
+  };
+
+  template <class Require, class T>
+  static HOST_DEVICE void check(Require& require, Dtype dtype, T mean, T std) {
+    Gaussian::check(require, dtype, mean, std);
+  }
+
+  template <class T>
+  struct Powers : Gaussian::Pair<T> {
+    HOST_DEVICE Powers(Dtype dtype, T mean, T std) : Gaussian::Pair<T>(dtype, mean, std) {}
+
+    HOST_DEVICE void operator()(const math::BitsOf<T>* words, T* values) const {
+      Gaussian::Pair<T>::operator()(words, values);
+      values[0] = math::wide_exp(values[0]);
+      values[1] = math::wide_exp(values[1]);
+    }
+  };
+
+  static void launch(const Draw& draw, const auto& device) {
+    in_groups<LogNormal, Powers>(draw, device);
+  }
+};
+
+}  // namespace paddle_rng::portable

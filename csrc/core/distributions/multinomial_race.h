@@ -1,0 +1,34 @@
+// For multinomial without replacement: each weight over an exponential. The greatest of these are
+// an ordered sample (Efraimidis and Spirakis, 2006). A class that cannot be chosen gets -1.
+#pragma once
+
+#include "core/portable/gumbel.h"
+#include "core/portable/layouts.h"
+
+namespace paddle_rng::portable {
+
+struct MultinomialRace : Unchecked {
+  static constexpr Spec kSpec = {
+      .name = "multinomial_race",
+      .domain = 34,
+      .parameters = {{.name = "weights", .kind = Parameter::kInput}},
+      .dtypes = {Dtype::kFloat64},
+      .has_rows = true,
+  };
+
+  struct Speed : RealSampler<double> {
+    static constexpr bool kReadsInput = true;
+
+    explicit Speed(Dtype) {}
+
+    HOST_DEVICE void operator()(const uint64_t* word, double* weight) const {
+      *weight = *weight > 0 ? *weight / fine_exponential(*word) : -1;
+    }
+  };
+
+  static void launch(const Draw& draw, const auto& device) {
+    in_groups<MultinomialRace, Speed>(draw, device);
+  }
+};
+
+}  // namespace paddle_rng::portable

@@ -1,0 +1,93 @@
+// The noise is ours, and the searching is torch's. All that lies between is exact, or one division,
+// so every device agrees.
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/minimum.h>
+#include <ATen/ops/searchsorted.h>
+
+#include <bit>
+
+#include "torch/dispatch/call.h"
+#include "torch/dispatch/registration.h"
+#include "torch/dispatch/sample.h"
+
+namespace paddle_rng::ops {
+namespace {
+
+// In float64, scaled so that a row sums to less than 2^62. On the CPU a row must have `needed`
+// positive weights. Elsewhere a bad row becomes zeros.
+at::Tensor scaled_weights_kernel(const at::Tensor& given, c10::SymInt needed) {
+  check_floating("weights", given);
+  TORCH_CHECK_VALUE(given.dim() > 0 && holds(given.sym_size(-1).sym_gt(0)),
+                    "weights must have something to choose from, got shape ", given.sym_sizes());
+  if (given.is_meta())
+    return at::empty_symint(given.sym_sizes(), given.options().dtype(at::kDouble));
+  const at::Tensor weights = given.to(at::kDouble).contiguous();
+  const at::Tensor top = weights.amax(-1, /*keepdim=*/true),
+                   bottom = weights.amin(-1, /*keepdim=*/true);
+  const at::Tensor is_positive = weights > 0, is_good = (bottom >= 0) & (top < INFINITY);
+  if (weights.is_cpu() && weights.numel() > 0) {
+    TORCH_CHECK_VALUE(
+        is_good.all().item<bool>(), "weights must be finite and not negative, got ",
+        weights.masked_select(~((weights >= 0) & (weights < INFINITY)))[0].item<double>());
+    const int64_t fewest = is_positive.sum(-1).min().item<int64_t>();
+    TORCH_CHECK_VALUE(fewest >= needed, "a row of weights has ", fewest,
+                      " positive ones, but needs ", needed);
+  }
+  // The bound keeps a positive weight positive, whatever it is divided by.
+  constexpr double kLeast = 0x1p-900;
+  const double scale = std::ldexp(1, 62 - std::bit_width(uint64_t(weights.size(-1))));
+  return weights.div(top).mul_(scale).clamp_min_(kLeast).masked_fill_(~(is_positive & is_good), 0);
+}
+
+at::Tensor draw_with_replacement(const at::Tensor& weights, const at::Tensor& points) {
+  const at::Tensor ends = weights.to(at::kLong).cumsum(-1), total = ends.narrow(-1, -1, 1);
+  const at::Tensor places = at::minimum((points * total.to(at::kDouble)).to(at::kLong), total - 1);
+  return at::searchsorted(ends, places, /*out_int32=*/false, /*right=*/true)
+      .masked_fill(places < 0, -1);
+}
+
+at::Tensor multinomial(Call& call) {
+  static const auto scaled = find_operator("_scaled_weights", scaled_weights_kernel);
+  static const Distribution& kPoints = portable::distribution_named("multinomial_points");
+  const c10::SymInt count = call.own[0]->toSymInt();
+  const bool replaces = call.own[1]->toBool();
+  Request& request = call.request;
+  const at::Tensor given = request.tensors[0];
+  call.take_rows_of("weights", given);
+  TORCH_CHECK_VALUE(holds(count.sym_ge(0)), "num_samples must not be negative, got ", count);
+  TORCH_CHECK_VALUE(replaces || holds(count.sym_le(given.sym_size(-1))),
+                    "without replacement, num_samples must be at most ", given.sym_size(-1),
+                    ", got ", count);
+  call.source.check();
+  TORCH_CHECK_VALUE(call.source.choice().stream == Stream::kPortable,
+                    "only the portable stream has multinomial");
+  c10::SymDimVector shape(given.sym_sizes());
+  shape.back() = count;
+  if (call.out) prepare_out(*call.out, shape, at::kLong, given.device());
+
+  const at::Tensor weights = scaled.call(given.detach(), replaces ? 1 : count.max(1));
+  request.dtype = at::kDouble;
+  if (replaces) {
+    request.distribution = &kPoints;
+    request.shape.back() = count;
+    request.tensors[0].reset();
+    return deliver(draw_with_replacement(weights, sample(request, call.source)), call.out);
+  }
+  request.tensors[0] = weights;
+  const auto [speeds, classes] = sample(request, call.source).topk_symint(count);
+  return deliver(classes.masked_fill(speeds < 0, -1), call.out);
+}
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
+  define_kernel(library, "_scaled_weights(Tensor weights, SymInt needed) -> Tensor",
+                scaled_weights_kernel, Effect::kInSchema);
+  define_sampler(
+      library, "multinomial", portable::distribution_named("multinomial_race"),
+      "Tensor weights, SymInt num_samples, bool replacement=False, Tensor? out=None, " + kFullShape,
+      multinomial);
+}
+
+}  // namespace paddle_rng::ops
