@@ -337,7 +337,8 @@ def gamma(key, indices, real, a):
 def beta(key, indices, real, a, b):
     def element(i):
         (base_a, fall_a), (base_b, fall_b) = gamma_attempts(key, "beta", i, real(a), real(b))
-        return inside(real(1) / fma(base_b / base_a, exp(fall_a - fall_b), 1))
+        own, other = base_a / real(4), base_b / real(4)
+        return inside(own / fma(other, exp(fall_a - fall_b), own))
 
     return [element(i) for i in indices]
 

@@ -68,6 +68,13 @@ def test_the_porting_example():
     assert (ordinary.count("False"), ported.count("True")) == (3, 3)
 
 
+def test_the_generation_example():
+    pytest.importorskip("transformers")
+    lines = run_python(ROOT / "examples/generate.py").splitlines()[-3:]
+    alone, in_a_batch, another_seed = (line.partition(":")[2].strip() for line in lines)
+    assert alone == in_a_batch != another_seed and len(set(alone)) > 9
+
+
 def test_the_sharding_example():
     launcher = "-m", "torch.distributed.run", "--standalone", "--nproc-per-node"
     outputs = [run_python(*launcher, n, ROOT / "examples/sharded_init.py") for n in (1, 2, 3)]

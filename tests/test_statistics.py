@@ -239,6 +239,10 @@ def test_gamma(a, dtype, size, device):
         _of_constants("gamma", dtype, device, a),
         scipy.stats.gamma(torch.tensor(a, dtype=dtype).item()),
     )
+    if a > 1e7:
+        # SciPy's CDF is a third too low beyond 4.5 standard deviations here. Within them it agrees
+        # to 1e-8 with this formula of Wilson and Hilferty.
+        law.cdf = lambda x: norm.cdf(3 * math.sqrt(a) * (np.cbrt(x / a) - 1 + 1 / (9 * a)))
     check_rounded_distribution(draw, law, dtype, size, device)
 
 

@@ -102,6 +102,9 @@ Slice Request::slice_of(size_t axis) const {
     return index < 0 ? (index + size).max(0) : index.min(size);
   };
   const c10::SymInt start = clamped(given[0]), stop = clamped(given[1]);
+  // Bounds that data decides cannot be compared. A symbolic division rounds down.
+  if (!(stop - start).has_hint())
+    return {start, ((stop - start).max(0) - 1) / given[2] + 1, given[2]};
   return {start, stop > start ? (stop - start - 1) / given[2] + 1 : 0, given[2]};
 }
 

@@ -26,7 +26,9 @@ struct Beta : Unchecked {
     template <int>
     static HOST_DEVICE bool run(const math::BitsOf<T>* words, T* values) {
       const GammaAttempt<T> a(words, values[0]), b(words + 4, values[1]);
-      const T share = 1 / math::fma(b.base / a.base, math::wide_exp(a.fall - b.fall), T(1));
+      // Quarters, whose sum cannot overflow. Dividing last leaves no pattern in the low bits.
+      const T own = math::mul(a.base, T(0.25)), other = math::mul(b.base, T(0.25));
+      const T share = own / math::fma(other, math::wide_exp(a.fall - b.fall), own);
       const bool accepted = a.accepted & b.accepted;
       values[0] = accepted ? inside_unit_interval(share) : values[0];
       return accepted;

@@ -1,4 +1,4 @@
-// What torch has no public C++ interface for. This folder has all such calls.
+// What torch has no public C++ interface for.
 #pragma once
 
 #include <ATen/core/Tensor.h>

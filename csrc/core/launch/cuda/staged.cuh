@@ -101,6 +101,7 @@ __global__ void __launch_bounds__(kThreads, 4)
     const int length = takes_all ? count : tile.lengths[kStage + attempt];
     for (int slot = threadIdx.x; slot < length; slot += kThreads) {
       const int i = takes_all ? slot : tile.queues[queue][slot];
+      asm volatile("" ::: "memory");  // Or the round keys would be kept in 20 registers.
       Value own[S::kInputs];
       UNROLL
       for (int input = 0; input < S::kInputs; ++input) own[input] = tile.values[input][i];

@@ -47,9 +47,11 @@ struct Tiling {
     for (int operand = 0; operand < kOperands; ++operand) {
       row_step[operand] = rows.stride[operand] + rows.stride[kColumn] * runs.along.stride[operand];
     }
-    // Locating a thread costs as much as drawing a tile, so it takes several. Along memory, enough
-    // threads are left side by side to fill two sectors.
-    const int most = std::clamp<int64_t>(crosses ? tiles_along : tiles_along / 8, 1, 16);
+    // Locating a thread costs as much as drawing a tile, so it takes several: fewer if it loads,
+    // which is faster for short threads. Along memory, enough are left side by side for two
+    // sectors.
+    const int most = std::clamp<int64_t>(crosses ? tiles_along : tiles_along / 8, 1,
+                                         draw.has_array_parameters() ? 4 : 16);
     const int per_thread = items_per_thread(4 * tiles_along * runs.starts.count(), most);
     const int64_t parts = math::ceil_div<int64_t>(tiles_along, per_thread);
     runs.cut(parts, width);
