@@ -22,6 +22,7 @@ from ._portable_samplers import (
     multinomial,
     stochastic_round,
 )
+from ._records import record_draws
 from ._samplers import (
     bernoulli,
     dropout,
@@ -37,6 +38,7 @@ from ._samplers import (
     uniform,
     uniform_like,
 )
+from ._scopes import per_sample, use
 from ._seeding import (
     follow_torch,
     fork_rng,
@@ -46,6 +48,7 @@ from ._seeding import (
     set_random_seed_generator,
     set_rng_state,
 )
+from ._take_over import release_torch, take_over_torch
 from ._torch_private import operators as _operators
 
 manual_seed = seed
@@ -86,20 +89,25 @@ __all__ = [
     "next_key",
     "nn",
     "normal_",
+    "per_sample",
     "poisson",
     "randint",
     "randperm",
+    "record_draws",
+    "release_torch",
     "seed",
     "seed_tensor",
     "set_random_seed_generator",
     "set_rng_state",
     "split",
     "stochastic_round",
+    "take_over_torch",
     "truncated_normal",
     "truncated_normal_",
     "uniform",
     "uniform_",
     "uniform_like",
+    "use",
 ]
 
 _operators.register(globals())

@@ -8,6 +8,7 @@ import torch
 import torch.utils.checkpoint
 
 from ._library import control
+from ._torch_private.checkpoints import Tape
 
 
 def _cuda_markers(args: tuple[Any, ...]) -> list[torch.Tensor]:
@@ -24,7 +25,7 @@ def checkpoint(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
     That holds for every source, and the recomputation advances none of them.
     """
-    tape: Any = None
+    tape = None
     markers = _cuda_markers(args)
 
     def taped(*args: Any, **kwargs: Any) -> Any:
@@ -33,13 +34,9 @@ def checkpoint(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         # A compiled graph saves its draws, and never repeats them.
         if torch.compiler.is_compiling():
             return function(*args, **kwargs)
-        replay = tape is not None
-        tape = tape or control.Tape()
-        tape.begin(replay)
-        try:
+        tape = tape or Tape()
+        with tape.running():
             return function(*args, **kwargs)
-        finally:
-            tape.end()
 
     return torch.utils.checkpoint.checkpoint(taped, *markers, *args, **kwargs)
 

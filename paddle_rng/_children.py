@@ -57,10 +57,10 @@ def is_repeating_parents_imports() -> bool:
     return bool(process.get("_inheriting") and process.get("has_adopted_seeds"))
 
 
-def pass_to_spawned(bequeath: Callable[[], Any], adopt: Callable[[Any], None]) -> None:
+def pass_to_spawned(name: str, bequeath: Callable[[], Any], adopt: Callable[[Any], None]) -> None:
     """Make each spawned child call ``adopt`` with what ``bequeath`` gives for it in its parent."""
     # Private to multiprocessing. Each Process copies it, and is pickled with it when spawned.
-    multiprocessing.current_process()._config["paddle_rng"] = _Bequest(bequeath, adopt)  # type: ignore[attr-defined]
+    multiprocessing.current_process()._config[f"paddle_rng {name}"] = _Bequest(bequeath, adopt)  # type: ignore[attr-defined]
 
 
 def pass_to_forked(bequeath: Callable[[], Any], adopt: Callable[[Any], None]) -> None:

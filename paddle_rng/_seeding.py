@@ -13,7 +13,7 @@ from torch.utils.data import get_worker_info
 from typing_extensions import Self
 
 from . import _children
-from ._arguments import Card
+from ._arguments import Card, Device
 from ._generator import Generator, seeded_state
 from ._library import control
 from ._state_format import State, decode, encode
@@ -51,6 +51,7 @@ class _Seeds:
     card: list[int] | None = None
     seed: int = 0
     named: dict[str, int] = field(default_factory=dict)
+    follows_cpu: bool = False
     births: _children.Births = field(default_factory=_children.Births)
 
 
@@ -59,7 +60,9 @@ _named: dict[str, Generator] = {}
 
 
 def stream_in_force() -> str:
-    return _seeds.stream or "portable"
+    if torch.compiler.is_dynamo_compiling():
+        return _seeds.stream or "portable"
+    return control.stream_in_force()  # type: ignore[no-any-return]
 
 
 def _switch(state: State | None, cuda_offsets: list[int]) -> None:
@@ -69,7 +72,7 @@ def _switch(state: State | None, cuda_offsets: list[int]) -> None:
     strands_graphs = control.set_global(*state, cuda_offsets) if state else control.follow_torch()
     _seeds.stream, _seeds.card = (state.stream, state.card) if state else (None, None)
     _seeds.seed, _seeds.births = int(state.words[0]) if state else 0, _children.Births()
-    _children.pass_to_spawned(_next_child, _adopt)
+    pass_seeds_to_spawned()
     if strands_graphs:
         torch.compiler.reset()
         warnings.warn(
@@ -89,9 +92,24 @@ def seed(seed: int, stream: str = "paddle", card: Card | None = None) -> None:
 
 
 @not_compiled
-def follow_torch() -> None:
-    """Make plain calls draw ``portable`` numbers keyed from torch's generator, as at the start."""
+def follow_torch(device: Device | None = None) -> None:
+    """Make plain calls draw ``portable`` numbers, keyed from torch's default generators.
+
+    Args:
+        device: With None, as at the start, each draw takes its key from its own device's
+            generator. With ``"cpu"`` all take them from the CPU's, so that ``torch.manual_seed``
+            gives the same numbers on every device.
+
+    Raises:
+        ValueError: For any other device.
+
+    >>> pr.follow_torch("cpu")
+    >>> pr.follow_torch()
+    """
+    if device is not None and str(device) != "cpu":
+        raise ValueError(f"device must be 'cpu' or None, got {device!r}")
     _switch(None, [])
+    control.follow_cpu(device is not None)
 
 
 @not_compiled
@@ -104,7 +122,7 @@ def set_random_seed_generator(name: str, seed: int) -> Generator:
     generator = _NamedGenerator(seed, device="cpu")
     control.add_named(name, generator.state)
     _named[name] = generator
-    _children.pass_to_spawned(_next_child, _adopt)
+    pass_seeds_to_spawned()
     return generator
 
 
@@ -127,6 +145,7 @@ def get_rng_state() -> dict[str, Any]:
     state: dict[str, Any] = {
         "version": _STATE_VERSION,
         "named": {name: generator.get_state() for name, generator in _named.items()},
+        "follows_cpu": control.follows_cpu(),
         **asdict(_seeds.births),
     }
     if _seeds.stream is None:
@@ -172,6 +191,7 @@ def set_rng_state(state: dict[str, Any]) -> None:
         raise ValueError(f"state is malformed: {error!r}") from error
 
     _switch(generator, cuda_offsets)
+    control.follow_cpu(bool(state.get("follows_cpu")))
     _seeds.births = births
     for name, stored in named.items():
         _named_or_new(name).set_state(stored)
@@ -216,6 +236,7 @@ def _next_child() -> _Seeds:
         _seeds.card,
         _children.derived_seed(_seeds.seed, number),
         {name: _children.derived_seed(seed, number) for name, seed in named.items()},
+        control.follows_cpu(),
     )
 
 
@@ -224,8 +245,13 @@ def _adopt(seeds: _Seeds) -> None:
         seed(seeds.seed, seeds.stream, seeds.card)
     elif _seeds.stream:  # The child has imported a module that seeds, and the parent went on.
         follow_torch()
+    control.follow_cpu(seeds.follows_cpu)
     for name, value in seeds.named.items():
         _named_or_new(name).manual_seed(value)
+
+
+def pass_seeds_to_spawned() -> None:
+    _children.pass_to_spawned("seeds", _next_child, _adopt)
 
 
 _children.pass_to_forked(_next_child, _adopt)

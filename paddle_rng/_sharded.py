@@ -2,13 +2,14 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
 from ._call import call, is_dtensor, is_portable, is_pure
 from ._keys import next_key
+from ._library import control, ops
 
 # Imported on use: it takes a second, and whoever has a DTensor has paid that.
 _DTensor = Any
@@ -80,7 +81,10 @@ def _common_source(x: _DTensor, options: Any) -> Any:
         return options
     others, device = _without_source(options), x.to_local().device
     source = {name: value for name, value in options.items() if name not in others}
-    key = next_key(device, **source).to(x.device_mesh.device_type)  # A shard may be offloaded.
+    key = next_key(device, **source)
+    if source.get("generator") is None and control.graph_kind() == "per sample":
+        return {**others, "key": ops._row_keys(key, x.shape[0], None) ^ key if x.dim() else key}
+    key = key.to(x.device_mesh.device_type)  # A shard may be offloaded.
     for group in x.device_mesh.get_all_groups():
         torch.distributed.broadcast(key, group=group, group_src=0)
     return {**others, "key": key.to(device)}
@@ -113,17 +117,23 @@ def fill(op: Any, x: _DTensor, parameters: tuple[Any, ...], options: Any) -> Ten
     return x  # type: ignore[no-any-return]
 
 
+def without_partial(x: _DTensor) -> list[Any]:
+    from torch.distributed.tensor import Replicate
+
+    return [Replicate() if each.is_partial() else each for each in x.placements]
+
+
 def apply(
     op: Any, x: _DTensor, arguments: tuple[Any, ...], options: Any, draws: bool = True
 ) -> Tensor:
     """A sampler whose result is like the DTensor ``x``. Unless it ``draws``, no source moves."""
-    from torch.distributed.tensor import DTensor, Replicate
+    from torch.distributed.tensor import DTensor
 
     _check(op, x, arguments, options)
     mesh = x.device_mesh
     if mesh.get_coordinate() is None:
         return x.clone()  # type: ignore[no-any-return]
-    placements = [Replicate() if each.is_partial() else each for each in x.placements]
+    placements = without_partial(x)
     if draws and not is_portable(options):
         whole = call(op, (x.full_tensor(), *arguments), options)
         return DTensor.from_local(whole, mesh).redistribute(mesh, placements)
@@ -144,6 +154,22 @@ def apply(
         for part, values in blocks:
             result[part] = values
     return DTensor.from_local(result, mesh, placements, shape=x.shape, stride=x.stride())
+
+
+def dropout_with_mask(x: _DTensor, p: float) -> tuple[Tensor, Tensor]:
+    """Dropout from the global source, which is portable, and what it kept. It has no gradient."""
+    x = x.redistribute(x.device_mesh, without_partial(x))
+    mask = torch.empty_like(x, dtype=torch.bool)
+    if x.is_meta or x.device_mesh.get_coordinate() is None:
+        return x.clone(), mask
+    local, kept, options = x.to_local(), cast(Any, mask).to_local(), _common_source(x, {})
+    for part, region in _blocks(x):
+        shape = tuple(x.shape)
+        call(ops.dropout_mask, (shape, p), {**options, "region": region, "out": kept[part]}, shape)
+    dropped = ops._masked(local, kept.view(torch.uint8), p, False)
+    return type(x).from_local(
+        dropped, x.device_mesh, x.placements, shape=x.shape, stride=x.stride()
+    ), mask
 
 
 def of_tensor(op: Any, x: Tensor, arguments: tuple[Any, ...], options: Any) -> Tensor:

@@ -50,4 +50,5 @@ def _fresh_sources():
     yield
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("warnings.warn", lambda *args, **kwargs: None)  # Of stranded CUDA graphs.
+        pr.release_torch()
         pr.follow_torch()

@@ -75,6 +75,13 @@ def test_the_generation_example():
     assert alone == in_a_batch != another_seed and len(set(alone)) > 9
 
 
+def test_the_example_of_a_whole_model():
+    pytest.importorskip("transformers")
+    output = run_python(ROOT / "examples/same_losses.py", "--steps", "5")
+    stock, ours = map(float, re.findall(r"loss: (\S+)", output))
+    assert ours < 1e-5 < 1e-3 < stock
+
+
 def test_the_sharding_example():
     launcher = "-m", "torch.distributed.run", "--standalone", "--nproc-per-node"
     outputs = [run_python(*launcher, n, ROOT / "examples/sharded_init.py") for n in (1, 2, 3)]

@@ -10,7 +10,9 @@
 #include "torch/sources/cuda_runtime.h"
 #include "torch/sources/global_generator.h"
 #include "torch/sources/named_generators.h"
+#include "torch/sources/observer.h"
 #include "torch/sources/tape.h"
+#include "torch/take_over/take_over.h"
 
 namespace paddle_rng::python {
 namespace {
@@ -59,6 +61,59 @@ std::pair<at::Tensor, std::vector<int64_t>> get_global() {
   return {ops::tensor_of(snapshot.state), snapshot.cuda_offsets};
 }
 
+void enter_per_sample(int64_t first_word, int64_t second_word, const at::Tensor& ids) {
+  const portable::Key key = {uint64_t(first_word), uint64_t(second_word)};
+  ops::scope::enter({.samples = std::make_shared<ops::SampleKeys>(key, ids)});
+}
+
+void enter_generator(const at::Tensor& state, const std::string& stream, const Card& card) {
+  // The name has to outlive the call.
+  ops::Source source = {.stream = name_of(parse_choice(stream, card).stream), .state = state};
+  if (card) source.card.emplace(*card);
+  ops::scope::enter({source});
+}
+
+void enter_torch_generator(const at::Generator& generator) {
+  const ops::Source source = {.generator = generator};
+  source.check();
+  ops::scope::enter({source});
+}
+
+// All about the global source that decides what a compiled graph must look like.
+const char* graph_kind() {
+  if (!ops::is_beyond_cuda_graphs()) return "any";
+  if (ops::scope::is_per_sample()) return "per sample";
+  return ops::Source().choice().stream == ops::Stream::kPortable ? "keys" : "scoped";
+}
+
+// Python functions that C++ calls. They are never freed, as the interpreter may be gone by then.
+py::handle on_draw, is_compiling;
+
+void observe_draws(py::object callback) {
+  if (callback.is_none()) return ops::observer::set(nullptr);
+  on_draw = callback.release();
+  ops::observer::set([](const ops::observer::Sighting& seen) {
+    const py::gil_scoped_acquire gil;
+    const at::Tensor& output = seen.job.output;
+    on_draw(seen.job.request.distribution->name, output.sizes().vec(), output.scalar_type(),
+            output.device(), seen.source, name_of(seen.stream), seen.position.seed,
+            seen.position.offset);
+  });
+}
+
+auto take_over(bool exact_attention, py::object callback) {
+  is_compiling = callback.release();
+  const auto ask = [] {
+    const py::gil_scoped_acquire gil;
+    return is_compiling().cast<bool>();
+  };
+  const auto warn = [](const std::string& message) {
+    const py::gil_scoped_acquire gil;
+    py::module_::import("warnings").attr("warn")(message);
+  };
+  return ops::routes::take_over(exact_attention, {ask, warn});
+}
+
 struct Tape {
   std::shared_ptr<ops::tape::Tape> entries = std::make_shared<ops::tape::Tape>();
 };
@@ -81,6 +136,17 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
   define("next_word", next_word);
   define("set_global", set_global);
   define("follow_torch", follow_torch);
+  define("follow_cpu", ops::global::follow_cpu);
+  define("follows_cpu", ops::global::follows_cpu);
+  define("enter_per_sample", enter_per_sample);
+  define("enter_generator", enter_generator);
+  define("enter_torch_generator", enter_torch_generator);
+  define("leave_scope", ops::scope::leave);
+  define("graph_kind", graph_kind);
+  define("stream_in_force", [] { return name_of(ops::Source().choice().stream); });
+  define("release", ops::routes::release);
+  module.def("take_over", torch::wrap_pybind_function(take_over));
+  module.def("observe_draws", observe_draws);
   define("get_global", get_global);
   define("add_named", ops::named::add);
   define("allow_in_backward", ops::tape::allow_in_backward);
@@ -93,5 +159,5 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
   py::class_<Tape>(module, "Tape", py::module_local())
       .def(py::init())
       .def("begin", [](const Tape& tape, bool replay) { ops::tape::begin(tape.entries, replay); })
-      .def_static("end", ops::tape::end);
+      .def("end", [](const Tape& tape) { ops::tape::end(tape.entries); });
 }

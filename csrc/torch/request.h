@@ -42,6 +42,9 @@ struct Request {
   c10::SymDimVector output_shape() const;
   Slice slice_of(size_t axis) const;
 
+  // Whether its first axis can have a key for each row, not being part of one sample.
+  bool has_batch_axis() const { return std::ssize(shape) > distribution->has_rows + is_complex; }
+
   Scalars plain_scalars() const;
   bool has_tensors() const;
 };
@@ -51,6 +54,8 @@ inline const Distribution& kNextKey = portable::distribution_named("key");
 inline const Distribution& kRandperm = portable::distribution_named("randperm");
 inline const Distribution& kDropout = portable::distribution_named("dropout");
 
+// A stored program sets `last` to 1 in this if the key will serve a whole batch, which per_sample
+// must then refuse.
 inline Request key_request(std::optional<c10::Device> device) {
   return {&kNextKey, {2}, at::kLong, device};
 }

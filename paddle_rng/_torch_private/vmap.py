@@ -9,7 +9,7 @@ from torch._C._functorch import _add_batch_dim, _unwrap_batched
 from torch._functorch.pyfunctorch import retrieve_current_functorch_interpreter
 
 from .._arguments import INT64_MAX
-from .._library import ops
+from .._library import control, ops
 
 # These treat any leading axes of their tensors as a batch.
 _ALONG_LEADING_AXES = (
@@ -95,6 +95,15 @@ def _stateful(op: Callable[..., Tensor], size: int, axes: Axes, *arguments: Any)
                 "'different', or pass key= to give every row the same random bits"
             )
         return op(*arguments), None
+    if (
+        op is ops._draw_global.default
+        and arguments[1] == "key"
+        and control.graph_kind() == "per sample"
+    ):
+        raise RuntimeError(
+            "vmap: inside pr.per_sample, this draw would depend on the batch. Map over keys, as "
+            "from pr.fold_in(key, ids), and pass key="
+        )
     if has_many_states or op is ops._next_seed.default or arguments[1] == "key":
         return _one_by_one(op, size, axes, *arguments)
     like, distribution, shape, region, *rest = arguments

@@ -8,6 +8,7 @@
 #include "core/math/rounding.h"
 #include "torch/dispatch/eager.h"
 #include "torch/dispatch/sample.h"
+#include "torch/dispatch/taken_keys.h"
 #include "torch/dispatch/traced.h"
 #include "torch/private_api/gamma_gradients.h"
 #include "torch/private_api/internals.h"
@@ -119,9 +120,7 @@ at::Tensor draw_differentiably(const Request& request, const Source& source) {
       check_elements(at::empty_symint(request.output_shape(), at::TensorOptions(request.dtype)),
                      detached);
     }
-    Request key = key_request(request.device);
-    Source own = source;
-    keyed.key = sample(key, own);
+    keyed.key = take_key(request, *request.device, source);
   }
   const at::Tensor value = draw_values(detached, request.output_shape(), keyed);
   return with_derivatives_of(surrogate_of(request, keyed, value), value);

@@ -89,6 +89,10 @@ void fit_operands(Request& request, Source& source) {
   for (int i = 0; i < kMaxParameters; ++i) {
     if (request.tensors[i].defined()) fit_parameter(request, i, source);
   }
+  fit_keys(request, source);
+}
+
+void fit_keys(const Request& request, Source& source) {
   if (const at::Tensor keys = source.batch_of_keys(); keys.defined()) {
     const int axes = keys.dim() - 1;
     TORCH_CHECK_VALUE(axes + request.distribution->has_rows <= std::ssize(request.shape),

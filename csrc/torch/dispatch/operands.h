@@ -9,6 +9,7 @@ namespace paddle_rng::ops {
 // batch of keys has the output's leading sizes. Along an axis that a region cuts, either may have
 // come with the size of the whole or of the part. A tensor of one element may have become a scalar.
 void fit_operands(Request& request, Source& source);
+void fit_keys(const Request& request, Source& source);
 
 // The dtype and the device that tensor parameters call for, if any does.
 std::optional<at::ScalarType> dtype_of_parameters(const Request& request);

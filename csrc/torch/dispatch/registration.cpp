@@ -6,7 +6,8 @@ std::string define_schema(torch::Library& library, const std::string& schema, Ef
                           bool is_composite) {
   std::vector<at::Tag> tags = {at::Tag::pt2_compliant_tag};
   auto analysis = c10::AliasAnalysisKind::FROM_SCHEMA;
-  if (effect == Effect::kHidden) {
+  if (effect == Effect::kOnHost) tags.push_back(at::Tag::cudagraph_unsafe);
+  if (effect != Effect::kInSchema) {
     tags.push_back(at::Tag::nondeterministic_seeded);
     // So that functionalisation looks inside, and sees the writes to `state` and `out`.
     if (is_composite) tags.push_back(at::Tag::maybe_aliasing_or_mutating);

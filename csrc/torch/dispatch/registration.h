@@ -6,8 +6,9 @@
 
 namespace paddle_rng::ops {
 
-// kHidden: it may touch state that its schema does not show.
-enum class Effect { kInSchema, kHidden };
+// kHidden: it may touch state that its schema does not show. kOnHost: and a CUDA graph could not
+// repeat that, so torch.compile keeps it out of them.
+enum class Effect { kInSchema, kHidden, kOnHost };
 
 // Returns the operator's name.
 std::string define_schema(torch::Library& library, const std::string& schema, Effect effect,

@@ -6,6 +6,7 @@
 #include "torch/dispatch/eager.h"
 #include "torch/dispatch/operands.h"
 #include "torch/dispatch/registration.h"
+#include "torch/dispatch/taken_keys.h"
 #include "torch/dispatch/version_1.h"
 #include "torch/private_api/internals.h"
 
@@ -69,7 +70,7 @@ at::Tensor draw_traced(const Request& request, c10::Device device, const Source&
   if (request.distribution == &kNextKey) return draw_version_1(request, device, source);
   if (source.key) return draw_from_key(request, device, *source.key);
   if (request.why_portable().empty()) return draw_version_1(request, device, source);
-  return draw_from_key(request, device, draw_version_1(key_request(device), device, source));
+  return draw_from_key(request, device, take_key(request, device, source));
 }
 
 Request stored_request(const at::Tensor& like, std::string_view distribution,
@@ -112,7 +113,7 @@ at::Tensor draw_stored(Request& request, Source& source) {
 
 TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
   const std::string schema = c10::str("_sample", kRequestSchema,
-                                      "Tensor key, Tensor? first, Tensor? second, Tensor? third, "
+                                      ", Tensor key, Tensor? first, Tensor? second, Tensor? third, "
                                       "Tensor? fourth, Tensor? fifth) -> Tensor");
   define_differentiable(library, schema, sample_kernel,
                         torch::CppFunction::makeFromBoxedFunction<refuse_derivatives>());

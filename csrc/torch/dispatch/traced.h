@@ -28,7 +28,7 @@ Request stored_request(const at::Tensor& like, std::string_view distribution,
 
 inline constexpr const char* kRequestSchema =
     "(Tensor like, str distribution, SymInt[] shape, SymInt[]? region, float[] parameters, "
-    "SymInt low, SymInt last, ";
+    "SymInt low, SymInt last";
 
 // Calls such an operator, with that many of the scalars and the rest of its arguments.
 template <class Operator, class... Rest>

@@ -67,7 +67,7 @@ at::Tensor draw_version_1(const Request& request, c10::Device device, const Sour
 
 TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
   const auto schema = [](const char* name, const char* source) {
-    return c10::str(name, kRequestSchema, "str? stream, int[]? card, ", source, ") -> Tensor");
+    return c10::str(name, kRequestSchema, ", str? stream, int[]? card, ", source, ") -> Tensor");
   };
   define_kernel(library, schema("_draw_global", "Generator? generator, Tensor? after"), draw_global,
                 Effect::kHidden);

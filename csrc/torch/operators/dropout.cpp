@@ -1,3 +1,5 @@
+#include "torch/operators/dropout.h"
+
 #include <ATen/OpMathType.h>
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/empty.h>
@@ -147,6 +149,27 @@ at::Tensor dropout_mask(Call& call) {
 }
 
 }  // namespace
+
+std::pair<at::Tensor, at::Tensor> dropout_with_mask(const at::Tensor& x, double p, Source& source) {
+  check_floating("x", x);
+  check_probability(p);
+  Request request = {.distribution = &kDropout,
+                     .shape = c10::SymDimVector(x.sym_sizes()),
+                     .dtype = x.scalar_type(),
+                     .device = x.device(),
+                     .scalars = {0, p, p},
+                     .tensors = {x},
+                     .like = x};
+  if (!is_plain(request, source)) {
+    const at::Tensor mask = draw_mask(request, source, at::kByte);
+    return {apply_mask(x, mask, {p, /*multiplies=*/false}), laid_out_as(x, mask.ne(kDropped))};
+  }
+  // Only the portable stream's bytes are all 0 or 1.
+  const bool is_bool = source.choice().stream == Stream::kPortable;
+  const at::Tensor mask = at::empty_like(x, is_bool ? at::kBool : at::kByte);
+  const at::Tensor result = sample(request, source, std::nullopt, mask.view(at::kByte));
+  return {result, is_bool ? mask : mask.ne(kDropped)};
+}
 
 TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
   const std::string seeds = "SymInt seed=0, Tensor? seed_tensor=None, ";

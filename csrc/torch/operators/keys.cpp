@@ -1,3 +1,5 @@
+#include "torch/operators/keys.h"
+
 #include <ATen/ops/arange.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/stack.h>
@@ -44,16 +46,6 @@ at::Tensor derive_keys_kernel(const at::Tensor& keys, const at::Tensor& data, in
   return children;
 }
 
-// `data` and the batch of keys are broadcast together.
-at::Tensor derive_keys(const at::Tensor& keys, const at::Tensor& data, portable::Origin origin) {
-  static const auto op = find_operator("_derive_keys", derive_keys_kernel);
-  const c10::SymIntArrayRef batch = keys.sym_sizes().slice(0, keys.dim() - 1);
-  c10::SymDimVector shape = broadcast_shape("data", data.sym_sizes(), "a batch of keys", batch);
-  const at::Tensor all_data = data.expand_symint(shape);
-  shape.push_back(2);
-  return op.call(keys.expand_symint(shape), all_data, int64_t(origin));
-}
-
 // A tensor of one element stands for one number, whatever its shape.
 at::Tensor as_words(const char* name, const at::Tensor& tensor, c10::Device device) {
   check_integers(name, tensor);
@@ -86,15 +78,6 @@ at::Tensor key_of_tensor(const at::Tensor& seed, std::optional<c10::Device> devi
   return key_of_word(as_words("seed", seed, device.value_or(seed.device())));
 }
 
-at::Tensor split_key(const at::Tensor& key, c10::SymInt n) {
-  check_keys(key);
-  TORCH_CHECK_VALUE(holds(n.sym_ge(0)), "n must not be negative, got ", n);
-  c10::SymDimVector shape(key.sym_sizes());
-  shape.insert(shape.end() - 1, n);
-  return derive_keys(key.unsqueeze(-2).expand_symint(shape), at::arange(n, key.options()),
-                     portable::Origin::kSplit);
-}
-
 at::Tensor fold_in_int(const at::Tensor& key, c10::SymInt data) {
   check_keys(key);
   return derive_keys(key, as_word(data, key.device()), portable::Origin::kFoldIn);
@@ -113,6 +96,24 @@ at::Tensor next_key(Call& call) {
 }
 
 }  // namespace
+
+at::Tensor derive_keys(const at::Tensor& keys, const at::Tensor& data, portable::Origin origin) {
+  static const auto op = find_operator("_derive_keys", derive_keys_kernel);
+  const c10::SymIntArrayRef batch = keys.sym_sizes().slice(0, keys.dim() - 1);
+  c10::SymDimVector shape = broadcast_shape("data", data.sym_sizes(), "a batch of keys", batch);
+  const at::Tensor all_data = data.expand_symint(shape);
+  shape.push_back(2);
+  return op.call(keys.expand_symint(shape), all_data, int64_t(origin));
+}
+
+at::Tensor split_key(const at::Tensor& key, c10::SymInt n) {
+  check_keys(key);
+  TORCH_CHECK_VALUE(holds(n.sym_ge(0)), "n must not be negative, got ", n);
+  c10::SymDimVector shape(key.sym_sizes());
+  shape.insert(shape.end() - 1, n);
+  return derive_keys(key.unsqueeze(-2).expand_symint(shape), at::arange(n, key.options()),
+                     portable::Origin::kSplit);
+}
 
 TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
   constexpr Effect kPure = Effect::kInSchema;

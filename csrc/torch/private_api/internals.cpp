@@ -18,7 +18,16 @@ bool is_traced(const at::Tensor& tensor) {
   return tensor.is_meta() || tensor.key_set().has_any(kWrappers);
 }
 
-bool is_in_backward() { return torch::autograd::get_current_graph_task_id() != -1; }
+int current_backward_pass() { return torch::autograd::get_current_graph_task_id(); }
+
+NodeNumber next_node_number() {
+  return {at::RecordFunction::currentThreadId(), at::sequence_number::peek()};
+}
+
+std::optional<NodeNumber> running_node_number() {
+  const auto node = torch::autograd::get_current_node();
+  return node ? std::optional(NodeNumber{node->thread_id(), node->sequence_nr()}) : std::nullopt;
+}
 
 bool has_derivative(const at::Tensor& tensor) {
   return (tensor.requires_grad() && at::GradMode::is_enabled()) || tensor._fw_grad(0).defined();
@@ -38,7 +47,10 @@ void check_writable(const char* name, const at::Tensor& tensor) {
 
 int64_t version_of(const at::Tensor& tensor) { return tensor._version(); }
 
-void mark_written(const at::Tensor& tensor) { torch::autograd::impl::bump_version(tensor); }
+void mark_written(const at::Tensor& tensor) {
+  if (c10::impl::tls_is_dispatch_key_excluded(c10::DispatchKey::ADInplaceOrView)) return;
+  torch::autograd::impl::bump_version(tensor);
+}
 
 at::Tensor unseen_empty_on_cpu(c10::IntArrayRef shape, at::ScalarType dtype) {
   return at::detail::empty_cpu(shape, dtype);

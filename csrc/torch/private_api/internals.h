@@ -9,7 +9,24 @@ namespace paddle_rng::ops {
 bool is_traced();
 bool is_traced(const at::Tensor& tensor);
 
-bool is_in_backward();
+// For one scope, no mode or transform sees this thread's operators.
+class Unobserved {
+  const c10::impl::ForceDispatchKeyGuard guard_{c10::default_included_set,
+                                                c10::default_excluded_set};
+};
+
+// A number for the backward pass that this thread is in, or -1.
+int current_backward_pass();
+inline bool is_in_backward() { return current_backward_pass() != -1; }
+
+// Each thread numbers the autograd nodes that it makes.
+struct NodeNumber {
+  uint64_t thread, number;
+
+  auto operator<=>(const NodeNumber&) const = default;
+};
+NodeNumber next_node_number();
+std::optional<NodeNumber> running_node_number();
 
 // Whether autograd, in either mode, is following the tensor.
 bool has_derivative(const at::Tensor& tensor);
@@ -20,7 +37,7 @@ bool may_have_derivative(const at::Tensor& tensor);
 // Throws if autograd could not follow a write to a tensor that requires grad.
 void check_writable(const char* name, const at::Tensor& tensor);
 
-// The count of writes that autograd keeps.
+// The count of writes that autograd keeps. Below autograd, the caller has counted.
 int64_t version_of(const at::Tensor& tensor);
 void mark_written(const at::Tensor& tensor);
 

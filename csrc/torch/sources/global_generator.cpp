@@ -15,6 +15,8 @@ Snapshot host;
 std::map<c10::DeviceIndex, GeneratorState*> on_cuda;  // These are newer than `host`.
 bool captured = false;                                // A graph draws from host.choice.
 
+std::atomic<bool> is_following_cpu = false;
+
 // A forked child cannot use its parent's CUDA memory.
 [[maybe_unused]] const int cuda_fork_hook = pthread_atfork(nullptr, nullptr, [] {
   new (&on_cuda) decltype(on_cuda);
@@ -78,6 +80,10 @@ bool set(const Snapshot& snapshot) {
   for (const auto& [index, words] : on_cuda) install(index);
   return strands;
 }
+
+void follow_cpu(bool follows) { is_following_cpu = follows; }
+
+bool follows_cpu() { return is_following_cpu; }
 
 bool visit(const Job& job, FunctionRef<void(LockedState&, const StreamChoice&)> use) {
   const StateLock lock(&on_cuda);

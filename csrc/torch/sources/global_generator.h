@@ -20,6 +20,10 @@ std::optional<StreamChoice> choice();
 // True if this strands a CUDA graph, because it captured draws from another stream or card.
 bool set(const Snapshot& snapshot);
 
+// While torch is followed: whether its CPU generator serves every device.
+void follow_cpu(bool follows);
+bool follows_cpu();
+
 // Calls `use` with the state that serves the job. False, without a call, if torch is followed.
 bool visit(const Job& job, FunctionRef<void(LockedState&, const StreamChoice&)> use);
 

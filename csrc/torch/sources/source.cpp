@@ -7,6 +7,7 @@
 #include "torch/private_api/internals.h"
 #include "torch/sources/cuda_runtime.h"
 #include "torch/sources/global_generator.h"
+#include "torch/sources/scope.h"
 #include "torch/sources/tape.h"
 #include "torch/sources/torch_generator.h"
 
@@ -49,11 +50,13 @@ void draw_from_words(const Job& job, const StreamChoice& choice, const at::Tenso
   run(job, choice, ticket, origin);
 }
 
-Ticket take_from_torch(const Job& job, const at::Generator& generator) {
+Ticket take_from_torch(const Job& job, const at::Generator& generator, bool is_global) {
   Ticket ticket;
   if (generator.device().is_cpu()) {
-    check_not_capturing(job.device, "the torch.Generator is on the CPU. Use a CUDA one");
-    ticket = take_from_cpu_generator(generator);
+    check_not_capturing(job.device, is_global
+                                        ? kKeysComeFromHost
+                                        : "the torch.Generator is on the CPU. Use a CUDA one");
+    ticket = take_from_cpu_generator(generator, is_global && global::follows_cpu());
   } else if constexpr (kWithCuda) {
     ticket = take_from_cuda_generator(generator);
     TORCH_CHECK(!ticket.seed_at || job.device.is_cuda(),
@@ -73,6 +76,10 @@ const at::Generator& torch_default(c10::Device device) {
     cuda_started = true;
   }
   return at::globalContext().defaultGenerator(device);
+}
+
+const at::Generator& followed_generator(const Job& job) {
+  return torch_default(global::follows_cpu() ? at::kCPU : job.device);
 }
 
 void repeat(const Job& job, const tape::Entry& entry) {
@@ -97,12 +104,13 @@ void draw_from_state(const Job& job, const StreamChoice& choice, LockedState& st
   tape::record(entry);
 }
 
-void draw_from_torch(const Job& job, const at::Generator& generator) {
-  if (!tape::is_recording()) return draw_from_torch_call(job, take_from_torch(job, generator));
+void draw_from_torch(const Job& job, const at::Generator& generator, bool is_global) {
+  const auto take = [&] { return take_from_torch(job, generator, is_global); };
+  if (!tape::is_recording()) return draw_from_torch_call(job, take());
   tape::Entry entry = {tape::Entry::kTorchCall, use_of(job)};
   entry.generator = generator;
   entry.before = state_of(generator);
-  const Ticket ticket = take_from_torch(job, generator);
+  const Ticket ticket = take();
   entry.after = state_of(generator);
   entry.position = ticket.known;
   // Under capture the position is known only at a replay, and backward may be another graph.
@@ -122,7 +130,27 @@ void draw_from_global(const Job& job, const Source& source) {
   });
   if (seeded) return;
   agreeing_with_global(source, std::nullopt).check(job.request, job.device);
-  draw_from_torch(job, torch_default(job.device));
+  tape::check_scope_is_not_lost();
+  draw_from_torch(job, followed_generator(job), /*is_global=*/true);
+}
+
+// A recomputation has its scope back, so no tape is needed.
+void draw_at_next_place(const Job& job, Scope& scope) {
+  kPortable.check(job.request, job.device);
+  Ticket ticket = {scope.samples->of_place(scope.place++)};
+  run(job, kPortable, ticket, Origin::kGiven);
+}
+
+Position position_of(const LockedState& state, const Job& job, const StreamChoice& choice) {
+  GeneratorState words = state.read();
+  return uses_twister(job, choice) ? Position{words.position.seed, words.twister.next()}
+                                   : words.position;
+}
+
+Position position_of(const at::Tensor& words) {
+  const at::Tensor plain = words.to(at::kCPU, at::kLong).resolve_neg().contiguous();
+  const auto* word = static_cast<const uint64_t*>(plain.const_data_ptr());
+  return {plain.numel() > 0 ? word[0] : 0, plain.numel() > 1 ? word[1] : 0};
 }
 
 }  // namespace
@@ -158,13 +186,19 @@ std::optional<c10::Device> Source::device() const {
 StreamChoice Source::choice() const {
   if (key) return agreeing(*this, kPortable, "a key");
   if (generator) return agreeing(*this, kPortable, "a torch.Generator");
-  if (!state && !is_pure()) return agreeing_with_global(*this, global::choice());
+  if (!state && !is_pure()) {
+    const Scope* scope = scope::current();
+    if (!scope) return agreeing_with_global(*this, global::choice());
+    return scope->samples ? agreeing(*this, kPortable, "pr.per_sample")
+                          : agreeing(*this, scope->generator->choice(), "pr.use");
+  }
   StreamChoice named = StreamChoice::parse(stream.value_or("paddle"), card_sizes());
   named.per_op_seed = !state;
   return named;
 }
 
 void Source::draw(const Job& job) const {
+  if (is_global() && scope::is_per_sample()) return draw_at_next_place(job, *scope::current());
   if (!is_pure()) {
     if (const auto entry = tape::replay(use_of(job))) {
       return repeat(job, *entry);
@@ -181,8 +215,8 @@ void Source::draw(const Job& job) const {
   if (seed_tensor) return draw_from_words(job, given, *seed_tensor, Origin::kSeed);
   if (generator) {
     // torch's checkpoint restores only its default generators.
-    if (*generator != torch_default(job.device)) tape::check_not_in_backward();
-    return draw_from_torch(job, *generator);
+    if (*generator != torch_default(generator->device())) tape::check_not_in_backward();
+    return draw_from_torch(job, *generator, /*is_global=*/false);
   }
   if (state) {
     LockedState locked(*state);
@@ -191,6 +225,25 @@ void Source::draw(const Job& job) const {
   }
   Ticket ticket = {{uint64_t(seed.expect_int()), 0}};
   run(job, given, ticket, Origin::kSeed);
+}
+
+Position Source::position(const Job& job) const {
+  const Unobserved unobserved;
+  if (key || seed_tensor) return position_of(key ? *key : *seed_tensor);
+  if (has_seed()) return {uint64_t(seed.expect_int()), 0};
+  if (state) return position_of(LockedState(*state), job, choice());
+  if (generator) return take_from_torch(job, generator->clone(), /*is_global=*/false).known;
+  if (const Scope* scope = scope::current()) return scope->samples->of_place(scope->place);
+  Position position;
+  const bool seeded = global::visit(job, [&](LockedState& state, const StreamChoice& choice) {
+    position = position_of(state, job, choice);
+  });
+  if (seeded) return position;
+  return take_from_torch(job, followed_generator(job).clone(), /*is_global=*/true).known;
+}
+
+bool is_beyond_cuda_graphs() {
+  return scope::current() || (global::follows_cpu() && !global::choice());
 }
 
 }  // namespace paddle_rng::ops

@@ -56,7 +56,12 @@ bool agree(Use first, Use second) {
 
 void begin(std::shared_ptr<Tape> tape, bool replay) {
   Frame frame = {std::move(tape), replay};
-  for (const Entry& entry : *frame.tape) {
+  if (replay) {
+    scope::enter(frame.tape->scope);
+  } else if (const Scope* scope = scope::current()) {
+    frame.tape->scope = *scope;
+  }
+  for (const Entry& entry : frame.tape->entries) {
     if (entry.generator.defined() && frame.find(entry.generator) == frame.borrowed.end()) {
       frame.borrowed.push_back({entry.generator, state_of(entry.generator)});
     }
@@ -64,10 +69,14 @@ void begin(std::shared_ptr<Tape> tape, bool replay) {
   frames.push_back(std::move(frame));
 }
 
-void end() {
-  TORCH_INTERNAL_ASSERT(!frames.empty());
-  const Frame frame = std::move(frames.back());
-  frames.pop_back();
+// After an exception, torch may end a forward pass late, when the traceback is dropped.
+void end(const std::shared_ptr<Tape>& tape) {
+  const auto found = std::find_if(frames.rbegin(), frames.rend(),
+                                  [&](const Frame& frame) { return frame.tape == tape; });
+  if (found == frames.rend()) return;
+  const Frame frame = std::move(*found);
+  frames.erase(std::next(found).base());
+  if (frame.replay) scope::leave();
   for (const Borrowed& each : frame.borrowed) set_state_of(each.generator, each.state);
 }
 
@@ -76,13 +85,14 @@ bool is_recording() { return !frames.empty() && !frames.back().replay; }
 bool is_replaying() { return innermost_replay() != frames.rend(); }
 
 void record(const Entry& entry) {
-  std::for_each(frames.rbegin(), innermost_replay(), [&](Frame& f) { f.tape->push_back(entry); });
+  std::for_each(frames.rbegin(), innermost_replay(),
+                [&](Frame& f) { f.tape->entries.push_back(entry); });
 }
 
 std::optional<Entry> replay(Use use) {
   const auto frame = innermost_replay();
   if (frame == frames.rend()) return std::nullopt;
-  const Tape& tape = *frame->tape;
+  const std::vector<Entry>& tape = frame->tape->entries;
   const size_t next = frame->next++;
   TORCH_CHECK(next < tape.size() && agree(tape[next].use, use), "draw ", next + 1,
               " of a pr.checkpoint recomputation is not the one that the "
@@ -108,6 +118,15 @@ void check_not_in_backward() {
               "a recomputation, its numbers would differ and the gradient would be wrong: use "
               "pr.checkpoint (paddle_rng.checkpoint) in place of torch.utils.checkpoint, or pass "
               "key=. If the draw is deliberate, as in a hook, put it under "
+              "pr.allow_draws_in_backward()");
+}
+
+void check_scope_is_not_lost() {
+  TORCH_CHECK(backward_permits > 0 || !scope::has_lost_scope(),
+              "a draw during backward belongs to a forward pass inside pr.per_sample or pr.use. If "
+              "it is a recomputation, its numbers would differ and the gradient would be wrong: "
+              "use torch.utils.checkpoint or pr.checkpoint, or enter per_sample inside the "
+              "recomputed function. If the draw is deliberate, as in a hook, put it under "
               "pr.allow_draws_in_backward()");
 }
 

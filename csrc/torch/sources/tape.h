@@ -7,7 +7,7 @@
 
 #include <memory>
 
-#include "torch/sources/stream.h"
+#include "torch/sources/scope.h"
 
 namespace paddle_rng::ops::tape {
 
@@ -43,11 +43,14 @@ struct Entry {
   at::Tensor before, after;
 };
 
-using Tape = std::vector<Entry>;
+struct Tape {
+  std::vector<Entry> entries;
+  Scope scope;  // As the forward pass found it. A replay enters a copy.
+};
 
 // For this thread. Tapes nest, as checkpoints do.
 void begin(std::shared_ptr<Tape> tape, bool replay);
-void end();
+void end(const std::shared_ptr<Tape>& tape);
 
 bool is_recording();
 bool is_replaying();
@@ -61,6 +64,8 @@ uint64_t take_word(FunctionRef<uint64_t()> draw);
 
 // A draw during backward is almost always a recomputation that would give a wrong gradient.
 void check_not_in_backward();
+// So it is from torch's generator too, if the forward pass had another source.
+void check_scope_is_not_lost();
 void allow_in_backward(bool allow);  // Calls nest, and hold for all threads.
 
 }  // namespace paddle_rng::ops::tape

@@ -4,10 +4,11 @@
 
 namespace paddle_rng::ops {
 
-Ticket take_from_cpu_generator(at::Generator generator) {
+Ticket take_from_cpu_generator(at::Generator generator, bool with_whole_seed) {
   const std::lock_guard lock(generator.mutex());
   auto* engine = generator.get<at::CPUGeneratorImpl>();
-  return {{engine->random64(), engine->random64()}};
+  const uint64_t high_half = with_whole_seed ? engine->current_seed() >> 32 << 32 : 0;
+  return {{engine->random64() ^ high_half, engine->random64()}};
 }
 
 at::Tensor state_of(at::Generator generator) {

@@ -1,0 +1,30 @@
+// Kernels that get the first try at torch's own operators.
+#pragma once
+
+#include <torch/library.h>
+
+namespace paddle_rng::ops {
+
+// They are registered for as long as this lives.
+class AtenKernels {
+ public:
+  // True if it has replaced the arguments on the stack by the results. Else torch's kernel runs.
+  using Attempt = std::function<bool(const c10::OperatorHandle&, torch::jit::Stack&)>;
+
+  // Below autograd, the transforms and the Python modes, for every device.
+  void before_backends(const c10::OperatorHandle& op, Attempt attempt);
+
+  // Above autograd, wherever torch or torch.func would take the operator apart.
+  void before_composite(const c10::OperatorHandle& op, Attempt attempt);
+
+ private:
+  torch::Library library_{torch::Library::IMPL, "aten", std::nullopt, __FILE__, __LINE__};
+};
+
+std::vector<c10::OperatorHandle> seeded_aten_operators();
+
+// Whether its kernel only calls other operators. Without `on_every_device`, a device from outside
+// torch may have a kernel of its own.
+bool is_made_of_others(const c10::OperatorHandle& op, bool on_every_device);
+
+}  // namespace paddle_rng::ops

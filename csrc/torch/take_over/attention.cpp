@@ -1,0 +1,37 @@
+// Attention with the mask of dropout on (batch, heads, queries, keys). The fused kernels have masks
+// of their own, so this takes torch's written-out form on every device.
+#include <ATen/ops/_scaled_dot_product_attention_math.h>
+#include <ATen/ops/zeros_like.h>
+
+#include "torch/take_over/route.h"
+
+namespace paddle_rng::ops::routes {
+namespace {
+
+void scaled_dot_product_attention(Routed& call) {
+  const at::Tensor &query = call.tensor(0), &key = call.tensor(1), &value = call.tensor(2);
+  std::optional<at::Tensor> mask = call.arguments[3].toOptional<at::Tensor>();
+  const double p = call.number(4);
+  // torch refuses any others, or has nothing to drop.
+  const auto is_usual = [&](const at::Tensor& each) {
+    return each.dtype() == query.dtype() && each.device() == query.device() && each.dim() >= 2 &&
+           each.sym_numel().maybe_as_int() != 0;
+  };
+  if (!(p > 0) || !is_usual(query) || !is_usual(key) || !is_usual(value)) return;
+  if (mask && mask->scalar_type() == at::kBool) {
+    mask = at::zeros_like(*mask, query.scalar_type()).masked_fill(mask->logical_not(), -INFINITY);
+  }
+  if (mask && mask->dtype() != query.dtype() && mask->dtype() != at::kFloat) return;
+  call.results = {std::get<0>(at::_scaled_dot_product_attention_math(
+      query, key, value, mask, p, /*is_causal=*/call.arguments[5].toBool(),
+      /*dropout_mask=*/std::nullopt, /*scale=*/call.arguments[6].toOptional<double>(),
+      /*enable_gqa=*/call.arguments[7].toBool()))};
+}
+
+}  // namespace
+
+std::vector<Route> attention() {
+  return {{"scaled_dot_product_attention", {""}, scaled_dot_product_attention}};
+}
+
+}  // namespace paddle_rng::ops::routes

@@ -1,0 +1,45 @@
+// A route is what one of torch's random operators does while it is taken over.
+//
+// A *leaf* is an operator that has a kernel for each device. Its route runs below autograd, so
+// torch's own gradient formula stays. A *composite* is made of others, and gets a route where torch
+// would choose among them by the device, or not as Paddle does.
+#pragma once
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include "torch/sources/source.h"
+
+namespace paddle_rng::ops::routes {
+
+struct Routed {
+  const c10::OperatorHandle& op;
+  c10::ArrayRef<c10::IValue> arguments;
+  Source source;  // The call's generator, or the global source.
+  c10::SmallVector<at::Tensor, 3> results;
+
+  const at::Tensor& tensor(int place) const { return arguments[place].toTensor(); }
+  double number(int place) const { return arguments[place].toDouble(); }
+  bool is_portable() const { return source.choice().stream == Stream::kPortable; }
+};
+
+// It sets the results, or leaves them empty if the call draws nothing and is torch's to serve. For
+// an overload with `out` they are copied there.
+using Serve = std::function<void(Routed& call)>;
+
+struct Route {
+  const char* name;
+  std::vector<const char*> overloads;
+  Serve serve;
+};
+
+std::vector<Route> fills();
+std::vector<Route> draws();
+std::vector<Route> dropouts();  // These and the next two are composites.
+std::vector<Route> attention();
+std::vector<Route> recurrent_layers();
+
+// Runs torch's own CPU kernel on stand-ins, to raise its error for bad arguments. What the call
+// would write is made by `stand_in`. No generator moves.
+void rehearse(const Routed& call, FunctionRef<at::Tensor(const at::Tensor&)> stand_in);
+
+}  // namespace paddle_rng::ops::routes

@@ -1,0 +1,194 @@
+#include "torch/take_over/take_over.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/Context.h>
+#include <ATen/native/Resize.h>
+#include <ATen/ops/empty_strided.h>
+#include <c10/util/ScopeExit.h>
+
+#include "torch/private_api/aten_kernels.h"
+#include "torch/private_api/internals.h"
+#include "torch/sources/global_generator.h"
+#include "torch/sources/scope.h"
+#include "torch/take_over/muted_warning.h"
+#include "torch/take_over/route.h"
+
+namespace paddle_rng::ops::routes {
+namespace {
+
+// Tagged as seeded, but they choose a kernel, or repeat a forward pass's mask. cuDNN's state is
+// made only for _cudnn_rnn, which warns.
+constexpr std::string_view kSilent[] = {
+    "aten::_cudnn_attention_backward",
+    "aten::_cudnn_init_dropout_state",
+    "aten::_fill_mem_eff_dropout_mask_",
+    "aten::_fused_sdp_choice",
+    "aten::_nested_tensor_softmax_with_shape",
+    "aten::_scaled_dot_product_cudnn_attention_backward",
+    "aten::_scaled_dot_product_efficient_attention_backward",
+};
+
+std::optional<AtenKernels> installed;
+Hooks python;
+thread_local bool is_rehearsing = false;
+
+// torch's kernels for the others end in a leaf on plain tensors, or draw nothing.
+bool is_plain_memory(const c10::IValue& argument) {
+  if (!argument.isTensor() || !argument.toTensor().defined()) return true;
+  const at::Tensor& tensor = argument.toTensor();
+  return tensor.layout() == at::kStrided && !tensor.is_nested() && !tensor.is_quantized();
+}
+
+bool is_on_meta(const c10::IValue& argument) {
+  return argument.isTensor() && argument.toTensor().is_meta();
+}
+
+// A compiler puts torch's generators back afterwards, but knows of no other source.
+bool is_compilers_own() {
+  return (scope::current() || global::choice()) && !is_traced() && python.is_compiling();
+}
+
+// To torch, passing the default generator is the same as passing none.
+Source source_among(c10::ArrayRef<c10::IValue> arguments) {
+  const auto given = std::ranges::find_if(arguments, &c10::IValue::isGenerator);
+  if (given == arguments.end()) return {};
+  const at::Generator generator = given->toGenerator();
+  if (generator == at::globalContext().defaultGenerator(generator.device())) return {};
+  return {.generator = generator};
+}
+
+// False if the route has left the call to torch.
+bool finish(Routed& call, torch::jit::Stack& stack) {
+  if (call.results.empty()) return false;
+  torch::jit::drop(stack, call.arguments.size());
+  for (at::Tensor& result : call.results) stack.emplace_back(std::move(result));
+  return true;
+}
+
+void serve_leaf(const Serve& serve, Routed& call) {
+  const at::NoGradGuard no_backward;
+  const c10::AutoFwGradMode no_forward(false);
+  const at::Tensor* out =
+      call.op.schema().arguments().back().is_out() ? &call.arguments.back().toTensor() : nullptr;
+  serve(call);
+  if (!out || call.results.empty() || call.results[0].is_same(*out)) return;
+  const at::Tensor& result = call.results[0];
+  const bool is_index = call.op.operator_name().name == "aten::multinomial";
+  TORCH_CHECK_TYPE(!is_index || out->scalar_type() == at::kLong, "out must be int64");
+  at::native::resize_output_symint(*out, result.sym_sizes());
+  call.results = {out->copy_(result)};
+}
+
+bool route_leaf(const Serve& serve, const c10::OperatorHandle& op, torch::jit::Stack& stack) {
+  const auto arguments = torch::jit::last(stack, op.schema().arguments().size());
+  if (is_rehearsing || !std::ranges::all_of(arguments, is_plain_memory) ||
+      std::ranges::any_of(arguments, is_on_meta) || is_compilers_own()) {
+    return false;
+  }
+  Routed call = {op, arguments, source_among(arguments)};
+  // If torch refuses the arguments too, its error is the one that callers expect.
+  const auto ask_torch = [&] {
+    if (is_traced()) return;
+    rehearse(call, [](const at::Tensor& x) {
+      return at::empty_strided(x.sizes(), x.strides(), x.scalar_type());
+    });
+  };
+  try {
+    serve_leaf(serve, call);
+  } catch (const c10::ValueError&) {
+    ask_torch();
+    throw;
+  } catch (const c10::TypeError&) {
+    ask_torch();
+    throw;
+  }
+  return finish(call, stack);
+}
+
+bool route_composite(const Serve& serve, const c10::OperatorHandle& op, torch::jit::Stack& stack) {
+  Routed call = {op, torch::jit::last(stack, op.schema().arguments().size())};
+  if (!std::ranges::all_of(call.arguments, is_plain_memory)) return false;
+  serve(call);
+  return finish(call, stack);
+}
+
+// The fused kernels draw only at a positive rate, and the recurrent ones only between layers.
+bool would_draw(const c10::OperatorHandle& op, const torch::jit::Stack& stack) {
+  const auto arguments = torch::jit::last(stack, op.schema().arguments().size());
+  const auto has = [&](const char* name, const c10::IValue& value) {
+    const std::optional<int> place = op.schema().argumentIndexWithName(name);
+    return place && arguments[*place] == value;
+  };
+  return !has("dropout_p", 0.0) && !has("dropout", 0.0) && !has("train", false) &&
+         !has("num_layers", 1) && !std::ranges::any_of(arguments, is_on_meta);
+}
+
+AtenKernels::Attempt warning_once() {
+  return [has_warned = std::make_shared<std::atomic<bool>>(false)](const auto& op, auto& stack) {
+    if (!*has_warned && would_draw(op, stack) && !has_warned->exchange(true)) {
+      python.warn(c10::str("paddle_rng has no route for ", op.operator_name(),
+                           ", which draws torch's own numbers. They differ from device to device"));
+    }
+    return false;
+  };
+}
+
+}  // namespace
+
+void rehearse(const Routed& call, FunctionRef<at::Tensor(const at::Tensor&)> stand_in) {
+  const Unobserved unobserved;
+  thread_local const at::Generator spare = at::make_generator<at::CPUGeneratorImpl>();
+  torch::jit::Stack stack = call.arguments.vec();
+  for (size_t i = 0; i < stack.size(); ++i) {
+    const c10::Argument& argument = call.op.schema().arguments()[i];
+    if (argument.name() == "generator") stack[i] = spare;
+    if (!stack[i].isTensor()) continue;
+    const at::Tensor& given = stack[i].toTensor();
+    stack[i] = argument.alias_info() ? stand_in(given) : given.detach().cpu();
+  }
+  is_rehearsing = true;
+  const auto done = c10::make_scope_exit([] { is_rehearsing = false; });
+  call.op.callBoxed(stack);
+}
+
+std::map<std::string, std::string> take_over(bool exact_attention, Hooks hooks) {
+  const MutedWarning muted("Overriding a previously registered kernel");
+  installed.emplace();
+  python = hooks;
+  std::map<std::string, std::string> treatments;
+  const auto install = [&](const std::vector<Route>& routes, bool are_leaves) {
+    for (const auto& [name, overloads, serve] : routes) {
+      for (const char* overload : overloads) {
+        const auto op = c10::Dispatcher::singleton().findSchemaOrThrow(
+            c10::str("aten::", name).c_str(), overload);
+        are_leaves ? installed->before_backends(op, std::bind_front(route_leaf, serve))
+                   : installed->before_composite(op, std::bind_front(route_composite, serve));
+        treatments[c10::toString(op.operator_name())] = are_leaves ? "leaf" : "composite";
+      }
+    }
+  };
+  install(fills(), true);
+  install(draws(), true);
+  install(dropouts(), false);
+  install(recurrent_layers(), false);
+  if (exact_attention) install(attention(), false);
+
+  for (const c10::OperatorHandle& op : seeded_aten_operators()) {
+    const std::string name = c10::toString(op.operator_name());
+    if (treatments.contains(name)) continue;
+    const bool is_attention = op.schema().argumentIndexWithName("dropout_p").has_value();
+    if (std::ranges::count(kSilent, op.operator_name().name) > 0) {
+      treatments[name] = "silent";
+    } else if (is_made_of_others(op, /*on_every_device=*/is_attention)) {
+      treatments[name] = "made of others";
+    } else {
+      treatments[name] = "warns";
+      if (exact_attention || !is_attention) installed->before_backends(op, warning_once());
+    }
+  }
+  return treatments;
+}
+
+void release() { installed.reset(); }
+
+}  // namespace paddle_rng::ops::routes

@@ -1,0 +1,58 @@
+"""torch's random operators on DTensors while it is taken over. Each gives the one-device result."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import _sharded
+from ._call import is_dtensor, is_portable
+from ._library import ops
+
+aten: Any = torch.ops.aten
+
+# These draw shard by shard: our operator, and torch's names for its parameters.
+_FILLS = {
+    aten.normal_.default: (ops.normal_, ("mean", "std")),
+    aten.uniform_.default: (ops.uniform_, ("from", "to")),
+    aten.exponential_.default: (ops.exponential_, ("lambd",)),
+    aten.bernoulli_.float: (ops.bernoulli_, ("p",)),
+}
+
+
+def _gathered(op: Any, given: dict[str, Any]) -> Any:
+    """Each rank draws the whole, so that every source advances, and the first one's is kept."""
+    from torch.distributed.tensor import distribute_tensor
+
+    like = next(filter(is_dtensor, given.values()))
+    whole = {name: x.full_tensor().clone() if is_dtensor(x) else x for name, x in given.items()}
+    results = op(**whole)
+
+    def spread(tensor: Tensor, model: Any) -> Any:
+        placements = _sharded.without_partial(model) if tensor.shape == model.shape else None
+        return distribute_tensor(tensor, model.device_mesh, placements)
+
+    def returned(tensor: Tensor) -> Any:
+        written = [given[name] for name in given if whole[name] is tensor]
+        return written[0] if written else spread(tensor, like)
+
+    writes = {"out", "noise", "self" if op.overloadpacket.__name__.endswith("_") else ""}
+    for name in writes & given.keys():
+        if is_dtensor(given[name]):
+            given[name].copy_(spread(whole[name], given[name]))
+    return returned(results) if isinstance(results, Tensor) else tuple(map(returned, results))
+
+
+def leaf(op: Any, given: dict[str, Any]) -> Any:
+    """``given`` has every argument, by name."""
+    options = {"generator": given.get("generator")}
+    x: Any = given.get("self", given.get("input"))
+    if op in _FILLS and given.get("from", 0) != given.get("to", 1):
+        ours, names = _FILLS[op]
+        return _sharded.fill(ours, x, tuple(given[name] for name in names), options)
+    if op is aten.poisson.default:
+        return _sharded.apply(ops.poisson, x, (), options)
+    is_dropout = op is aten.native_dropout.default and given["train"] is not False
+    if is_dropout and 0 < given["p"] < 1 and is_portable(options):
+        return _sharded.dropout_with_mask(x, given["p"])
+    return _gathered(op, given)

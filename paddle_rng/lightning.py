@@ -1,0 +1,44 @@
+"""For PyTorch Lightning, whose checkpoints hold no random state. Importing this imports it."""
+
+from typing import Any
+
+import torch
+from lightning.pytorch import Callback, LightningModule, Trainer
+
+from ._seeding import get_rng_state, set_rng_state
+
+__all__ = ["RandomState"]
+
+
+class RandomState(Callback):
+    """Saves each rank's ``get_rng_state()`` in checkpoints, and restores it on resuming.
+
+    Pass ``Trainer(callbacks=[RandomState()])``. A run that resumes at the end of an epoch then
+    draws what an unbroken one does.
+    """
+
+    _loaded: list[dict[str, Any]] | None = None
+
+    def state_dict(self) -> dict[str, Any]:
+        states = [get_rng_state()]
+        if torch.distributed.is_available() and torch.distributed.is_initialized():
+            states *= torch.distributed.get_world_size()
+            torch.distributed.all_gather_object(states, states[0])
+        return {"ranks": states}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._loaded = state_dict["ranks"]
+
+    def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self._restore(trainer)
+
+    def _restore(self, trainer: Trainer) -> None:
+        if self._loaded is None:
+            return
+        if len(self._loaded) != trainer.world_size:
+            raise ValueError(
+                f"the checkpoint has the random states of {len(self._loaded)} ranks, but "
+                f"{trainer.world_size} are running"
+            )
+        set_rng_state(self._loaded[trainer.global_rank])
+        self._loaded = None
