@@ -2,6 +2,7 @@
 
 import itertools
 import pickle
+import random
 
 import numpy as np
 import pytest
@@ -10,7 +11,12 @@ from support import through_a_file
 from torch.utils.data import DataLoader, DistributedSampler
 
 import paddle_rng as pr
-from paddle_rng.data import PaddleRandomSampler, PortableSampler
+from paddle_rng.data import (
+    PaddleDataLoader,
+    PaddleDistributedBatchSampler,
+    PaddleRandomSampler,
+    PortableSampler,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*", "ignore:This DataLoader will create")
 
@@ -107,8 +113,8 @@ def test_accelerate_shards_a_whole_sampler():
 
 
 def numpy_orders(n, seed, epochs):
-    random = np.random.RandomState(seed)
-    return [index for _ in range(epochs) for index in random.permutation(n).tolist()]
+    source = np.random.RandomState(seed)
+    return [index for _ in range(epochs) for index in source.permutation(n).tolist()]
 
 
 def paddle_sampler_on_global_numpy(n, seed):
@@ -144,6 +150,81 @@ def test_resuming_paddles_order_behind_a_loader_that_reads_ahead(consumed):
     for wrong in PortableSampler(12).state_dict(), sampler.state_dict() | {"random": [1]}:
         with pytest.raises(ValueError, match="state"):
             resumed.load_state_dict(wrong)
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+@pytest.mark.parametrize("taken", [0, 4, 12, 16, 24])
+def test_resuming_paddles_order_beside_validation(taken, persistent):
+    def make(seed):
+        return PaddleRandomSampler(12, seed, 1, validation_workers=1, persistent_workers=persistent)
+
+    def indices(sampler, count):
+        return list(itertools.islice(itertools.chain(*[sampler] * 5), count))
+
+    seen, resumed = indices(sampler := make(5), taken), make(99)
+    resumed.load_state_dict(through_a_file(sampler.state_dict()))
+    assert seen + indices(resumed, 48 - taken) == indices(make(5), 48)
+
+
+def test_a_state_of_paddles_order_with_no_count_of_shuffles():
+    sampler, resumed = PaddleRandomSampler(12, 5), PaddleRandomSampler(12, 99)
+    seen, state = list(itertools.islice(sampler, 4)), sampler.state_dict()
+    del state["shuffles"]
+    resumed.load_state_dict(state)
+    assert [*seen, *resumed, *resumed] == numpy_orders(12, 5, 2)
+
+
+def test_resuming_a_paddle_data_loader_keeps_the_order():
+    def make(seed):
+        np.random.seed(seed)
+        return PaddleDataLoader(range(12), 4, shuffle=True, num_workers=1)
+
+    def indices(loader):
+        return [index for _ in range(2) for batch in loader for index in batch.tolist()]
+
+    expected = indices(make(5))
+    seen = next(iter(loader := make(5))).tolist()
+    state, resumed = loader.sampler.state_dict(consumed=4), make(99)
+    resumed.sampler.load_state_dict(state)
+    assert seen + indices(resumed) == expected
+
+
+def draws_of_a_worker(_):
+    return [random.random(), np.random.rand(), pr.uniform(1).item()]
+
+
+def test_paddles_workers_draw_alike_however_they_start():
+    def draws(stream, context):
+        np.random.seed(5)
+        pr.seed(5, stream)
+        options = {"collate_fn": draws_of_a_worker, "multiprocessing_context": context}
+        loader = PaddleDataLoader(range(2), num_workers=1, **options)
+        batches = list(loader)
+        assert loader.worker_init_fn is None
+        return batches
+
+    assert draws("paddle", "fork") == draws("portable", "spawn")
+
+
+@pytest.mark.parametrize(
+    ("make", "options", "error", "message"),
+    [
+        (PaddleDataLoader, {"num_workers": -1}, ValueError, "num_workers .* got -1"),
+        (PaddleDataLoader, {"shuffle": "no"}, TypeError, "shuffle .* got 'no'"),
+        (PaddleDataLoader, {"shuffle": True, "batch_size": None}, ValueError, "batch_size=None"),
+        (PaddleDataLoader, {"shuffle": True, "sampler": [0]}, ValueError, r"sampler=\[0\]"),
+        (PaddleDataLoader, {"in_order": False}, ValueError, "in_order=False"),
+        (PaddleDataLoader, {"sampler": PaddleRandomSampler(3, 1)}, ValueError, "out of step"),
+        (PaddleRandomSampler, {"validation_workers": -1}, ValueError, "validation_workers .* -1"),
+        (PaddleRandomSampler, {"persistent_workers": 2}, TypeError, "persistent_workers .* 2"),
+        (PaddleDistributedBatchSampler, {"batch_size": 0}, ValueError, "batch_size .* got 0"),
+        (PaddleDistributedBatchSampler, {"batch_size": 1.5}, TypeError, "batch_size .* got 1.5"),
+        (PaddleDistributedBatchSampler, {"batch_size": 1, "rank": 1}, ValueError, "got 1 of 1"),
+    ],
+)
+def test_bad_arguments_of_paddles_loader_and_samplers(make, options, error, message):
+    with pytest.raises(error, match=message):
+        make(range(3), **options)
 
 
 @pytest.mark.parametrize("workers", [0, 2])

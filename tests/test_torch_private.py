@@ -16,7 +16,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.checkpoint import checkpoint
 
 import paddle_rng as pr
-from paddle_rng._torch_private.loader import is_starting_workers
+from paddle_rng._torch_private.loader import SeedingLoader, is_starting_workers
 
 
 @pytest.mark.parametrize("name", ["default_partition", "min_cut_rematerialization_partition"])
@@ -109,3 +109,23 @@ def test_a_loader_starts_its_workers_while_it_makes_its_iterator():
 
     iter(torch.utils.data.DataLoader([0], None, sampler=Sampler([0])))
     assert seen[0] and not is_starting_workers()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*", "ignore:This DataLoader will create")
+@pytest.mark.parametrize(
+    ("persistent", "starts", "workers"), [(False, 2, [0, 1, 0] * 2), (True, 1, [0, 1] * 3)]
+)
+def test_a_loader_starts_workers_in_get_iterator_and_deals_by_a_cycle(persistent, starts, workers):
+    seen = []
+
+    class Loader(SeedingLoader):
+        def _next_worker_init_fn(self):
+            seen.append(self)
+            return int
+
+    def worker(_):
+        return torch.utils.data.get_worker_info().id
+
+    options = {"num_workers": 2, "collate_fn": worker, "multiprocessing_context": "fork"}
+    loader = Loader(range(3), persistent_workers=persistent, **options)
+    assert [*loader, *loader] == workers and len(seen) == starts

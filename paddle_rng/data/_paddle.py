@@ -7,7 +7,7 @@ from typing import Any
 from torch.utils.data import Sampler
 
 from .._arguments import integer
-from ._passes import STATE_VERSION, Pass, check_state, length_of
+from ._passes import STATE_VERSION, Pass, at_least, check_state, flag, length_of
 
 _NumpyState = list[Any]  # RandomState.get_state(), in plain types.
 
@@ -28,24 +28,47 @@ def _random_at(state: _NumpyState) -> Any:
     return random
 
 
+def take_worker_seed(random: Any) -> int:
+    """The number that a Paddle loader takes from NumPy whenever it starts workers."""
+    return int(random.randint(0, sys.maxsize))
+
+
 class PaddleRandomSampler(Sampler[int]):
     """The order of ``paddle.io.DataLoader(data, shuffle=True)``, epoch after epoch.
 
     Paddle shuffles with NumPy, which ``paddle.seed`` does not touch: ``seed`` is the one given to
     ``numpy.random.seed``. With None this draws from NumPy's global generator, as Paddle does, so it
-    stays in step with other code that does. ``num_workers`` is the Paddle loader's, because one
-    with workers takes a number from NumPy before each epoch. It needs NumPy.
+    stays in step with other code that does. ``data`` is the dataset or its length.
+
+    A Paddle loader takes a number from NumPy whenever it starts workers, which changes the orders
+    that follow. So the other arguments describe the Paddle program: ``num_workers`` is that of its
+    training loader, ``validation_workers`` that of an unshuffled loader that runs once after each
+    epoch, and ``persistent_workers`` holds for both. A negative count is a ValueError. For any
+    other arrangement, or for random augmentations, use ``PaddleDataLoader``. Both need NumPy.
     """
 
+    validation_workers = 0  # These two are for samplers that version 1 pickled.
+    persistent_workers = False
+    _shuffles = 0  # How many orders have been drawn.
     _shuffled_from: _NumpyState | None = None  # What gave the order of the latest pass.
     _start = _taken = 0  # Indices of that order that were gone when the pass began, and are now.
     _is_resuming = False
 
-    def __init__(self, data: Sized | int, seed: int | None = None, num_workers: int = 0) -> None:
+    def __init__(
+        self,
+        data: Sized | int,
+        seed: int | None = None,
+        num_workers: int = 0,
+        *,
+        validation_workers: int = 0,
+        persistent_workers: bool = False,
+    ) -> None:
         import numpy
 
         self.length = length_of(data)
-        self.num_workers = num_workers
+        self.num_workers = at_least(0, "num_workers", num_workers)
+        self.validation_workers = at_least(0, "validation_workers", validation_workers)
+        self.persistent_workers = flag("persistent_workers", persistent_workers)
         self._random = None if seed is None else numpy.random.RandomState(seed)
 
     def __len__(self) -> int:
@@ -64,30 +87,49 @@ class PaddleRandomSampler(Sampler[int]):
             "random": _state_of(self._source()),
             "shuffled_from": self._shuffled_from if is_within_epoch else None,
             "taken": taken if is_within_epoch else 0,
+            "shuffles": self._shuffles,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Without a ``seed``, this sets NumPy's global generator."""
+        state = {"shuffles": 2, **state}  # A state without the count: all workers have started.
         check_state(state, self.state_dict(), "PaddleRandomSampler")
+        shuffles = at_least(0, "shuffles", state["shuffles"])
         random, shuffled_from = _random_at(state["random"]), state["shuffled_from"]
         self._shuffled_from = shuffled_from and _state_of(_random_at(shuffled_from))
         self._source().set_state(random.get_state())
         self._start = self._taken = state["taken"]
-        self._is_resuming = bool(shuffled_from)
+        self._is_resuming, self._shuffles = bool(shuffled_from), shuffles
 
     def _source(self) -> Any:
         import numpy
 
         return self._random or numpy.random
 
-    def _steps(self) -> Iterator[tuple[int, bool]]:
-        if self._is_resuming and self._shuffled_from:
-            random = _random_at(self._shuffled_from)
+    def _resumed_source(self) -> Any:
+        """A copy of what gave the order that the next pass resumes, or None if it is a new one."""
+        shuffled_from = self._shuffled_from if self._is_resuming else None
+        return shuffled_from and _random_at(shuffled_from)
+
+    def _counts_on_its_own(self) -> bool:
+        """Whether it has a NumPy generator of its own, or takes the workers' numbers itself."""
+        return bool(self._random or self.num_workers or self.validation_workers)
+
+    def _worker_starts(self) -> int:
+        """How often the Paddle program starts workers between the last shuffle and the next."""
+        if self.persistent_workers:
+            training, validation = self._shuffles == 0, self._shuffles == 1
         else:
+            training, validation = True, self._shuffles > 0
+        return (training and self.num_workers > 0) + (validation and self.validation_workers > 0)
+
+    def _steps(self) -> Iterator[tuple[int, bool]]:
+        if (random := self._resumed_source()) is None:
             random = self._source()
-            if self.num_workers > 0:
-                random.randint(0, sys.maxsize)
+            for _ in range(self._worker_starts()):
+                take_worker_seed(random)
             self._shuffled_from, self._start = _state_of(random), 0
+            self._shuffles += 1
         self._is_resuming = False
         order = random.permutation(self.length)[self._start :].tolist()
         for taken, index in enumerate(order, self._start + 1):

@@ -1,7 +1,9 @@
-"""What the samplers share: a pass over the data, which a StatefulDataLoader can resume."""
+"""What the samplers share: their checks, and a pass that a StatefulDataLoader can resume."""
 
 from collections.abc import Callable, Iterator, Sized
 from typing import Any
+
+import torch
 
 from .._arguments import integer
 
@@ -13,6 +15,31 @@ def length_of(data: Sized | int) -> int:
     if length < 0:
         raise ValueError(f"data must be a dataset or its length, got {length}")
     return length
+
+
+def at_least(least: int, name: str, value: int) -> int:
+    if (value := integer(name, value)) < least:
+        raise ValueError(f"{name} must be at least {least}, got {value}")
+    return value
+
+
+def flag(name: str, value: bool) -> bool:
+    if not isinstance(value, bool):
+        raise TypeError(f"{name} must be True or False, got {value!r}")
+    return value
+
+
+def rank_and_world_size(rank: int | None, world_size: int | None) -> tuple[int, int]:
+    """Each defaults to torch.distributed's."""
+    distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
+    if world_size is None:
+        world_size = torch.distributed.get_world_size() if distributed else 1
+    if rank is None:
+        rank = torch.distributed.get_rank() if distributed else 0
+    rank, world_size = integer("rank", rank), integer("world_size", world_size)
+    if not 0 <= rank < world_size:
+        raise ValueError(f"rank must be in [0, world_size), got {rank} of {world_size}")
+    return rank, world_size
 
 
 def check_state(state: dict[str, Any], own: dict[str, Any], sampler: str) -> None:

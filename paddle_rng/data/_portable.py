@@ -3,13 +3,12 @@
 import warnings
 from collections.abc import Iterator, Sized
 
-import torch
 from torch.utils.data import DistributedSampler, Sampler
 
 from .._arguments import integer, word
 from .._keys import fold_in, key
 from .._samplers import randperm
-from ._passes import STATE_VERSION, Pass, check_state, length_of
+from ._passes import STATE_VERSION, Pass, check_state, length_of, rank_and_world_size
 
 _CHUNK = 1 << 14
 
@@ -37,14 +36,7 @@ class PortableSampler(Sampler[int]):
         world_size: int | None = None,
         drop_last: bool = False,
     ) -> None:
-        distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
-        if world_size is None:
-            world_size = torch.distributed.get_world_size() if distributed else 1
-        if rank is None:
-            rank = torch.distributed.get_rank() if distributed else 0
-        rank, world_size = integer("rank", rank), integer("world_size", world_size)
-        if not 0 <= rank < world_size:
-            raise ValueError(f"rank must be in [0, world_size), got {rank} of {world_size}")
+        rank, world_size = rank_and_world_size(rank, world_size)
         self.length, self.seed = length_of(data), word("seed", seed)
         self.rank, self.world_size, self.drop_last = rank, world_size, drop_last
         self.epoch = 0
