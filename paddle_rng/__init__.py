@@ -9,6 +9,7 @@ from ._generator import Generator
 from ._in_place import bernoulli_, exponential_, normal_, truncated_normal_, uniform_
 from ._keys import fold_in, key, next_key, split
 from ._library import build_info
+from ._paddle_state import from_paddle_state
 from ._portable_samplers import (
     beta,
     binomial,
@@ -71,6 +72,7 @@ __all__ = [
     "fold_in",
     "follow_torch",
     "fork_rng",
+    "from_paddle_state",
     "gamma",
     "gaussian",
     "gaussian_like",
