@@ -8,12 +8,13 @@ from torch import nn
 _DRAWING_LAYER = re.compile("Dropout|DropPath|DropBlock|StochasticDepth|RReLU|FractionalMaxPool")
 
 
-def _may_draw_from_torch(module: nn.Module, ours: type[nn.Dropout]) -> bool:
+def _may_draw_from_torch(module: nn.Module, ours: type[nn.Module]) -> bool:
     """A guess from names, which are all that shows of a functional draw."""
     kind = type(module).__name__
     if isinstance(module, ours) or (isinstance(module, nn.RNNBase) and module.num_layers == 1):
         return False
-    if "Attention" in kind and any(isinstance(c, ours) and c.p for c in module.children()):
+    dropouts = [c for c in module.children() if isinstance(c, ours) and isinstance(c, nn.Dropout)]
+    if "Attention" in kind and any(dropout.p for dropout in dropouts):
         return True  # Fused attention reads the layer's p, and never calls it.
     numbers = {name: value for name, value in vars(module).items() if type(value) in (int, float)}
     rates = [value for name, value in numbers.items() if "drop" in name]
@@ -22,7 +23,7 @@ def _may_draw_from_torch(module: nn.Module, ours: type[nn.Dropout]) -> bool:
     return any(0 < rate < 1 for rate in rates)
 
 
-def warn_of_draws_left_to_torch(model: nn.Module, ours: type[nn.Dropout]) -> None:
+def warn_of_draws_left_to_torch(model: nn.Module, ours: type[nn.Module]) -> None:
     first_paths: dict[str, str] = {}
     for path, module in model.named_modules():
         if _may_draw_from_torch(module, ours):
@@ -34,8 +35,9 @@ def warn_of_draws_left_to_torch(model: nn.Module, ours: type[nn.Dropout]) -> Non
         problem = "replace_dropout found no torch.nn.Dropout, or Dropout1d to 3d, to replace"
     else:
         return
+    cure = "set their rates to 0, or call paddle_rng.dropout there"
+    if any(re.search("DropPath|StochasticDepth", kind) for kind in first_paths):
+        cure += ". drop_path=True swaps the DropPath layers of timm, transformers and torchvision"
     warnings.warn(
-        f"{problem}. Such draws follow torch.manual_seed and differ by device: set their rates to "
-        "0, or call paddle_rng.dropout there",
-        stacklevel=3,
+        f"{problem}. Such draws follow torch.manual_seed and differ by device: {cure}", stacklevel=3
     )

@@ -9,13 +9,13 @@ from torch.fx import Proxy
 
 from ._arguments import dropout_axes, plain_number
 from ._generator import Generator
-from ._in_place import normal_
+from ._in_place import normal_, uniform_
 from ._samplers import dropout, gaussian, poisson
 from ._torch_draws import warn_of_draws_left_to_torch
 from ._torch_private.slots import EXTRA_STATE
-from ._torch_private.torchscript import is_tracing
+from ._torch_private.torchscript import is_tracing, not_scripted
 
-__all__ = ["Dropout", "GaussianNoise", "PoissonNoise", "replace_dropout"]
+__all__ = ["DropPath", "Dropout", "GaussianNoise", "PoissonNoise", "replace_dropout"]
 
 _Model = TypeVar("_Model", bound=torch.nn.Module)
 
@@ -31,7 +31,17 @@ class _Leaf(torch.nn.Module):
         return super().__call__(*args, **kwargs)
 
 
-class Dropout(_Leaf, torch.nn.Dropout):
+class _StandIn(_Leaf):
+    """A layer that ``replace_dropout`` may have put in the place of another."""
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
+        # Weights may come from a model with the other layer in this place, which has no state.
+        if isinstance(self.generator, Generator):
+            state_dict.setdefault(f"{prefix}generator.{EXTRA_STATE}", self.generator.get_state())
+        super()._load_from_state_dict(state_dict, prefix, *args)
+
+
+class Dropout(_StandIn, torch.nn.Dropout):
     """``paddle.nn.Dropout``. See ``paddle_rng.dropout`` for the arguments.
 
     It is a ``torch.nn.Dropout`` too, for code that looks for those to change their ``p``.
@@ -63,11 +73,52 @@ class Dropout(_Leaf, torch.nn.Dropout):
     def extra_repr(self) -> str:
         return f"p={self.p}, axis={self.axis}, mode={self.mode!r}"
 
-    def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
-        # Weights may come from a model with torch's layer in this place, which has no state.
-        if self.generator is not None:
-            state_dict.setdefault(f"{prefix}generator.{EXTRA_STATE}", self.generator.get_state())
-        super()._load_from_state_dict(state_dict, prefix, *args)
+
+class DropPath(_StandIn):
+    """In training, zeroes each sample with probability ``p``, and divides the others by 1 - p.
+
+    A sample is an entry of the first axis. It is kept where ``(1 - p) + u`` reaches 1 for a
+    uniform ``u``, as in PaddleClas. timm keeps the small ``u`` instead, so it drops other samples.
+    ``generator`` is the source to draw from, and None means the global one.
+
+    A ``p`` that is not a number is a TypeError, and one outside [0, 1] a ValueError.
+    """
+
+    def __init__(self, p: float = 0.0, *, generator: Generator | None = None) -> None:
+        super().__init__()
+        self.drop_prob = p
+        self.generator = generator
+
+    @property
+    @not_scripted
+    def drop_prob(self) -> float:
+        """``p``, for code that reads or sets it under the name that timm and transformers use."""
+        return self.p
+
+    @drop_prob.setter
+    def drop_prob(self, p: float) -> None:
+        if not isinstance(p := plain_number(p), int | float):
+            raise TypeError(f"p must be a number, got {p!r}")
+        if not 0 <= p <= 1:
+            raise ValueError(f"p must be in [0, 1], got {p}")
+        self.p = float(p)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training or self.p == 0:
+            return x
+        if not x.is_floating_point():
+            raise TypeError(f"x must be floating, got {x.dtype}")
+        if x.dim() == 0:
+            raise ValueError("x must have an axis of samples, got shape ()")
+        u = x.new_empty([x.size(0)] + [1] * (x.dim() - 1), dtype=torch.float32)
+        u = uniform_(u, generator=self.generator)
+        keep = 1 - self.p
+        # A sum in half precision would shift the rate.
+        is_kept = u.to(torch.promote_types(x.dtype, torch.float32)) + keep >= 1
+        return x / keep * is_kept if keep > 0 else x * 0
+
+    def extra_repr(self) -> str:
+        return f"p={self.p}"
 
 
 class GaussianNoise(_Leaf):
@@ -154,25 +205,53 @@ class _Dropout3d(_ChannelDropout, torch.nn.Dropout3d):
 _CHANNEL_DROPOUTS = {1: _Dropout1d, 2: _Dropout2d, 3: _Dropout3d}
 
 
-def _replacement(module: torch.nn.Module, generator: Generator | None) -> Dropout | None:
-    if type(module) is torch.nn.Dropout:
-        return Dropout(module.p, generator=generator).train(module.training)
-    for axes, kind in enumerate((torch.nn.Dropout1d, torch.nn.Dropout2d, torch.nn.Dropout3d), 1):
-        if type(module) is kind:
-            return _CHANNEL_DROPOUTS[axes](module.p, axes, generator).train(module.training)
+def _drop_path_rate(module: Any) -> float | None:
+    """None unless ``module`` is a library's layer that drops samples and scales the others."""
+    library, kind = type(module).__module__.partition(".")[0], type(module).__name__
+    if library == "torchvision" and kind == "StochasticDepth" and module.mode == "row":
+        return float(module.p)
+    is_drop_path = library in ("timm", "transformers") and kind.endswith("DropPath")
+    if is_drop_path and hasattr(module, "drop_prob") and getattr(module, "scale_by_keep", True):
+        return float(module.drop_prob or 0)  # Some of transformers' layers hold None.
     return None
 
 
-def replace_dropout(model: _Model, *, generator: Generator | None = None) -> _Model:
+def _replacement(
+    module: torch.nn.Module, generator: Generator | None, drop_path: bool
+) -> _StandIn | None:
+    if type(module) is torch.nn.Dropout:
+        return Dropout(module.p, generator=generator)
+    for axes, kind in enumerate((torch.nn.Dropout1d, torch.nn.Dropout2d, torch.nn.Dropout3d), 1):
+        if type(module) is kind:
+            return _CHANNEL_DROPOUTS[axes](module.p, axes, generator)
+    if drop_path and (rate := _drop_path_rate(module)) is not None:
+        return DropPath(rate, generator=generator)
+    return None
+
+
+def replace_dropout(
+    model: _Model, *, generator: Generator | None = None, drop_path: bool = False
+) -> _Model:
     """Swap the ``Dropout`` and ``Dropout1d`` to ``3d`` modules inside ``model`` for ours.
 
-    It returns ``model``. Functional dropout, and that inside attention, RNNs and DropPath, stays
-    torch's. A warning names the layers that seem to have some.
+    It returns ``model``. The new layers draw from ``generator``, or else from the global source.
+    With ``drop_path``, our ``DropPath`` also takes the place of timm's and transformers', and of
+    torchvision's ``StochasticDepth`` in row mode.
+
+    Functional dropout, and that inside attention and RNNs, stays torch's. A warning names the
+    layers that seem to have some. A ``model`` that is itself such a layer is a ValueError.
     """
-    if _replacement(model, None):
-        raise ValueError(f"model is itself {model}: use paddle_rng.torch.nn.Dropout in its place")
-    for path, module in list(model.named_modules(remove_duplicate=False)):
-        if replacement := _replacement(module, generator):
-            model.set_submodule(path, replacement)
-    warn_of_draws_left_to_torch(model, Dropout)
+    if not isinstance(drop_path, bool):
+        raise TypeError(f"drop_path must be True or False, got {drop_path!r}")
+    # All are made before any is swapped in, so that a bad rate changes nothing.
+    replacements = {
+        path: replacement.train(module.training)
+        for path, module in model.named_modules(remove_duplicate=False)
+        if (replacement := _replacement(module, generator, drop_path))
+    }
+    if "" in replacements:
+        raise ValueError(f"model is itself {model}: use a layer of paddle_rng.nn in its place")
+    for path, replacement in replacements.items():
+        model.set_submodule(path, replacement)
+    warn_of_draws_left_to_torch(model, _StandIn)
     return model

@@ -97,6 +97,27 @@ def test_dropout_and_its_gradient(dtype, mode, axis, training):
         same(ours.grad, torch.tensor(theirs.grad.numpy()))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("p", [0.1, 0.6])
+def test_drop_path(dtype, p):
+    """The Paddle side is the formula of PaddleClas."""
+    values = np.random.default_rng(0).normal(size=(500, 3, 2)).astype(dtype)
+    paddle.seed(3)
+    pr.seed(3)
+    keep = paddle.full([], 1 - p, dtype)
+    for _ in range(2):
+        mask = paddle.floor(keep + paddle.rand([500, 1, 1]).astype(dtype))
+        expected = paddle.to_tensor(values) / keep * mask
+        same(pr.nn.DropPath(p)(torch.tensor(values)), torch.tensor(expected.numpy()))
+
+
+def test_dropout1d_has_one_mask_for_the_batch():
+    paddle.seed(3)
+    pr.seed(3)
+    expected = paddle.nn.functional.dropout1d(paddle.ones([4, 30, 2]), 0.3)
+    same(pr.nn.Dropout(0.3, axis=1)(torch.ones(4, 30, 2)), torch.tensor(expected.numpy()))
+
+
 def nonconstant(arrays):
     return [array for array in arrays if array.min() != array.max()]
 
