@@ -148,6 +148,7 @@ def check_model(shard):
     models = sharded.to_empty(device="cpu"), build()
     for model in models:
         pr.init.like_paddle(model, generator=pr.Generator(1, "portable"))
+        pr.init.orthogonal_(model[2].out_proj.weight, transposed=True, key=pr.key(2))
     for part, whole in zip(*(model.parameters() for model in models), strict=True):
         same(part.full_tensor().detach(), whole.detach())
         same(pr.dropout(part, key=pr.key(1)).full_tensor(), pr.dropout(whole, key=pr.key(1)))

@@ -23,7 +23,8 @@ def test_transposed_weights(initializer, device):
 
 
 def test_like_paddle_names_what_it_has_no_rule_for():
-    model = nn.Sequential(nn.Linear(3, 3), nn.PReLU(), nn.BatchNorm1d(3))
+    model = nn.Sequential(nn.Linear(3, 3), nn.Identity(), nn.BatchNorm1d(3))
+    model[1].weight = nn.Parameter(torch.tensor(0.25))
     before = model[0].weight.clone()
     with pytest.raises(ValueError, match=r"no rule for 1\.weight"):
         pr.init.like_paddle(model, strict=True)
@@ -43,6 +44,150 @@ def test_a_tied_weight_is_drawn_once():
     pr.init.like_paddle(model, generator=pr.Generator(1))
     expected = pr.init.xavier_uniform_(torch.empty(5, 3), generator=pr.Generator(1))
     same(model[0].weight.detach(), expected)
+
+
+def test_order_goes_by_the_closest_name():
+    model, drawn = nn.ModuleDict({name: nn.Linear(1, 1) for name in "abc"}), []
+    model["d"] = nn.Sequential(nn.Linear(1, 1, bias=False), nn.Linear(1, 1, bias=False))
+    rules = {name: lambda _, name=name: drawn.append(name) for name, _ in model.named_parameters()}
+    pr.init.like_paddle(model, ["d", "b.bias", "d.0", "b"], rules)
+    assert (
+        " ".join(drawn) == "d.1.weight b.bias d.0.weight b.weight a.weight a.bias c.weight c.bias"
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"order": "0"}, TypeError, "order must be a list of names, got '0'"),
+        ({"order": [0]}, TypeError, "order must hold names, got 0"),
+        ({"order": ["0", "2"]}, ValueError, "order names '2'"),
+        ({"order": ["1", "1"]}, ValueError, "order names '1' twice"),
+        ({"rules": [print]}, TypeError, "rules must be a dict"),
+        ({"rules": {"1.bias": 0}}, TypeError, "got '1.bias': 0"),
+        ({"rules": {"weight": print}}, ValueError, "'weight', which matches no parameter"),
+        ({"rules": {"*": print, "1.*": print}}, ValueError, "earlier patterns take"),
+    ],
+)
+def test_a_refused_order_or_rule_changes_nothing(arguments, error, message):
+    model, generator = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2)), pr.Generator(1)
+    before = copy.deepcopy(model.state_dict())
+    with pytest.raises(error, match=message):
+        pr.init.like_paddle(model, **arguments, generator=generator)
+    torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
+    same(generator.get_state(), pr.Generator(1).get_state())
+
+
+@pytest.mark.parametrize(
+    ("library", "name", "message"),
+    [
+        ("torchvision", "resnet18", r"downsample before the rest of layer2\.0"),
+        ("torchvision", "alexnet", "AlexNet has initialisers of its own"),
+        ("torchvision", "densenet121", "DenseNet has initialisers of its own"),
+        ("torchvision", "shufflenet_v2_x2_0", "224 channels"),
+        ("timm", "resnet18", "downsample before"),
+    ],
+)
+@pytest.mark.filterwarnings("error:like_paddle")
+def test_a_model_that_needs_a_recipe_gets_a_warning(library, name, message):
+    models = pytest.importorskip(library).models
+    with torch.device("meta"):
+        model = getattr(models, name)()
+    with pytest.warns(UserWarning, match=message):
+        pr.init.like_paddle(model, strict=True)
+    pr.init.like_paddle(model, rules={})
+
+
+def test_a_model_that_may_need_a_second_pass_gets_a_warning():
+    transformers = pytest.importorskip("transformers")
+    config = transformers.GPT2Config(n_layer=1, n_embd=8, n_head=2, vocab_size=16)
+    with pytest.warns(UserWarning, match="GPT2Model a second time"):
+        pr.init.like_paddle(transformers.GPT2Model(config), strict=True)
+
+
+def test_models_with_no_recipe():
+    with pytest.raises(ValueError, match="model is a Linear"):
+        pr.init.vision_recipe(nn.Linear(2, 2))
+    models = pytest.importorskip("torchvision").models
+    with torch.device("meta"), pytest.raises(ValueError, match="5 by 5"):
+        pr.init.vision_recipe(models.googlenet(init_weights=False))
+
+
+def test_orthogonal_in_half_precision_and_with_bad_input(device):
+    half, single = (
+        pr.init.orthogonal_(torch.empty(3, 5, dtype=dtype, device=device), seed=1)
+        for dtype in (torch.bfloat16, torch.float32)
+    )
+    same(half, single.bfloat16())
+    generator = pr.Generator(1)
+    for tensor, gain, error, message in [
+        (torch.empty(3), 1, ValueError, r"two axes, got shape \(3,\)"),
+        (torch.empty(3, 3, dtype=torch.int32), 1, TypeError, "floating, got torch.int32"),
+        (torch.empty(3, 3), "1", TypeError, "gain must be a number, got '1'"),
+        (torch.empty(3, 3), torch.inf, ValueError, "gain must be finite, got inf"),
+    ]:
+        with pytest.raises(error, match=message):
+            pr.init.orthogonal_(tensor, gain, generator=generator)
+    same(generator.get_state(), pr.Generator(1).get_state())
+
+
+def test_drop_path(device):
+    x = torch.ones(99, 2, 3, device=device, requires_grad=True)
+    layer = pr.nn.DropPath(0.75, generator=pr.Generator(1)).to(device)
+    y = layer(x)
+    assert {tuple(sample.unique().tolist()) for sample in y} == {(0,), (4,)}
+    same(torch.autograd.grad(y.sum(), x)[0], y.detach())
+    assert layer(x.bfloat16()).dtype == torch.bfloat16
+    state = layer.generator.get_state()
+    with pytest.raises(TypeError, match=r"x must be floating, got torch\.int64"):
+        layer(x.long())
+    with pytest.raises(ValueError, match="axis of samples"):
+        layer(x.sum())
+    assert layer.eval()(x) is x
+    layer.drop_prob = 0
+    assert layer.train()(x) is x
+    same(layer.generator.get_state(), state)
+    assert not pr.nn.DropPath(1)(x).any()
+    with pytest.raises(ValueError, match=r"p must be in \[0, 1\], got 1\.5"):
+        pr.nn.DropPath(1.5)
+    with pytest.raises(TypeError, match="p must be a number, got None"):
+        pr.nn.DropPath(None)
+
+
+def test_drop_path_compiled_and_traced():
+    model, x = nn.Sequential(pr.nn.DropPath(0.5)), torch.ones(40, 2)
+    forms = [
+        torch.compile(model, fullgraph=True, backend="aot_eager"),
+        torch.fx.symbolic_trace(model),
+    ]
+    if hasattr(torch.jit, "script"):
+        forms += [torch.jit.script(model), torch.jit.trace(model, x[:3], check_trace=False)]
+    for form in forms:
+        pr.seed(1)
+        expected = model(x)
+        pr.seed(1)
+        same(form(x), expected)
+
+
+@pytest.mark.filterwarnings("error:replace_dropout")
+def test_replace_dropout_swaps_drop_path_on_request():
+    timm, ops = pytest.importorskip("timm"), pytest.importorskip("torchvision").ops
+    swin = pytest.importorskip("transformers.models.swin.modeling_swin")
+    layers = timm.layers.DropPath(0.1), swin.SwinDropPath(0.2), ops.StochasticDepth(0.3, "row")
+    model = nn.Sequential(*layers).eval()
+    with pytest.warns(UserWarning, match="drop_path=True swaps"):
+        assert tuple(pr.nn.replace_dropout(model)) == layers
+    pr.nn.replace_dropout(model, drop_path=True, generator=pr.Generator(1)).load_state_dict({})
+    assert [(type(layer), layer.p, layer.training) for layer in model] == [
+        (pr.nn.DropPath, p, False) for p in (0.1, 0.2, 0.3)
+    ]
+    for other in timm.layers.DropPath(0.1, False), ops.StochasticDepth(0.1, "batch"), DropPath(0.1):
+        with pytest.warns(UserWarning, match=f"cannot reach inside {type(other).__name__}"):
+            assert pr.nn.replace_dropout(nn.Sequential(other), drop_path=True)[0] is other
+    model = nn.Sequential(nn.Dropout(), timm.layers.DropPath(2))
+    with pytest.raises(ValueError, match="got 2"):
+        pr.nn.replace_dropout(model, drop_path=True)
+    assert type(model[0]) is nn.Dropout
 
 
 def test_noise_layers(device):

@@ -2,13 +2,32 @@
 
 import math
 from collections.abc import Callable
+from numbers import Real
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from typing_extensions import Unpack
 
 from .. import _in_place
+from .._call import is_dtensor
 from .._options import SeedOptions
+from .._samplers import gaussian
+
+
+def rewrite_whole(weight: Any, write: Callable[[Tensor], object]) -> None:
+    """For a write that is not one draw. A DTensor lies on several ranks, so it is gathered."""
+    if not is_dtensor(weight):
+        write(weight)
+        return
+    from torch.distributed.tensor import distribute_tensor
+
+    # An offloaded shard is not where the mesh communicates.
+    mesh, local = weight.device_mesh, weight.to_local()
+    whole = weight.to(mesh.device_type).full_tensor().to(local.device)
+    write(whole)
+    local.copy_(distribute_tensor(whole, mesh, weight.placements).to_local())
+    torch.autograd.graph.increment_version(weight)
 
 
 def _paddle_layout(tensor: Tensor, transposed: bool) -> Tensor:
@@ -73,7 +92,10 @@ def uniform_(
     transposed: bool = False,
     **options: Unpack[SeedOptions],
 ) -> Tensor:
-    """``paddle.nn.initializer.Uniform``."""
+    """Fill ``tensor`` from [low, high) as Paddle's ``Uniform`` does, and return it.
+
+    ``help(paddle_rng.init)`` describes ``transposed``, the other keywords and the errors.
+    """
     return _fill(_in_place.uniform_, tensor, (low, high), transposed, options)
 
 
@@ -85,7 +107,10 @@ def normal_(
     transposed: bool = False,
     **options: Unpack[SeedOptions],
 ) -> Tensor:
-    """``paddle.nn.initializer.Normal``."""
+    """Fill ``tensor`` with normal values as Paddle's ``Normal`` does, and return it.
+
+    ``help(paddle_rng.init)`` describes ``transposed``, the other keywords and the errors.
+    """
     return _fill(_in_place.normal_, tensor, (mean, std), transposed, options)
 
 
@@ -99,7 +124,11 @@ def truncated_normal_(
     transposed: bool = False,
     **options: Unpack[SeedOptions],
 ) -> Tensor:
-    """``paddle.nn.initializer.TruncatedNormal``. The bounds are absolute."""
+    """Fill ``tensor`` as Paddle's ``TruncatedNormal`` does, and return it.
+
+    The values are normal ones within [a, b]. The bounds are absolute, not multiples of ``std``.
+    ``help(paddle_rng.init)`` describes ``transposed``, the other keywords and the errors.
+    """
     return _fill(_in_place.truncated_normal_, tensor, (mean, std, a, b), transposed, options)
 
 
@@ -112,7 +141,11 @@ def xavier_uniform_(
     transposed: bool = False,
     **options: Unpack[SeedOptions],
 ) -> Tensor:
-    """``paddle.nn.initializer.XavierUniform``."""
+    """Fill ``tensor`` as Paddle's ``XavierUniform`` does, and return it.
+
+    The values are uniform within ``gain * sqrt(6 / (fan_in + fan_out))`` of zero.
+    ``help(paddle_rng.init)`` describes the fans, the keywords and the errors.
+    """
     limit = gain * math.sqrt(6 / _fan_sum(tensor, fan_in, fan_out, transposed))
     return uniform_(tensor, -limit, limit, transposed=transposed, **options)
 
@@ -126,7 +159,11 @@ def xavier_normal_(
     transposed: bool = False,
     **options: Unpack[SeedOptions],
 ) -> Tensor:
-    """``paddle.nn.initializer.XavierNormal``."""
+    """Fill ``tensor`` as Paddle's ``XavierNormal`` does, and return it.
+
+    The values are normal, with a deviation of ``gain * sqrt(2 / (fan_in + fan_out))``.
+    ``help(paddle_rng.init)`` describes the fans, the keywords and the errors.
+    """
     std = gain * math.sqrt(2 / _fan_sum(tensor, fan_in, fan_out, transposed))
     return normal_(tensor, 0.0, std, transposed=transposed, **options)
 
@@ -141,7 +178,12 @@ def kaiming_uniform_(
     transposed: bool = False,
     **options: Unpack[SeedOptions],
 ) -> Tensor:
-    """``paddle.nn.initializer.KaimingUniform``."""
+    """Fill ``tensor`` as Paddle's ``KaimingUniform`` does, and return it.
+
+    The values are uniform within ``gain * sqrt(3 / fan)`` of zero. ``mode`` names the fan, and
+    the gain is ``torch.nn.init.calculate_gain(nonlinearity, negative_slope)``.
+    ``help(paddle_rng.init)`` describes the fans, the keywords and the errors.
+    """
     fan = _kaiming_fan(tensor, fan_in, mode, transposed)
     limit = _gain(nonlinearity, negative_slope) * math.sqrt(3 / fan)
     return uniform_(tensor, -limit, limit, transposed=transposed, **options)
@@ -157,7 +199,47 @@ def kaiming_normal_(
     transposed: bool = False,
     **options: Unpack[SeedOptions],
 ) -> Tensor:
-    """``paddle.nn.initializer.KaimingNormal``."""
+    """Fill ``tensor`` as Paddle's ``KaimingNormal`` does, and return it.
+
+    The values are normal, with a deviation of ``gain / sqrt(fan)``. ``mode`` names the fan, and
+    the gain is ``torch.nn.init.calculate_gain(nonlinearity, negative_slope)``.
+    ``help(paddle_rng.init)`` describes the fans, the keywords and the errors.
+    """
     fan = _kaiming_fan(tensor, fan_in, mode, transposed)
     std = _gain(nonlinearity, negative_slope) / math.sqrt(fan)
     return normal_(tensor, 0.0, std, transposed=transposed, **options)
+
+
+@torch.no_grad()
+def orthogonal_(
+    tensor: Tensor, gain: float = 1.0, *, transposed: bool = False, **options: Unpack[SeedOptions]
+) -> Tensor:
+    """Fill ``tensor`` as Paddle's ``Orthogonal`` does, and return it.
+
+    Seen as a matrix with one row for each entry of its first axis, it gets orthogonal rows or
+    columns, whichever are fewer, of length ``gain``. The draw is exact, but the QR decomposition
+    that follows rounds differently in each library and on each device.
+
+    A tensor with fewer than two axes is a ValueError, and one that is not floating a TypeError.
+    ``help(paddle_rng.init)`` describes ``transposed`` and the other keywords.
+    """
+    shape = _paddle_layout(tensor, transposed).shape
+    if len(shape) < 2:
+        raise ValueError(f"tensor must have at least two axes, got shape {tuple(shape)}")
+    if not tensor.is_floating_point():
+        raise TypeError(f"tensor must be floating, got {tensor.dtype}")
+    if not isinstance(gain, Real):
+        raise TypeError(f"gain must be a number, got {gain!r}")
+    if not math.isfinite(gain):
+        raise ValueError(f"gain must be finite, got {gain}")
+    rows, columns = shape[0], math.prod(shape[1:])
+    tall = max(rows, columns), min(rows, columns)
+    dtype = torch.promote_types(tensor.dtype, torch.float32)  # QR has no half types.
+
+    def write(whole: Tensor) -> None:
+        q, r = torch.linalg.qr(gaussian(tall, dtype=dtype, device=whole.device, **options))
+        q = q * r.diagonal().sign() * float(gain)
+        _paddle_layout(whole, transposed).copy_((q.T if rows < columns else q).reshape(shape))
+
+    rewrite_whole(tensor, write)
+    return tensor

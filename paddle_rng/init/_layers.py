@@ -1,21 +1,20 @@
-"""The weights that Paddle's layers start with."""
+"""The weights that each of Paddle's layers starts with."""
 
 import math
-import warnings
+import re
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from .._call import is_dtensor
 from .._generator import Generator
-from ._initializers import normal_, xavier_uniform_
+from ._initializers import normal_, rewrite_whole, uniform_, xavier_uniform_
 
-_Model = TypeVar("_Model", bound=nn.Module)
-_Rules = dict[str, Callable[[Tensor], object]]  # By parameter name, in the order of the draws.
+Rule = Callable[[Tensor], object]  # Fills a parameter.
+Source = Generator | torch.Generator | None
 
+_RECURRENT = re.compile(r"(weight|bias)_(ih|hh|hr)(_l\d+(_reverse)?)?")
 _NORMS = (
     nn.BatchNorm1d,
     nn.BatchNorm2d,
@@ -30,22 +29,16 @@ _NORMS = (
 )
 
 
-def _rewrite_whole(weight: Any, write: Callable[[Tensor], object]) -> None:
-    """For a write to some rows. A DTensor's rows lie on several ranks, so it is gathered."""
-    if not is_dtensor(weight):
-        write(weight)
-        return
-    from torch.distributed.tensor import distribute_tensor
-
-    # An offloaded shard is not where the mesh communicates.
-    mesh, local = weight.device_mesh, weight.to_local()
-    whole = weight.to(mesh.device_type).full_tensor().to(local.device)
-    write(whole)
-    local.copy_(distribute_tensor(whole, mesh, weight.placements).to_local())
-    torch.autograd.graph.increment_version(weight)
+def is_a(module: nn.Module, library: str, name: str) -> bool:
+    """``isinstance`` for a class of a library that need not be installed."""
+    return any(
+        kind.__name__ == name and kind.__module__.partition(".")[0] == library
+        for kind in type(module).__mro__
+    )
 
 
-def _rules_for(module: nn.Module, generator: Generator | torch.Generator | None) -> _Rules:
+def default_rules(module: nn.Module, generator: Source) -> dict[str, Rule]:
+    """For the parameters of ``module`` itself, by name, in the order of Paddle's draws."""
     xavier = partial(xavier_uniform_, generator=generator)
     linear = partial(xavier, transposed=True)
     zero = nn.init.zeros_
@@ -57,60 +50,41 @@ def _rules_for(module: nn.Module, generator: Generator | torch.Generator | None)
         return {"weight": partial(normal_, std=std, generator=generator), "bias": zero}
     if isinstance(module, nn.ConvTranspose1d | nn.ConvTranspose2d | nn.ConvTranspose3d):
         return {"weight": xavier, "bias": zero}
+    if isinstance(module, nn.Embedding | nn.Bilinear):
+        return {"weight": xavier, "bias": zero}
+    if is_a(module, "transformers", "Conv1D"):  # A Linear that is stored as Paddle stores it.
+        return {"weight": xavier, "bias": zero}
     if isinstance(module, _NORMS):
         return {"weight": nn.init.ones_, "bias": zero}
-    if isinstance(module, nn.Embedding):
-
-        def embedding(weight: Tensor) -> None:
-            xavier(weight)
-            if module.padding_idx is not None:
-                _rewrite_whole(weight, lambda whole: whole[module.padding_idx].zero_())
-
-        return {"weight": embedding}
+    if isinstance(module, nn.PReLU):
+        return {"weight": partial(nn.init.constant_, val=0.25)}
+    if isinstance(module, nn.RNNBase | nn.RNNCellBase):
+        bound = 1 / math.sqrt(max(1, module.hidden_size))
+        within = partial(uniform_, low=-bound, high=bound, generator=generator)
+        # Order and layout are torch's, but for an LSTM's projection. A parameter that pruning or
+        # a subclass has added is not Paddle's.
+        return {
+            name: partial(within, transposed=name.startswith("weight_hr"))
+            for name, _ in module.named_parameters(recurse=False)
+            if _RECURRENT.fullmatch(name)
+        }
     if isinstance(module, nn.MultiheadAttention):
         # Paddle has three Linear layers where torch may have one matrix.
         return {
-            "in_proj_weight": partial(
-                _rewrite_whole, write=lambda w: list(map(linear, w.chunk(3)))
-            ),
+            "in_proj_weight": partial(rewrite_whole, write=lambda w: list(map(linear, w.chunk(3)))),
             **{f"{name}_proj_weight": linear for name in "qkv"},
             "in_proj_bias": zero,
         }
     return {}
 
 
-@torch.no_grad()
-def like_paddle(
-    model: _Model, *, generator: Generator | torch.Generator | None = None, strict: bool = False
-) -> _Model:
-    """Give ``model`` the weights that the same layers start with in Paddle, and return it.
+def zero_padding_row(module: nn.Module, weight: Tensor) -> None:
+    """Paddle's Embedding does this after any initialiser."""
+    row = module.padding_idx if isinstance(module, nn.Embedding) else None
+    if row is not None and weight is module.weight:
+        rewrite_whole(weight, lambda whole: whole[row].zero_())
 
-    Layers draw in the order in which they were registered, which must be the order in which the
-    Paddle model creates them. A parameter with no rule is left as it is, and named in a warning;
-    with ``strict``, in a ValueError before anything is drawn.
-    """
-    plan: dict[Tensor, Callable[[Tensor], object]] = {}
-    for module in model.modules():
-        own = dict(module.named_parameters(recurse=False))
-        for name, rule in _rules_for(module, generator).items():
-            if name in own:
-                plan.setdefault(own[name], rule)  # A tied weight is drawn once.
 
-    parameters = dict(model.named_parameters())
-    if lazy := [name for name, p in parameters.items() if nn.parameter.is_lazy(p)]:
-        raise ValueError(f"{', '.join(lazy)} have no shape yet: run the model once first")
-    if unknown := [name for name, p in parameters.items() if p not in plan]:
-        message = (
-            f"like_paddle has no rule for {', '.join(unknown)}. If Paddle draws them, the layers "
-            "after them differ too: initialise the parts in order, these with paddle_rng.init"
-        )
-        if strict:
-            raise ValueError(message)
-        warnings.warn(message, stacklevel=3)
-
-    for parameter, rule in plan.items():
-        rule(parameter)
-    for module in model.modules():
-        if isinstance(module, _NORMS) and hasattr(module, "reset_running_stats"):
-            module.reset_running_stats()  # type: ignore[operator]
-    return model
+def reset_statistics(module: nn.Module) -> None:
+    if isinstance(module, _NORMS) and hasattr(module, "reset_running_stats"):
+        module.reset_running_stats()  # type: ignore[operator]

@@ -1,0 +1,134 @@
+"""Initialises a whole model: which rule fills each parameter, and in what order."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
+from typing import NamedTuple, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from ._layers import Rule, Source, default_rules, reset_statistics, zero_padding_row
+from ._recipes import why_defaults_may_differ
+
+_Model = TypeVar("_Model", bound=nn.Module)
+
+
+class _Slot(NamedTuple):
+    """A place that holds a parameter. A tied parameter has several."""
+
+    name: str
+    module: nn.Module
+    parameter: Tensor
+    default: Rule | None
+
+
+def _slots(model: nn.Module, generator: Source) -> Iterator[_Slot]:
+    for path, module in model.named_modules(remove_duplicate=False):
+        own = dict(module.named_parameters(recurse=False, remove_duplicate=False))
+        defaults = default_rules(module, generator)
+        for name in {**defaults, **own}:
+            if name in own:
+                yield _Slot(f"{path}.{name}".lstrip("."), module, own[name], defaults.get(name))
+
+
+def _in_order(model: nn.Module, slots: list[_Slot], order: Iterable[str]) -> list[_Slot]:
+    if isinstance(order, str | set | frozenset) or not isinstance(order, Iterable):
+        raise TypeError(f"order must be a list of names, got {order!r}")
+    known = {path for path, _ in model.named_modules(remove_duplicate=False)}
+    known.update(slot.name for slot in slots)
+    places: dict[str, int] = {}
+    for name in order:
+        if not isinstance(name, str):
+            raise TypeError(f"order must hold names, got {name!r}")
+        if name not in known:
+            raise ValueError(f"order names {name!r}, which is no module or parameter of the model")
+        if name in places:
+            raise ValueError(f"order names {name!r} twice")
+        places[name] = len(places)
+
+    def place(slot: _Slot) -> int:
+        name = slot.name
+        while name and name not in places:
+            name = name.rpartition(".")[0]
+        return places.get(name, len(places))
+
+    return sorted(slots, key=place)
+
+
+def _given_rules(slots: list[_Slot], rules: Mapping[str, Rule]) -> dict[Tensor, Rule]:
+    if not isinstance(rules, Mapping):
+        raise TypeError(f"rules must be a dict from patterns to functions, got {rules!r}")
+    given: dict[Tensor, Rule] = {}
+    for pattern, rule in rules.items():
+        if not isinstance(pattern, str) or not callable(rule):
+            raise TypeError(f"rules must map a pattern to a function, got {pattern!r}: {rule!r}")
+        matches = {slot.parameter for slot in slots if fnmatchcase(slot.name, pattern)}
+        if not (unclaimed := matches - given.keys()):
+            what = "only parameters that earlier patterns take" if matches else "no parameter"
+            raise ValueError(f"rules has the pattern {pattern!r}, which matches {what}")
+        given.update(dict.fromkeys(unclaimed, rule))
+    return given
+
+
+@torch.no_grad()
+def like_paddle(
+    model: _Model,
+    order: Iterable[str] | None = None,
+    rules: Mapping[str, Rule] | None = None,
+    *,
+    generator: Source = None,
+    strict: bool = False,
+) -> _Model:
+    """Give ``model`` the weights that the same layers start with in Paddle, and return it.
+
+    ``order`` names modules or parameters, in the order in which the Paddle model creates them. A
+    name stands for all that is inside it and has no place of its own in the list. What is not
+    named comes last, in the order in which it was registered. A tied weight is drawn once.
+
+    ``rules`` maps patterns of parameter names, such as ``"head.*"``, to functions that fill a
+    parameter in place. Such a function runs instead of the default draw, as the initialiser of a
+    ``ParamAttr`` does. The first pattern that matches counts. ``vision_recipe`` gives both
+    arguments for torchvision's models. If neither is given, a model that looks as if it needs
+    them gets a warning.
+
+    The default draws come from ``generator``, or else from the global source. A function in
+    ``rules`` chooses its own source.
+
+    A parameter with no rule is left as it is, and named in a warning; with ``strict``, in a
+    ValueError. An unknown name, a pattern with no use, or a lazy parameter is a ValueError too.
+    All are raised before anything is drawn.
+    """
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")
+    slots = _in_order(model, list(_slots(model, generator)), () if order is None else order)
+    given = _given_rules(slots, {} if rules is None else rules)
+    plan: dict[Tensor, tuple[nn.Module, Rule]] = {}
+    for slot in slots:
+        if (rule := given.get(slot.parameter, slot.default)) is not None:
+            plan.setdefault(slot.parameter, (slot.module, rule))
+
+    parameters = dict(model.named_parameters())
+    if lazy := [name for name, p in parameters.items() if nn.parameter.is_lazy(p)]:
+        raise ValueError(f"{', '.join(lazy)} have no shape yet: run the model once first")
+    if unknown := [name for name, p in parameters.items() if p not in plan]:
+        message = (
+            f"like_paddle has no rule for {', '.join(unknown)}. If Paddle draws them, the layers "
+            "after them differ too: give each a function in rules="
+        )
+        if strict:
+            raise ValueError(message)
+        warnings.warn(message, stacklevel=3)
+    if order is None and rules is None and (reason := why_defaults_may_differ(model)):
+        warnings.warn(
+            f"like_paddle may not give Paddle's weights: {reason}. If the defaults are what you "
+            "want, pass rules={}",
+            stacklevel=3,
+        )
+
+    for parameter, (module, rule) in plan.items():
+        rule(parameter)
+        zero_padding_row(module, parameter)
+    for module in model.modules():
+        reset_statistics(module)
+    return model
