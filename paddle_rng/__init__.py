@@ -3,7 +3,7 @@
 Importing this registers ``torch.ops.paddle_rng``.
 """
 
-from . import _wrappers, data, init, nn
+from . import _wrappers, data, init, nn, porting
 from ._checkpoint import allow_draws_in_backward, checkpoint
 from ._generator import Generator
 from ._in_place import bernoulli_, exponential_, normal_, truncated_normal_, uniform_
@@ -20,7 +20,6 @@ from ._portable_samplers import (
     geometric,
     gumbel,
     log_normal,
-    multinomial,
     stochastic_round,
 )
 from ._records import record_draws
@@ -31,6 +30,7 @@ from ._samplers import (
     exponential,
     gaussian,
     gaussian_like,
+    multinomial,
     poisson,
     randint,
     randperm,
@@ -93,6 +93,7 @@ __all__ = [
     "normal_",
     "per_sample",
     "poisson",
+    "porting",
     "randint",
     "randperm",
     "record_draws",

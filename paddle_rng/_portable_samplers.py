@@ -82,16 +82,6 @@ def categorical(
     return call(ops.categorical, (logits, temperature, top_k, top_p, min_p), options)
 
 
-def multinomial(
-    weights: Tensor, num_samples: int, replacement: bool = False, **options: Unpack[InputOptions]
-) -> Tensor:
-    """``num_samples`` int64 indices along the last axis, in proportion to ``weights``.
-
-    Without ``replacement`` they are distinct, and come in the order in which they were drawn.
-    """
-    return call(ops.multinomial, (weights, num_samples, replacement), options)
-
-
 def stochastic_round(
     x: Tensor, dtype: torch.dtype | str, **options: Unpack[InputOptions]
 ) -> Tensor:

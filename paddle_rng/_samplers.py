@@ -18,6 +18,17 @@ def _with_seed_tensor(options: Any) -> Any:
     return {**options, "seed": None, "seed_tensor": options["seed"]} if is_tensor else options
 
 
+def multinomial(
+    weights: Tensor, num_samples: int, replacement: bool = False, **options: Unpack[InputOptions]
+) -> Tensor:
+    """``num_samples`` int64 indices along the last axis, in proportion to ``weights``.
+
+    Without ``replacement`` they are distinct, and come in the order in which they were drawn.
+    ``paddle_cpu`` can repeat one, as Paddle does.
+    """
+    return call(ops.multinomial, (weights, num_samples, replacement), options)
+
+
 def seed_tensor(
     seed: int = 0,
     deterministic: bool = False,

@@ -136,11 +136,18 @@ def _named_or_new(name: str) -> Generator:
     return _named[name] if name in _named else set_random_seed_generator(name, 0)
 
 
+def torch_states() -> list[Tensor]:
+    """Of torch's default generators: the CPU's, and then those of CUDA if it has started."""
+    on_cuda = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
+    return [torch.get_rng_state(), *on_cuda]
+
+
 @not_compiled
 def get_rng_state() -> dict[str, Any]:
     """All that plain calls and the seed operator draw from, for ``torch.save``.
 
-    While plain calls follow torch, that includes torch's default generators.
+    While plain calls follow torch, that includes torch's default generators. While torch is taken
+    over, it always includes torch's CPU generator.
     """
     state: dict[str, Any] = {
         "version": _STATE_VERSION,
@@ -149,8 +156,9 @@ def get_rng_state() -> dict[str, Any]:
         **asdict(_seeds.births),
     }
     if _seeds.stream is None:
-        on_cuda = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
-        return {**state, "torch": [torch.get_rng_state(), *on_cuda]}
+        return {**state, "torch": torch_states()}
+    if control.follows_cpu():  # Under Paddle's streams, torch takes its own seeds from there.
+        state["torch_cpu"] = torch.get_rng_state()
     words, cuda_offsets = control.get_global()
     generator = encode(State(_seeds.stream, _seeds.card, words))
     return {**state, "generator": generator, "cuda_offsets": cuda_offsets}
@@ -181,23 +189,25 @@ def set_rng_state(state: dict[str, Any]) -> None:
             "or needs a newer paddle_rng"
         )
     try:
-        named = {str(name): encode(decode(stored)) for name, stored in state["named"].items()}
+        named = {str(name): encode(decode(words)) for name, words in state["named"].items()}
         children = _count(state["children"])
         births = _children.Births(children, _count(state.get("workers", children)))
-        torch_states = _checked_torch_states(state["torch"]) if "torch" in state else []
-        generator = None if torch_states else decode(state["generator"])
-        cuda_offsets = [] if torch_states else [_count(offset) for offset in state["cuda_offsets"]]
-    except (AttributeError, LookupError, RuntimeError) as error:
+        follows = "torch" in state
+        stored = [state["torch_cpu"]] if "torch_cpu" in state else state.get("torch")
+        of_torch = _checked_torch_states(stored) if follows or stored else []
+        generator = None if follows else decode(state["generator"])
+        cuda_offsets = [] if follows else [_count(offset) for offset in state["cuda_offsets"]]
+    except (AttributeError, LookupError, RuntimeError, TypeError) as error:
         raise ValueError(f"state is malformed: {error!r}") from error
 
     _switch(generator, cuda_offsets)
     control.follow_cpu(bool(state.get("follows_cpu")))
     _seeds.births = births
-    for name, stored in named.items():
-        _named_or_new(name).set_state(stored)
-    if torch_states:
-        torch.set_rng_state(torch_states[0])
-        torch.cuda.set_rng_state_all(torch_states[1:])
+    for name, words in named.items():
+        _named_or_new(name).set_state(words)
+    if of_torch:
+        torch.set_rng_state(of_torch[0])
+        torch.cuda.set_rng_state_all(of_torch[1:])
 
 
 @not_compiled

@@ -79,6 +79,10 @@ def release_torch() -> None:
         taken.undo.close()
 
 
+def is_taken_over() -> bool:
+    return _current is not None
+
+
 def _attention_in_force() -> str | None:
     return _current.attention if _current else None
 

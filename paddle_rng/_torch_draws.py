@@ -5,6 +5,8 @@ import warnings
 
 from torch import nn
 
+from ._take_over import is_taken_over
+
 _DRAWING_LAYER = re.compile("Dropout|DropPath|DropBlock|StochasticDepth|RReLU|FractionalMaxPool")
 
 
@@ -24,6 +26,8 @@ def _may_draw_from_torch(module: nn.Module, ours: type[nn.Module]) -> bool:
 
 
 def warn_of_draws_left_to_torch(model: nn.Module, ours: type[nn.Module]) -> None:
+    if is_taken_over():
+        return
     first_paths: dict[str, str] = {}
     for path, module in model.named_modules():
         if _may_draw_from_torch(module, ours):
@@ -35,7 +39,7 @@ def warn_of_draws_left_to_torch(model: nn.Module, ours: type[nn.Module]) -> None
         problem = "replace_dropout found no torch.nn.Dropout, or Dropout1d to 3d, to replace"
     else:
         return
-    cure = "set their rates to 0, or call paddle_rng.dropout there"
+    cure = "call paddle_rng.take_over_torch() first"
     if any(re.search("DropPath|StochasticDepth", kind) for kind in first_paths):
         cure += ". drop_path=True swaps the DropPath layers of timm, transformers and torchvision"
     warnings.warn(

@@ -238,8 +238,9 @@ def replace_dropout(
     With ``drop_path``, our ``DropPath`` also takes the place of timm's and transformers', and of
     torchvision's ``StochasticDepth`` in row mode.
 
-    Functional dropout, and that inside attention and RNNs, stays torch's. A warning names the
-    layers that seem to have some. A ``model`` that is itself such a layer is a ValueError.
+    Only ``take_over_torch`` reaches functional dropout, and that inside attention and RNNs. Without
+    it, a warning names the layers that seem to have some. A ``model`` that is itself a layer
+    to swap is a ValueError.
     """
     if not isinstance(drop_path, bool):
         raise TypeError(f"drop_path must be True or False, got {drop_path!r}")

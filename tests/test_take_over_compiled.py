@@ -27,7 +27,8 @@ def _taken_over():
 
 def run(function, *args, stream=None):
     """The result, and the next draw, which shows how far the source has moved."""
-    pr.seed(5, stream) if stream else torch.manual_seed(5)
+    torch.manual_seed(5)
+    pr.seed(5, stream, "A100") if stream else pr.follow_torch("cpu")
     return function(*args), pr.uniform(2)
 
 
@@ -142,15 +143,14 @@ def test_torchs_own_draws_keep_their_turn_when_it_is_only_followed():
 
 def test_one_compiled_function_follows_each_change_of_source_and_a_release():
     def function(x):
-        return {"noise": torch.randn_like(x) + pr.gaussian_like(x)}
+        return {"noise": F.rrelu(torch.randn_like(x), training=True) + pr.gaussian_like(x)}
 
     counter = CompileCounterWithBackend("aot_eager")
     compiled, x = torch.compile(function, fullgraph=True, backend=counter), an_input()
-    for stream in None, "paddle", "portable":
+    for stream in None, "portable", "paddle_gpu", None, "portable":
         assert_as_eager(function, compiled, x, stream)
+    assert counter.frame_count == 3
     pr.follow_torch("cpu")
-    assert_as_eager(function, compiled, x)
-    assert counter.frame_count == 2
     pr.release_torch()
     assert_as_eager(function, compiled, x)
 
@@ -237,3 +237,10 @@ def test_onnx_export_of_a_draw_is_refused(routed):
     model = _Model() if routed else torch.nn.Sequential(pr.nn.GaussianNoise())
     with pytest.raises(RuntimeError, match="ONNX has no operator with paddle_rng's numbers"):
         torch.onnx.export(model, (an_input(),), verbose=False)
+
+
+def test_a_model_that_draws_nothing_still_exports_to_onnx():
+    pytest.importorskip("onnxscript")
+    model = torch.nn.TransformerEncoderLayer(6, 2, 8, dropout=0.5, batch_first=True).eval()
+    program = torch.onnx.export(model, (an_input()[0],), verbose=False)
+    assert "Softmax" in {node.op_type for node in program.model.graph}

@@ -75,3 +75,8 @@ def test_jit_script(kind):
     source.reseed()
     for values in expected:
         torch.testing.assert_close(scripted(x), values)
+
+
+def test_a_traced_like_function_follows_the_input():
+    traced = torch.jit.trace(lambda x: pr.uniform_like(x, seed=3), torch.ones(1), check_trace=False)
+    same(traced(torch.ones(5)), pr.uniform(5, seed=3))

@@ -1,6 +1,7 @@
 """Keeps torch.compile from merging, dropping, reordering or recomputing a stateful draw, and lets a
 draw's source lie on another device than its result."""
 
+import sys
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -72,8 +73,17 @@ def _rows_named(args: Any) -> str:
     return f"{rows} on {like.device}"  # A symbolic size has no hash.
 
 
+def _refuse_onnx() -> None:
+    if "torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export():
+        raise RuntimeError(
+            "ONNX has no operator with paddle_rng's numbers. Export the model in eval mode, or "
+            "make the noise an input. After pr.release_torch(), torch's own draws become ONNX's"
+        )
+
+
 def _on_one_device(mode: Any, op: Any, types: Any, args: Any, kwargs: Any) -> Any:
     """Fake tensors refuse mixed devices. A draw's result lies where its first argument does."""
+    _refuse_onnx()
     if op in _EFFECTS:
         guard_current_graph()
     device = args[0].device

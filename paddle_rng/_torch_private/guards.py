@@ -14,7 +14,8 @@ from torch._guards import CompileContext
 
 from .._library import control
 
-_routing = "torch's own"
+_NOT_ROUTED = "torch's own"
+_routing = _NOT_ROUTED
 
 
 @contextmanager
@@ -28,7 +29,9 @@ def routing_named(name: str) -> Iterator[None]:
 
 
 def circumstances() -> str:
-    return f"paddle_rng: {_routing} routing, {control.graph_kind()}"
+    # Some routes, such as rrelu's, are made of other draws in each stream.
+    stream = "any stream" if _routing is _NOT_ROUTED else control.stream_in_force()
+    return f"paddle_rng: {_routing} routing, {control.graph_kind()}, {stream}"
 
 
 def is_compiler_at_work() -> bool:

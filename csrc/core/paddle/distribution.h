@@ -16,6 +16,7 @@ enum class Distribution {
   kPoisson,
   kDropout,      // p, the p that scales kept elements
   kDropoutMask,  // p
+  kMultinomialPoints,
 };
 
 }  // namespace paddle_rng::paddle

@@ -25,7 +25,9 @@ void define_composite(torch::Library& library, const std::string& schema,
   for (const auto key : {CompositeImplicitAutograd, FuncTorchVmapMode, FuncTorchBatched}) {
     library.impl(name.c_str(), key, make_kernel());
   }
-  if (schema.find("Device?") != schema.npos) library.impl(name.c_str(), Tracer, make_kernel());
+  const bool is_factory =
+      schema.find("Device?") != schema.npos && schema.find("(Tensor x,") == schema.npos;
+  if (is_factory) library.impl(name.c_str(), Tracer, make_kernel());
 }
 
 }  // namespace paddle_rng::ops

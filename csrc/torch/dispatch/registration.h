@@ -34,7 +34,7 @@ void define_kernel(torch::Library& library, const std::string& schema, Kernel* k
 }
 
 // An operator made of others. vmap would take it whole, so it comes first. So it does for
-// torch.jit.trace if it takes a Device, which that cannot record; others then follow their input.
+// torch.jit.trace if it is a factory, whose Device that cannot record; others follow their input.
 void define_composite(torch::Library& library, const std::string& schema,
                       const std::function<torch::CppFunction()>& make_kernel, Effect effect);
 

@@ -1,5 +1,7 @@
-// The noise is ours, and the searching is torch's. All that lies between is exact, or one division,
-// so every device agrees.
+// In the portable stream the noise is ours, and the searching is torch's. All that lies between is
+// exact, or one division, so every device agrees.
+#include "torch/operators/multinomial.h"
+
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/minimum.h>
@@ -14,30 +16,24 @@
 namespace paddle_rng::ops {
 namespace {
 
-// In float64, scaled so that a row sums to less than 2^62. On the CPU a row must have `needed`
-// positive weights. Elsewhere a bad row becomes zeros.
+void check_has_classes(const at::Tensor& weights) {
+  TORCH_CHECK_VALUE(weights.dim() > 0 && holds(weights.sym_size(-1).sym_gt(0)),
+                    "weights must have something to choose from, got shape ", weights.sym_sizes());
+}
+
+// In float64, scaled so that a row sums to less than 2^62. A bad row becomes zeros.
 at::Tensor scaled_weights_kernel(const at::Tensor& given, c10::SymInt needed) {
   check_floating("weights", given);
-  TORCH_CHECK_VALUE(given.dim() > 0 && holds(given.sym_size(-1).sym_gt(0)),
-                    "weights must have something to choose from, got shape ", given.sym_sizes());
+  check_has_classes(given);
   if (given.is_meta())
     return at::empty_symint(given.sym_sizes(), given.options().dtype(at::kDouble));
   const at::Tensor weights = given.to(at::kDouble).contiguous();
-  const at::Tensor top = weights.amax(-1, /*keepdim=*/true),
-                   bottom = weights.amin(-1, /*keepdim=*/true);
-  const at::Tensor is_positive = weights > 0, is_good = (bottom >= 0) & (top < INFINITY);
-  if (weights.is_cpu() && weights.numel() > 0) {
-    TORCH_CHECK_VALUE(
-        is_good.all().item<bool>(), "weights must be finite and not negative, got ",
-        weights.masked_select(~((weights >= 0) & (weights < INFINITY)))[0].item<double>());
-    const int64_t fewest = is_positive.sum(-1).min().item<int64_t>();
-    TORCH_CHECK_VALUE(fewest >= needed, "a row of weights has ", fewest,
-                      " positive ones, but needs ", needed);
-  }
+  const at::Tensor can_win = check_weights(weights, needed) & (weights > 0);
+  const at::Tensor top = weights.amax(-1, /*keepdim=*/true);
   // The bound keeps a positive weight positive, whatever it is divided by.
   constexpr double kLeast = 0x1p-900;
   const double scale = std::ldexp(1, 62 - std::bit_width(uint64_t(weights.size(-1))));
-  return weights.div(top).mul_(scale).clamp_min_(kLeast).masked_fill_(~(is_positive & is_good), 0);
+  return weights.div(top).mul_(scale).clamp_min_(kLeast).masked_fill_(~can_win, 0);
 }
 
 at::Tensor draw_with_replacement(const at::Tensor& weights, const at::Tensor& points) {
@@ -55,16 +51,18 @@ at::Tensor multinomial(Call& call) {
   Request& request = call.request;
   const at::Tensor given = request.tensors[0];
   call.take_rows_of("weights", given);
+  check_has_classes(given);
   TORCH_CHECK_VALUE(holds(count.sym_ge(0)), "num_samples must not be negative, got ", count);
   TORCH_CHECK_VALUE(replaces || holds(count.sym_le(given.sym_size(-1))),
                     "without replacement, num_samples must be at most ", given.sym_size(-1),
                     ", got ", count);
   call.source.check();
-  TORCH_CHECK_VALUE(call.source.choice().stream == Stream::kPortable,
-                    "only the portable stream has multinomial");
   c10::SymDimVector shape(given.sym_sizes());
   shape.back() = count;
   if (call.out) prepare_out(*call.out, shape, at::kLong, given.device());
+  if (call.source.choice().stream != Stream::kPortable) {
+    return deliver(paddle_multinomial(given, count, replaces, request, call.source), call.out);
+  }
 
   const at::Tensor weights = scaled.call(given.detach(), replaces ? 1 : count.max(1));
   request.dtype = at::kDouble;
@@ -80,6 +78,21 @@ at::Tensor multinomial(Call& call) {
 }
 
 }  // namespace
+
+at::Tensor check_weights(const at::Tensor& weights, const c10::SymInt& needed) {
+  check_has_classes(weights);
+  const at::Tensor is_good =
+      (weights.amin(-1, /*keepdim=*/true) >= 0) & (weights.amax(-1, /*keepdim=*/true) < INFINITY);
+  if (weights.is_cpu() && weights.numel() > 0) {
+    TORCH_CHECK_VALUE(
+        is_good.all().item<bool>(), "weights must be finite and not negative, got ",
+        weights.masked_select(~((weights >= 0) & (weights < INFINITY)))[0].item<double>());
+    const int64_t fewest = (weights > 0).sum(-1).min().item<int64_t>();
+    TORCH_CHECK_VALUE(fewest >= needed, "a row of weights has ", fewest,
+                      " positive ones, but needs ", needed);
+  }
+  return is_good;
+}
 
 TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
   define_kernel(library, "_scaled_weights(Tensor weights, SymInt needed) -> Tensor",

@@ -87,6 +87,7 @@ void visit_one_word_sampler(const Draw& draw, const Visitor& visitor) {
         visitor(BoundedInteger<T, uint64_t>(draw.low, draw.last));
       });
     case Distribution::kUniform:
+    case Distribution::kMultinomialPoints:  // Its parameters are 0 and 1.
       return visit_real<Uniform>(draw, visitor);
     case Distribution::kBernoulli:
       return visit_real<Bernoulli>(draw, visitor);

@@ -102,7 +102,8 @@ struct Launcher {
 bool depends_on_card(Distribution distribution, bool per_op_seed) {
   using enum Distribution;
   if (distribution == kGaussian || distribution == kUniform) return !per_op_seed;
-  return distribution != kTruncatedNormal && distribution != kBernoulli && distribution != kPoisson;
+  return distribution != kTruncatedNormal && distribution != kBernoulli &&
+         distribution != kPoisson && distribution != kMultinomialPoints;
 }
 
 }  // namespace
@@ -117,6 +118,8 @@ void check(const Draw& draw, bool knows_card) {
             "paddle_gpu needs low and high to fit int32, got low=", draw.low,
             " and high - 1=", draw.last, kUsePortable);
   }
+  require(draw.distribution != Distribution::kMultinomialPoints || size_of(draw.arrays.dtype) == 4,
+          "paddle_gpu's points are float32");
   if (draw.distribution == Distribution::kUniform && draw.per_op_seed) {
     require(size_of(draw.arrays.dtype) > 2,
             "Paddle's GPU uniform with a per-op seed has no usable numbers in dtype ",

@@ -41,6 +41,11 @@ struct Uniform : Sampler<T, math::BitsOf<T>> {
   }
 };
 
+// Unlike Uniform it can give 1.
+struct MultinomialPoint : Sampler<float, uint32_t> {
+  HOST_DEVICE void operator()(const uint32_t* word, float* point) const { *point = unit(*word); }
+};
+
 template <class T>
 using BernoulliFill = ThresholdedUniform<Uniform<T>>;
 

@@ -60,6 +60,9 @@ void select(const Draw& draw, Ticket& ticket, const Launcher& launcher) {
         launcher.groups(arrays, ticket.take(words), GroupSeeder{uint64_t(draw.card_threads)},
                         sampler);
       });
+    case Distribution::kMultinomialPoints:
+      return launcher.groups(arrays, ticket.take(4), GroupSeeder{kThreadForEachGroup},
+                             MultinomialPoint());
     case Distribution::kNone:
       throw std::logic_error("paddle_gpu has no sampler for this distribution");
   }
