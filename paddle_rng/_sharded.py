@@ -77,6 +77,8 @@ def _with_any_key(local: Tensor, options: Any) -> dict[str, Any]:
 
 def _common_source(x: _DTensor, options: Any) -> Any:
     """Ranks are often seeded apart, so all use the first one's key. Every source advances."""
+    from torch.distributed.tensor import DTensor, Shard
+
     if is_pure(options):
         return options
     others, device = _without_source(options), x.to_local().device
@@ -84,10 +86,10 @@ def _common_source(x: _DTensor, options: Any) -> Any:
     key = next_key(device, **source)
     if source.get("generator") is None and control.graph_kind() == "per sample":
         return {**others, "key": ops._row_keys(key, x.shape[0], None) ^ key if x.dim() else key}
-    key = key.to(x.device_mesh.device_type)  # A shard may be offloaded.
-    for group in x.device_mesh.get_all_groups():
-        torch.distributed.broadcast(key, group=group, group_src=0)
-    return {**others, "key": key.to(device)}
+    # Unlike a broadcast, torch.compile can trace this.
+    mesh = x.device_mesh
+    keys = DTensor.from_local(key[None], mesh, [Shard(0)] * mesh.ndim).full_tensor()
+    return {**others, "key": keys[0].to(device)}  # A shard may be offloaded.
 
 
 def fill(op: Any, x: _DTensor, parameters: tuple[Any, ...], options: Any) -> Tensor:

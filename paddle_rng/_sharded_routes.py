@@ -36,9 +36,8 @@ def _gathered(op: Any, given: dict[str, Any]) -> Any:
         written = [given[name] for name in given if whole[name] is tensor]
         return written[0] if written else spread(tensor, like)
 
-    writes = {"out", "noise", "self" if op.overloadpacket.__name__.endswith("_") else ""}
-    for name in writes & given.keys():
-        if is_dtensor(given[name]):
+    for name in "out", "noise", "self" if op.overloadpacket.__name__.endswith("_") else "":
+        if is_dtensor(given.get(name)):
             given[name].copy_(spread(whole[name], given[name]))
     return returned(results) if isinstance(results, Tensor) else tuple(map(returned, results))
 

@@ -30,9 +30,6 @@ class RandomState(Callback):
         self._loaded = state_dict["ranks"]
 
     def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
-        self._restore(trainer)
-
-    def _restore(self, trainer: Trainer) -> None:
         if self._loaded is None:
             return
         if len(self._loaded) != trainer.world_size:
@@ -42,3 +39,10 @@ class RandomState(Callback):
             )
         set_rng_state(self._loaded[trainer.global_rank])
         self._loaded = None
+
+    # Lightning undoes this check's draws from torch's generator, and repeats it on resuming.
+    def on_sanity_check_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self._before_check = get_rng_state()
+
+    def on_sanity_check_end(self, trainer: Trainer, module: LightningModule) -> None:
+        set_rng_state(self._before_check)

@@ -1,5 +1,6 @@
 """The package as a whole: its import, its examples and its manual."""
 
+import doctest
 import json
 import re
 import subprocess
@@ -98,9 +99,19 @@ def test_code_and_links_in_the_manual(page, tmp_path):
         run_python("-c", "\n".join([f"import os; os.chdir({str(tmp_path)!r})", *blocks]))
 
 
+@pytest.mark.parametrize(
+    "name", [name for name in pr.__all__ if ">>>" in (getattr(pr, name).__doc__ or "")]
+)
+def test_the_example_in_a_docstring(name):
+    names = {"torch": torch, "pr": pr}
+    example = doctest.DocTestParser().get_doctest(getattr(pr, name).__doc__, names, name, None, 0)
+    results = doctest.DocTestRunner().run(example)
+    assert results.attempted and not results.failed
+
+
 def test_the_manual_names_all_that_is_public():
     text = "".join(page.read_text() for page in PAGES)
-    names = [*pr.__all__, *pr.init.__all__, *pr.nn.__all__, *pr.data.__all__]
+    names = [*pr.__all__, *pr.init.__all__, *pr.nn.__all__, *pr.data.__all__, *pr.porting.__all__]
     assert [name for name in names if not re.search(rf"[`.]{name}\b", text)] == []
 
 

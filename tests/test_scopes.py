@@ -8,7 +8,6 @@ import torch
 import torch.nn.functional as F
 from support import PORTABLE_SAMPLERS, SAMPLERS, same
 from torch import nn
-from torch._dynamo.testing import CompileCounterWithBackend
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
 from torch_calls import CALLS, an_input, assert_alike
@@ -233,10 +232,10 @@ def _model(x):
     return _noisy(x.flatten(0, 1)) + pr.gumbel((), device=x.device) + pr.gamma(x.abs() + 1).mean()
 
 
+@torch._dynamo.config.patch(error_on_recompile=True)
 def test_it_compiles_once_for_all_ids_and_batch_sizes(device):
     pr.take_over_torch()
-    counter = CompileCounterWithBackend("inductor")
-    compiled = torch.compile(_model, fullgraph=True, dynamic=True, backend=counter)
+    compiled = torch.compile(_model, fullgraph=True, dynamic=True)
 
     def step(function, ids):
         x = an_input(device, batch=len(ids)).requires_grad_()
@@ -246,7 +245,6 @@ def test_it_compiles_once_for_all_ids_and_batch_sizes(device):
 
     for ids in IDS, [7, 8, 9], range(9), [1, 2]:
         torch.testing.assert_close(step(compiled, ids), step(_model, ids), rtol=1e-4, atol=1e-4)
-    assert counter.frame_count == 1
 
 
 @pytest.mark.parametrize("scope", SCOPES)

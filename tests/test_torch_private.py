@@ -1,7 +1,7 @@
 """The private parts of torch that paddle_rng/_torch_private relies on.
 
 A failure here names the part that changed. What each is for is tested in test_compile.py,
-test_transforms.py, test_export.py and test_loaders.py.
+test_transforms.py, test_export.py, test_loaders.py and the tests of the take-over.
 """
 
 import inspect
@@ -16,6 +16,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.checkpoint import checkpoint
 
 import paddle_rng as pr
+from paddle_rng._torch_private import checkpoints, guards
 from paddle_rng._torch_private.loader import SeedingLoader, is_starting_workers
 
 
@@ -129,3 +130,33 @@ def test_a_loader_starts_workers_in_get_iterator_and_deals_by_a_cycle(persistent
     options = {"num_workers": 2, "collate_fn": worker, "multiprocessing_context": "fork"}
     loader = Loader(range(3), persistent_workers=persistent, **options)
     assert [*loader, *loader] == workers and len(seen) == starts
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_torchs_checkpoint_looks_up_what_we_patch(reentrant, monkeypatch):
+    tapes = []
+    monkeypatch.setattr(checkpoints.control, "Tape", lambda: tapes.append(1) or 1 / 0)
+    with checkpoints.taped(), pytest.raises(ZeroDivisionError):
+        checkpoint(torch.sin, torch.ones(1, requires_grad=True), use_reentrant=reentrant)
+    checkpoint(torch.sin, torch.ones(1, requires_grad=True), use_reentrant=reentrant)
+    assert tapes == [1]
+
+
+def test_a_backend_runs_in_a_compile_context_and_under_our_tag():
+    seen = []
+
+    def backend(graph, inputs):
+        seen.append((guards.is_compiler_at_work(), torch.compiler.config.cache_key_tag))
+        return graph
+
+    torch.compile(lambda: pr.gaussian(3), backend=backend, fullgraph=True)()
+    assert seen == [(True, guards.circumstances())] and not guards.is_compiler_at_work()
+
+
+def test_torchs_truncated_normal_and_dtensor_factories_end_in_what_we_patch():
+    from torch.distributed import tensor
+
+    assert "_no_grad_trunc_normal_(" in inspect.getsource(torch.nn.init.trunc_normal_)
+    for factory in tensor.rand, tensor.randn:
+        assert "_dtensor_init_helper(" in inspect.getsource(factory)
+    assert isinstance(tensor.DTensor._op_dispatcher._custom_op_handlers, dict)

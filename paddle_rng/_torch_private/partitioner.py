@@ -28,8 +28,14 @@ def _tripwires(graph: Graph) -> list[Node]:
     return list(graph.find_nodes(op="call_function", target=ops._tripwire.default))
 
 
-def _is_forward(node: Node) -> bool:
-    return node.meta.get("partitioner_tag") != "is_backward"
+def _forward_nodes(graph: Graph, joint: Graph) -> list[Node]:
+    """A custom backward's nodes may have no tag. Were none tagged, all would have to count."""
+
+    def is_tagged(node: Node) -> bool:
+        return node.meta.get("partitioner_tag") in ("is_forward", "must_be_in_forward")
+
+    has_tags = any(map(is_tagged, joint.nodes))
+    return [node for node in graph.nodes if is_tagged(node) or not has_tags]
 
 
 def _disarm(module: GraphModule) -> None:
@@ -48,11 +54,10 @@ def _wrap_partitioners(stateful: tuple[Any, ...]) -> None:
     @wraps(split)
     def split_saving_draws(joint: GraphModule, saved: list[Node], *args: Any, **kwargs: Any) -> Any:
         # The split drops the saved values that backward does not use.
-        saved += [
-            node for node in _tripwires(joint.graph) if _is_forward(node) and node not in saved
-        ]
+        unsaved = {*_forward_nodes(joint.graph, joint.graph)} - {*saved}
+        saved += [node for node in _tripwires(joint.graph) if node in unsaved]
         forward, backward = split(joint, saved, *args, **kwargs)
-        for node in filter(_is_forward, backward.graph.nodes):
+        for node in _forward_nodes(backward.graph, joint.graph):
             # with_effects and auto_functionalized take the operator as an argument.
             if any(argument in stateful for argument in node.args[:2]):
                 _refuse()

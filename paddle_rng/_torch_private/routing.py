@@ -93,6 +93,13 @@ def _guarded(mode: Any, op: Any, types: Any, args: Any, kwargs: Any) -> Any:
     return mode.__torch_dispatch__(op, types, args, kwargs)
 
 
+def _fake_without_kernel(mode: Any, op: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    """To learn the result's shape torch would run the real kernel, and so move the source."""
+    guard_current_graph()
+    with mode:
+        return op._op_dk(DispatchKey.BackendSelect, *args, **kwargs)
+
+
 def _route_dtensors(undo: ExitStack, treatments: dict[Any, str]) -> None:
     from torch.distributed.tensor import DTensor, _api
 
@@ -141,7 +148,9 @@ def beyond_kernels(treatments: dict[str, str]) -> Iterator[None]:
         undo.callback(library._destroy)
         add_rule = partial(torch.library.register_torch_dispatch, lib=library)
         for op, treatment in by_operator.items():
-            if treatment in ("leaf", "composite", "made of others"):
+            if treatment == "leaf" and not op.has_kernel_for_dispatch_key(DispatchKey.Meta):
+                add_rule(op, FakeTensorMode, _fake_without_kernel)
+            elif treatment in ("leaf", "composite", "made of others"):
                 add_rule(op, FakeTensorMode, _guarded)
             if parts := _taken_apart(op, treatment):
                 add_rule(op, FunctionalTensorMode, partial(_while_compiling, parts))
