@@ -59,7 +59,7 @@ def _path(callers: list[torch.nn.Module]) -> str:
         if hasattr(root, "training"):
             for path, module in root.named_modules(prefix=type(root).__name__):
                 if module is callers[0]:
-                    return path
+                    return str(path)
     return type(callers[0]).__name__ if callers else ""
 
 

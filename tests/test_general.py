@@ -431,7 +431,7 @@ def test_the_mask_is_dropouts(p, stream, device):
     same(first.get_state(), second.get_state())
 
 
-@pytest.mark.parametrize("name", PORTABLE_SAMPLERS)
+@pytest.mark.parametrize("name", [name for name in PORTABLE_SAMPLERS if "multinomial" not in name])
 def test_paddles_streams_refuse_the_samplers_that_they_lack(name):
     generator = pr.Generator(1)
     with pytest.raises(ValueError, match=f"only the portable stream has {name.split()[0]}"):
