@@ -6,8 +6,8 @@ namespace {
 
 // A row has 2^lane_bits lanes. Those that the definition has beyond them would add zeros.
 template <class T>
-__global__ void __launch_bounds__(cuda::kThreads, sizeof(T) == 4 ? 6 : 4)
-    to_shares(Arrays arrays, int64_t rows, int64_t width, int lane_bits, bool has_packs) {
+__global__ void to_shares(Arrays arrays, int64_t rows, int64_t width, int lane_bits,
+                          bool has_packs) {
   const int lanes = 1 << lane_bits;
   const int64_t row = cuda::first_item() >> lane_bits;
   const int64_t first = (threadIdx.x & (lanes - 1)) * kShareGroup, end = row < rows ? width : 0;
