@@ -24,6 +24,7 @@ class Case:
     peers: Calls
     targets: dict[str, float] = field(default_factory=dict)  # The least of peer's time / ours.
     threads: int = 1
+    takes_over: bool = False  # For `ours`. The peers run in torch as it comes.
 
 
 def optional(name: str) -> Any:

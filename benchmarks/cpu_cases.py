@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 import distributions
+import models
 import torch
 from case import (
     Calls,
@@ -128,6 +129,7 @@ def paddle_streams(rates: torch.Tensor) -> Iterator[Case]:
 def cases() -> Iterator[Case]:
     rates = mixed_rates(N, "cpu")
     yield from small_calls(8, "cpu", slowest=2)
+    yield from models.routed_calls(8, "cpu")
     yield from portable(rates)
     yield from paddle_streams(rates)
     yield from general_draws("cpu", shrink=16)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import distributions
+import models
 import torch
 from case import (
     Calls,
@@ -221,3 +222,6 @@ def cases() -> Iterator[Case]:
     for stream in GPU_STREAMS:
         yield from growth(stream, {"gaussian": 28, **integer_powers, "poisson": 26}, "cuda")
     yield part_of_a_permutation("cuda")
+    yield from models.routed_calls(1024, "cuda")
+    yield from models.compiled_rows()
+    yield from models.whole_model()

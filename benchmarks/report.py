@@ -32,6 +32,8 @@ def table(rows: list[Row]) -> str:
     lines = ["| Stream | Work | Time | Speed against | Target |", "| --- | --- | --- | --- | --- |"]
     for row in rows:
         peers = [f"{peer} {figure(ratio(row, peer))}x" for peer in row["seconds"] if peer != "ours"]
+        if peaks := row.get("bytes"):
+            peers.append(f"in {figure(peaks['ours'] / peaks['torch'])}x torch's memory")
         targets = [
             f"{peer} {round(least, 2):g}x" + ("" if ratio(row, peer) >= least else " **missed**")
             for peer, least in row["targets"].items()

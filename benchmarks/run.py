@@ -20,7 +20,7 @@ from typing import Any
 import cpu_cases
 import cuda_cases
 import torch
-from case import Case
+from case import Calls, Case
 from report import table
 
 import paddle_rng as pr
@@ -44,6 +44,14 @@ def prepare(case: Case) -> None:
     pr.seed(1, case.stream) if case.stream != "portable" else pr.follow_torch()
 
 
+def peak_bytes(call: Callable[[], object]) -> int:
+    """On the GPU, beyond what was in use before."""
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    call()
+    return torch.cuda.max_memory_allocated() - before
+
+
 def show_to_profiler(case: Case) -> None:
     prepare(case)
     case.ours()
@@ -51,10 +59,7 @@ def show_to_profiler(case: Case) -> None:
         case.ours()
 
 
-def measure(case: Case, wait: Callable[[], None]) -> dict[str, Any]:
-    """The contenders take turns, so that a drift in the machine's speed reaches them all."""
-    prepare(case)
-    calls = {"ours": case.ours, **case.peers}
+def median_seconds(calls: Calls, wait: Callable[[], None]) -> dict[str, float]:
     warm = {
         name: min(seconds_per_call(call, 1, wait) for _ in "ab") for name, call in calls.items()
     }
@@ -64,12 +69,31 @@ def measure(case: Case, wait: Callable[[], None]) -> dict[str, Any]:
             if turn < 3 or warm[name] < SLOW_SECONDS:
                 repeats = int(SECONDS_PER_ROUND / warm[name]) + 1
                 times[name].append(seconds_per_call(call, repeats, wait))
+    return {name: statistics.median(values) for name, values in times.items()}
+
+
+def measure(case: Case, wait: Callable[[], None]) -> dict[str, Any]:
+    """The contenders take turns, so that a drift in the machine's speed reaches them all.
+
+    Taking torch over resets its compiler, so there each has one long turn.
+    """
+    prepare(case)
+    calls = {"ours": case.ours, **case.peers}
+    seconds, peaks = {}, {}
+    for group in [{name: calls[name]} for name in calls] if case.takes_over else [calls]:
+        if case.takes_over and "ours" in group:
+            pr.take_over_torch()
+        seconds |= median_seconds(group, wait)
+        if case.section in ("compiled", "model"):
+            peaks |= {name: peak_bytes(call) for name, call in group.items()}
+        pr.release_torch()
     return {
         "section": case.section,
         "stream": case.stream,
         "work": case.work,
-        "seconds": {name: statistics.median(values) for name, values in times.items()},
+        "seconds": seconds,
         "targets": case.targets,
+        **({"bytes": peaks} if peaks else {}),
     }
 
 
