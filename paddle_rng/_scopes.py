@@ -9,7 +9,8 @@ from torch import Tensor
 
 from ._arguments import word
 from ._generator import Generator
-from ._library import control
+from ._keys import next_key
+from ._library import control, ops
 from ._torch_private import checkpoints
 from ._torch_private.eager import not_compiled
 
@@ -96,3 +97,9 @@ def use(generator: Generator | torch.Generator) -> AbstractContextManager[None]:
     if not isinstance(generator, Generator):
         raise TypeError(f"generator must be a pr.Generator or a torch.Generator, got {generator!r}")
     return _Scope(lambda: control.enter_generator(*generator.kwargs().values()))
+
+
+def keys_of_next_draw(device: torch.device, rows: int) -> Tensor:
+    """The global source's next key, or in per_sample one for each row of the draw's first axis."""
+    key = next_key(device)
+    return ops._row_keys(key, rows, None) ^ key if control.graph_kind() == "per sample" else key

@@ -10,6 +10,7 @@ from torch import Tensor
 from ._call import call, is_dtensor, is_portable, is_pure
 from ._keys import next_key
 from ._library import control, ops
+from ._scopes import keys_of_next_draw
 
 # Imported on use: it takes a second, and whoever has a DTensor has paid that.
 _DTensor = Any
@@ -83,9 +84,10 @@ def _common_source(x: _DTensor, options: Any) -> Any:
         return options
     others, device = _without_source(options), x.to_local().device
     source = {name: value for name, value in options.items() if name not in others}
-    key = next_key(device, **source)
     if source.get("generator") is None and control.graph_kind() == "per sample":
-        return {**others, "key": ops._row_keys(key, x.shape[0], None) ^ key if x.dim() else key}
+        keys = keys_of_next_draw(device, x.shape[0]) if x.dim() else next_key(device)
+        return {**others, "key": keys}
+    key = next_key(device, **source)
     # Unlike a broadcast, torch.compile can trace this.
     mesh = x.device_mesh
     keys = DTensor.from_local(key[None], mesh, [Shard(0)] * mesh.ndim).full_tensor()

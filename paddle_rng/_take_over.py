@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 
 from . import _children
+from ._attention import fused_attention
 from ._library import control
 from ._seeding import pass_seeds_to_spawned
 from ._torch_private import checkpoints, guards, routing
@@ -53,7 +54,9 @@ def take_over_torch(attention: str = "exact") -> None:
         with ExitStack() as undo:
             undo.callback(control.follow_cpu, control.follows_cpu())
             undo.callback(control.release)
-            treatments = control.take_over(attention == "exact", guards.is_compiler_at_work)
+            treatments = control.take_over(
+                attention == "exact", guards.is_compiler_at_work, fused_attention
+            )
             undo.enter_context(routing.beyond_kernels(treatments))
             undo.enter_context(guards.routing_named(attention))
             undo.enter_context(checkpoints.taped())

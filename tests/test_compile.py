@@ -195,7 +195,7 @@ def test_seeds_past_int64_compile():
     same(compiled(), pr.gaussian(3, seed=-5))
 
 
-def test_reseeding_takes_effect_without_recompiling(device):
+def test_only_a_change_to_or_from_the_portable_stream_recompiles(device):
     generator, x = pr.Generator(0, device=device), torch.ones(50, device=device, requires_grad=True)
 
     def function(x):
@@ -211,7 +211,7 @@ def test_reseeding_takes_effect_without_recompiling(device):
             generator.manual_seed(seed)
             results.append(run(x).detach())
         same(*results)
-    assert counter.frame_count == 1
+    assert counter.frame_count == 2
 
 
 @both_apis

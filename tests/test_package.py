@@ -51,7 +51,7 @@ def test_a_bad_instruction_set_is_refused():
 
 
 def test_importing_is_light():
-    heavy = "'paddle', 'torch._dynamo', 'torch.distributed.tensor'"
+    heavy = "'paddle', 'torch._dynamo', 'torch._inductor', 'torch.distributed.tensor', 'triton'"
     script = "import sys, paddle_rng as pr; pr.seed(1); pr.gaussian(1); "
     script += f"print({{{heavy}}} & {{*sys.modules}})"
     assert run_python("-c", script).strip() == "set()"

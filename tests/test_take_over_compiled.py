@@ -66,7 +66,7 @@ def test_no_random_operator_of_torchs_is_left_in_a_graph_with_dynamic_shapes(con
     (graph,) = graphs
     targets = [getattr(node.target, "tags", ()) for node in graph.graph.nodes]
     assert not any(torch.Tag.nondeterministic_seeded in tags for tags in targets)
-    assert graph.code.count("_take_keys") == 1
+    assert graph.code.count("_host_keys") == 1
 
 
 def _noisy(x):

@@ -24,7 +24,7 @@ from paddle_rng._torch_private.loader import SeedingLoader, is_starting_workers
 def test_both_partitioners_end_in_the_function_that_we_wrap(name):
     assert "_extract_fwd_bwd_modules(" in inspect.getsource(getattr(partitioners, name))
     parameters = inspect.signature(partitioners._extract_fwd_bwd_modules).parameters
-    assert list(parameters)[:2] == ["joint_module", "saved_values"]
+    assert list(parameters)[:3] == ["joint_module", "saved_values", "saved_sym_nodes"]
 
 
 def test_global_draws_are_effects():
@@ -150,7 +150,8 @@ def test_a_backend_runs_in_a_compile_context_and_under_our_tag():
         return graph
 
     torch.compile(lambda: pr.gaussian(3), backend=backend, fullgraph=True)()
-    assert seen == [(True, guards.circumstances())] and not guards.is_compiler_at_work()
+    ((at_work, tag),) = seen
+    assert at_work and guards.circumstances() in tag and not guards.is_compiler_at_work()
 
 
 def test_torchs_truncated_normal_and_dtensor_factories_end_in_what_we_patch():

@@ -87,11 +87,12 @@ def literal(value: mp.mpf, c_type: str) -> str:
 def definition(polynomial: Polynomial, c_type: str) -> str:
     coefficients = mp.chebyfit(polynomial.function, polynomial.interval, polynomial.terms[c_type])
     low, high = polynomial.interval
-    literals = "".join(f",\n      {literal(c, c_type)}" for c in reversed(coefficients))
+    literals = ", \\\n".join(f"    {literal(c, c_type)}" for c in reversed(coefficients))
+    macro = f"PADDLE_RNG_{polynomial.name}_{c_type}".upper()
     return (
         f"// {polynomial.meaning}, for x in [{low}, {high}].\n"
-        f"HOST_DEVICE {c_type} {polynomial.name}({c_type} x) {{\n"
-        f"  return horner(x{literals});\n}}\n"
+        f"#define {macro} \\\n{literals}\n"
+        f"HOST_DEVICE {c_type} {polynomial.name}({c_type} x) {{ return horner(x, {macro}); }}\n"
     )
 
 
@@ -99,6 +100,7 @@ def header() -> str:
     definitions = "\n".join(definition(p, c_type) for p in POLYNOMIALS for c_type in p.terms)
     return (
         "// Written by tools/fit_polynomials.py. Coefficients start with the constant term.\n"
+        "// They are macros, so that both device code and the Inductor lowering can have them.\n"
         '// clang-format off\n#pragma once\n\n#include "core/math/exact.h"\n\n'
         f"namespace paddle_rng::math {{\n\n{definitions}\n}}  // namespace paddle_rng::math\n"
     )

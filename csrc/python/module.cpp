@@ -6,6 +6,7 @@
 #include "core/launch/cpu/isa.h"
 #include "core/portable/fingerprint.h"
 #include "python/direct_call.h"
+#include "python/stream_constants.h"
 #include "torch/dispatch/call.h"
 #include "torch/sources/cuda_runtime.h"
 #include "torch/sources/global_generator.h"
@@ -87,7 +88,7 @@ const char* graph_kind() {
 }
 
 // Python functions that C++ calls. They are never freed, as the interpreter may be gone by then.
-py::handle on_draw, is_compiling;
+py::handle on_draw, is_compiling, fused_attention;
 
 void observe_draws(py::object callback) {
   if (callback.is_none()) return ops::observer::set(nullptr);
@@ -101,8 +102,9 @@ void observe_draws(py::object callback) {
   });
 }
 
-auto take_over(bool exact_attention, py::object callback) {
-  is_compiling = callback.release();
+auto take_over(bool exact_attention, py::object compiler_test, py::object attention) {
+  is_compiling = compiler_test.release();
+  fused_attention = attention.release();
   const auto ask = [] {
     const py::gil_scoped_acquire gil;
     return is_compiling().cast<bool>();
@@ -111,7 +113,11 @@ auto take_over(bool exact_attention, py::object callback) {
     const py::gil_scoped_acquire gil;
     py::module_::import("warnings").attr("warn")(message);
   };
-  return ops::routes::take_over(exact_attention, {ask, warn});
+  const auto attend = [](auto... arguments) {
+    const py::gil_scoped_acquire gil;
+    return fused_attention(arguments...).template cast<std::optional<at::Tensor>>();
+  };
+  return ops::routes::take_over(exact_attention, {ask, warn, attend});
 }
 
 struct Tape {
@@ -155,6 +161,7 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
   define("sampler_names", [] { return ops::sampler_names(); });
   define("isa", cpu::isa_name);
   module.attr("has_cuda") = kWithCuda;
+  define_stream_constants(module.def_submodule("stream_constants"));
   module.def("direct_calls", direct_calls);
   py::class_<Tape>(module, "Tape", py::module_local())
       .def(py::init())

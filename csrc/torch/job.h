@@ -36,6 +36,9 @@ struct Job {
   Job(const Request& request, const at::Tensor& output, const at::Tensor& keys = {},
       const at::Tensor& mask = {});
 
+  // How many of a portable source's calls it stands for.
+  int64_t calls() const { return request.distribution == &kNextKey ? output.numel() / 2 : 1; }
+
   const Request& request;
   const at::Tensor& output;
   const at::Tensor mask;

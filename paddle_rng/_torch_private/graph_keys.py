@@ -1,64 +1,85 @@
-"""Takes the keys of a compiled graph's draws from the global source in one call."""
+"""Takes the keys of a compiled graph's draws from each source in one call."""
 
+import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.fx import Graph, Node
 
 from .._library import control, ops
+from .nodes import operator_of
 
 _ROOM = 256  # Keys for one call, which fill 4 KiB.
+_FETCHES = ops._host_keys.default, ops._global_keys.default, ops._state_keys.default
 
 
-def _operator_of(node: Node) -> Any:
-    """with_effects takes a token, and then the operator and its arguments."""
-    return node.args[1] if node.target is torch.ops.higher_order.with_effects else node.target
+def _may_move_global_source(node: Node) -> bool:
+    op = operator_of(node)
+    if torch.Tag.nondeterministic_seeded not in getattr(op, "tags", ()):
+        return False
+    # Fused attention is tagged so at any rate, and its default rate is zero.
+    names = [argument.name for argument in op._schema.arguments]
+    if "dropout_p" in names:
+        return bool(dict(zip(names, node.args, strict=False), **node.kwargs).get("dropout_p"))
+    return op is not ops._row_keys.default
 
 
-def _may_move_source(node: Node) -> bool:
-    op = _operator_of(node)
-    is_seeded = torch.Tag.nondeterministic_seeded in getattr(op, "tags", ())
-    # Fused attention is tagged so at any rate, and would break the run in each layer.
-    return is_seeded and op is not ops._row_keys.default and "attention" not in op.name()
+def _may_move_a_state(node: Node) -> bool:
+    return operator_of(node) is ops._draw_from.default
 
 
 @dataclass
 class _Run:
-    """Draws with no other use of the source between them."""
+    """Draws with no other use of their source between them."""
 
     keys: Tensor
-    call: Node  # Of _take_keys.
+    fetch: Node
     backward_pass: int
     last_checked: Node
     count: int = 0
 
-    def has_room(self, like: Tensor, graph: Graph) -> bool:
-        if self.keys.device != like.device or self.count == _ROOM:
-            return False
-        for node in reversed(graph.nodes):
-            if node is self.last_checked:
-                break
-            if _may_move_source(node):
-                return False
-        return self.backward_pass == torch._C._current_graph_task_id()
+    def goes_on(self, like: Tensor, graph: Graph, interrupts: Callable[[Node], bool]) -> bool:
+        since = itertools.takewhile(lambda n: n is not self.last_checked, reversed(graph.nodes))
+        return (
+            self.keys.device == like.device
+            and self.count < _ROOM
+            and self.backward_pass == torch._C._current_graph_task_id()
+            and not any(map(interrupts, since))
+        )
+
+    def take(self, graph: Graph) -> Tensor:
+        self.count += 1
+        if "count" in self.fetch.kwargs:
+            self.fetch.update_kwarg("count", self.count)
+        else:
+            self.fetch.update_arg(3, self.count)  # After a token, the operator and `like`.
+        self.last_checked = next(iter(reversed(graph.nodes)))
+        return self.keys[self.count - 1]
+
+
+def _fetch(like: Tensor, state: Tensor | None) -> Tensor:
+    kind, keys = control.graph_kind(), (like, 0, _ROOM)
+    if state is not None:
+        return ops._state_keys(*keys, state)  # type: ignore[no-any-return]
+    if kind == "any":
+        return ops._global_keys(*keys, None)  # type: ignore[no-any-return]
+    return ops._host_keys(*keys, kind == "per sample", None)  # type: ignore[no-any-return]
 
 
 @dataclass
 class GraphKeys:
-    run: _Run | None = None
+    runs: dict[int | None, _Run] = field(default_factory=dict)
     of_rows: dict[str, Tensor] = field(default_factory=dict)
 
-    def next_key(self, like: Tensor, graph: Graph) -> Tensor:
-        if self.run is None or not self.run.has_room(like, graph):
-            keys = ops._take_keys(like, 0, _ROOM, control.graph_kind() == "per sample", None)
-            call = next(
-                n for n in reversed(graph.nodes) if _operator_of(n) is ops._take_keys.default
-            )
-            self.run = _Run(keys, call, torch._C._current_graph_task_id(), call)
-        run = self.run
-        run.count += 1
-        run.call.update_arg(len(run.call.args) - 4, run.count)
-        run.last_checked = next(iter(reversed(graph.nodes)))
-        return run.keys[run.count - 1]
+    def next_key(self, like: Tensor, graph: Graph, state: Tensor | None = None) -> Tensor:
+        """From a Generator's state, or else from the global source."""
+        source = None if state is None else state.untyped_storage()._cdata
+        interrupts = _may_move_global_source if state is None else _may_move_a_state
+        run = self.runs.get(source)
+        if run is None or not run.goes_on(like, graph, interrupts):
+            keys = _fetch(torch.empty(0, dtype=torch.int64, device=like.device), state)
+            fetch = next(node for node in reversed(graph.nodes) if operator_of(node) in _FETCHES)
+            run = self.runs[source] = _Run(keys, fetch, torch._C._current_graph_task_id(), fetch)
+        return run.take(graph)

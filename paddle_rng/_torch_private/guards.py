@@ -8,14 +8,19 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from unittest.mock import patch
+from weakref import WeakSet
 
 import torch
 from torch._guards import CompileContext
+from torch.fx import Graph, GraphModule
 
 from .._library import control
+from . import fusion
 
 _NOT_ROUTED = "torch's own"
 _routing = _NOT_ROUTED
+_drawing_graphs: WeakSet[Graph] = WeakSet()
 
 
 @contextmanager
@@ -29,33 +34,68 @@ def routing_named(name: str) -> Iterator[None]:
 
 
 def circumstances() -> str:
-    # Some routes, such as rrelu's, are made of other draws in each stream.
-    stream = "any stream" if _routing is _NOT_ROUTED else control.stream_in_force()
-    return f"paddle_rng: {_routing} routing, {control.graph_kind()}, {stream}"
+    stream = control.stream_in_force()
+    # Some routes, such as rrelu's, are made of other draws in each of Paddle's streams.
+    if _routing is _NOT_ROUTED and stream != "portable":
+        stream = "Paddle's streams"
+    return f"{_routing} routing, {control.graph_kind()}, {stream}"
 
 
 def is_compiler_at_work() -> bool:
     return CompileContext.try_get() is not None
 
 
-def guard_current_graph() -> None:
-    """Call it at a draw on fake tensors, which Dynamo makes even if the graph is in a cache."""
-    tracing = sys.modules.get("torch._dynamo.symbolic_convert")
-    translator = getattr(tracing.tls, "current_tx", None) if tracing else None
-    if translator is None or torch.compiler.is_exporting():
-        return
-    output = translator.output
-    if "call_user_compiler" in vars(output):
-        return
+def _inline_drawing_regions(module: GraphModule) -> None:
+    """For nested_compile_region, in which torch can train through no effect and no mutation."""
+    for owner in [each for each in module.modules() if isinstance(each, GraphModule)]:
+        for node in list(owner.graph.nodes):
+            if node.target is torch.ops.higher_order.invoke_subgraph:
+                region, _, *operands = node.args
+                if owner.get_submodule(region.target).graph in _drawing_graphs:
+                    node.op, node.target, node.args = "call_module", region.target, tuple(operands)
+                    owner.recompile()
+
+
+class _Compilation:
+    """Stands in for the method with which Dynamo hands a graph to its backend."""
+
+    def __init__(self, output: Any) -> None:
+        self.compile = output.call_user_compiler
+        self.is_guarded = False
+
+    def __call__(self, module: GraphModule, *args: Any, **kwargs: Any) -> Any:
+        from torch._higher_order_ops.effects import with_effects
+
+        _inline_drawing_regions(module)
+        config: Any = torch.compiler.config
+        tag = f"paddle_rng {fusion.version()}: {circumstances() if self.is_guarded else 'pure'}"
+        # torch would cache no graph with an effect, though ours hold only plain arguments.
+        with (
+            config.patch(cache_key_tag=config.cache_key_tag + tag),
+            patch.object(with_effects, "_cacheable", True),
+        ):
+            return self.compile(module, *args, **kwargs)
+
+
+def _guard_circumstances(translator: Any) -> None:
     from torch._dynamo.guards import GuardBuilder, install_guard
     from torch._dynamo.source import AttrSource, CallFunctionNoArgsSource
 
     function = AttrSource(translator.import_source(__name__), circumstances.__name__)
     install_guard(CallFunctionNoArgsSource(function).make_guard(GuardBuilder.EQUALS_MATCH))
 
-    def compile_under_tag(*args: Any, **kwargs: Any) -> Any:
-        config: Any = torch.compiler.config
-        with config.patch(cache_key_tag=config.cache_key_tag + circumstances()):
-            return type(output).call_user_compiler(output, *args, **kwargs)
 
-    output.call_user_compiler = compile_under_tag
+def note_draw(is_global: bool, is_stateful: bool) -> None:
+    """Call it at a draw on fake tensors, which Dynamo makes even if the graph is in a cache."""
+    tracing = sys.modules.get("torch._dynamo.symbolic_convert")
+    translator = getattr(tracing.tls, "current_tx", None) if tracing else None
+    if translator is None or torch.compiler.is_exporting():
+        return
+    output = translator.output
+    if not isinstance(output.call_user_compiler, _Compilation):
+        output.call_user_compiler = _Compilation(output)
+    if is_stateful:
+        _drawing_graphs.update(tracer.graph for tracer in output.tracers)
+    if is_global and not output.call_user_compiler.is_guarded:
+        _guard_circumstances(translator)
+        output.call_user_compiler.is_guarded = True

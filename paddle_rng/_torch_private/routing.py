@@ -17,7 +17,7 @@ from torch._subclasses.functional_tensor import FunctionalTensorMode
 from .. import _sharded_routes
 from .._in_place import truncated_normal_
 from .._library import ops
-from .guards import guard_current_graph
+from .guards import note_draw
 
 aten: Any = torch.ops.aten
 Arguments = dict[str, Any]
@@ -89,13 +89,13 @@ def _while_compiling(
 
 
 def _guarded(mode: Any, op: Any, types: Any, args: Any, kwargs: Any) -> Any:
-    guard_current_graph()
+    note_draw(is_global=True, is_stateful=True)
     return mode.__torch_dispatch__(op, types, args, kwargs)
 
 
 def _fake_without_kernel(mode: Any, op: Any, types: Any, args: Any, kwargs: Any) -> Any:
     """To learn the result's shape torch would run the real kernel, and so move the source."""
-    guard_current_graph()
+    note_draw(is_global=True, is_stateful=True)
     with mode:
         return op._op_dk(DispatchKey.BackendSelect, *args, **kwargs)
 

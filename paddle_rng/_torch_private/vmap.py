@@ -22,12 +22,19 @@ _ALONG_LEADING_AXES = (
     "poisson_grad",
 )
 
+_SAMPLE_ARGUMENTS = 13  # Without the last, which only a compiled graph sets.
+
 Axes = Sequence[Any]  # For each argument, its batch axis as an int, if it has one.
 Mapped = tuple[Tensor, int | None]
 
 
 def _innermost_vmap() -> Any:
     return retrieve_current_functorch_interpreter()
+
+
+def is_transformed() -> bool:
+    """Whether vmap or another of torch.func's transforms is running."""
+    return bool(torch._C._are_functorch_transforms_active())
 
 
 def _leading(tensor: Tensor, axis: int | None, size: int) -> Tensor:
@@ -46,7 +53,9 @@ def _elementwise(op: Callable[..., Tensor], size: int, axes: Axes, *arguments: A
 
 def _over_keys(op: Callable[..., Tensor], size: int, axes: Axes, *arguments: Any) -> Mapped:
     """For _sample: the batch becomes the first axis of a batch of keys, and so of one draw."""
-    like, distribution, shape, region, scalars, low, last, key, *tensors = arguments
+    like, distribution, shape, region, scalars, low, last, key, *tensors = arguments[
+        :_SAMPLE_ARGUMENTS
+    ]
 
     def batched(tensor: Tensor | None, axis: int | None) -> Tensor | None:
         if tensor is None:
@@ -56,7 +65,7 @@ def _over_keys(op: Callable[..., Tensor], size: int, axes: Axes, *arguments: Any
 
     region = None if region is None else [0, INT64_MAX, 1, *region]
     request = like, distribution, [size, *shape], region, scalars, low, last
-    key_axis, *tensor_axes = axes[len(request) :]
+    key_axis, *tensor_axes = axes[len(request) : _SAMPLE_ARGUMENTS]
     return op(*request, _leading(key, key_axis, size), *map(batched, tensors, tensor_axes)), 0
 
 

@@ -1,4 +1,4 @@
-// Not a sample: the key that a draw would use. The output is dense, and of two words.
+// Not a sample: the keys that the next draws would use. The output is dense, with two words a key.
 #pragma once
 
 #include "core/portable/layouts.h"

@@ -7,11 +7,12 @@
 namespace paddle_rng::math {
 
 inline constexpr double kLn2 = 0x1.62e42fefa39efp-1;
+inline constexpr uint32_t kRootHalf32 = 0x3F3504F3;  // The bits of float(sqrt(1/2)).
 
 // For positive normal x = (1 + f) 2^e, with 1 + f in [sqrt(1/2), sqrt(2)).
 HOST_DEVICE float log(float x) {
-  constexpr uint32_t kRootHalf = 0x3F3504F3, kExponentBits = 0xFF800000;
-  const uint32_t exponent = (bit_cast<uint32_t>(x) - kRootHalf) & kExponentBits;
+  constexpr uint32_t kExponentBits = 0xFF800000;
+  const uint32_t exponent = (bit_cast<uint32_t>(x) - kRootHalf32) & kExponentBits;
   const float f = bit_cast<float>(bit_cast<uint32_t>(x) - exponent) - 1;
   return fma(float(int32_t(exponent)), float(kLn2) * 0x1p-23f, fma(mul(f, f), log_series(f), f));
 }

@@ -64,6 +64,15 @@ HOST_DEVICE Key key_at(Position position, Origin origin) {
   return origin == Origin::kGiven ? position : derive({position.seed, 0}, origin, position.offset);
 }
 
+// torch keeps the offset of a CUDA generator a multiple of this.
+inline constexpr uint64_t kTorchCallWords = 4;
+
+// The key of the draw that is `calls` after the one at `position`, if the source counts its calls.
+HOST_DEVICE Key later_key(Position position, Origin origin, uint64_t calls) {
+  position.offset += origin == Origin::kTorchCall ? calls * kTorchCallWords : calls;
+  return key_at(position, origin);
+}
+
 struct Seeder {
   Origin origin;
   Domain domain;
@@ -80,9 +89,11 @@ HOST_DEVICE double half_open_unit(uint64_t word) {
   return math::bit_cast<double>(word >> 12 | 0x3FF0000000000000) - 1;
 }
 
+inline constexpr float kOpenStep32 = 0x1.fffffep-32f;
+
 // In (0, 1), from 2^-32 or 2^-53 up. Neither uses the word's lowest bit.
 HOST_DEVICE float open_unit(uint32_t word) {
-  return math::fma(float(int32_t(word >> 1)), 0x1.fffffep-32f, 0x1p-32f);
+  return math::fma(float(int32_t(word >> 1)), kOpenStep32, 0x1p-32f);
 }
 HOST_DEVICE double open_unit(uint64_t word) {
   return math::bit_cast<double>(word >> 12 | 0x3FF0000000000000) - (1 - 0x1p-53);

@@ -12,6 +12,6 @@ void derive_on_cpu(const Key* parents, const int64_t* data, Origin origin, int64
 void derive_on_cuda(const Key* parents, const int64_t* data, Origin origin, int64_t count,
                     Key* children);
 
-void write_key_on_cuda(const Ticket& ticket, Origin origin, Key* key);
+void write_keys_on_cuda(const Ticket& ticket, Origin origin, int64_t count, Key* keys);
 
 }  // namespace paddle_rng::portable

@@ -5,13 +5,13 @@
 namespace paddle_rng::portable {
 namespace {
 
-struct KeySeeder {
-  Origin origin;
-  __device__ Key at(Position position) const { return key_at(position, origin); }
+struct Unseeded {
+  __device__ Position at(Position position) const { return position; }
 };
 
-__global__ void write_key(Ticket ticket, Origin origin, Key* key) {
-  *key = cuda::claim(ticket, KeySeeder{origin});
+__global__ void write_keys(Ticket ticket, Origin origin, int64_t count, Key* keys) {
+  const Position first = cuda::claim(ticket, Unseeded());
+  for (int64_t i = threadIdx.x; i < count; i += blockDim.x) keys[i] = later_key(first, origin, i);
 }
 
 __global__ void derive_keys(const Key* parents, const int64_t* data, Origin origin, int64_t count,
@@ -22,8 +22,9 @@ __global__ void derive_keys(const Key* parents, const int64_t* data, Origin orig
 
 }  // namespace
 
-void write_key_on_cuda(const Ticket& ticket, Origin origin, Key* key) {
-  cuda::launch(write_key, 1, 1, ticket, origin, key);
+void write_keys_on_cuda(const Ticket& ticket, Origin origin, int64_t count, Key* keys) {
+  constexpr int kWarp = 32;
+  cuda::launch(write_keys, 1, kWarp, ticket, origin, count, keys);
 }
 
 void derive_on_cuda(const Key* parents, const int64_t* data, Origin origin, int64_t count,

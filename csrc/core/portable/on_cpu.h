@@ -26,8 +26,10 @@ inline void fill_blocks(const Bits& bits, const int64_t* indices, int count, voi
 struct OnCpu {
   static constexpr bool kChecksFirst = true;  // No element is bad.
   const Draw& draw;
-  Key draw_key;
+  Position position;
+  Origin origin;
   Seeder seeder;
+  Key draw_key = key_at(position, origin);
 
   void groups(const auto& sampler) const { cpu::fill_groups(draw, draw_key, seeder, sampler); }
   void varying_groups(const auto& sampler) const {
@@ -43,12 +45,15 @@ struct OnCpu {
   void tokens() const {
     cpu::fill_tokens<S>(draw, draw_key, seeder);
   }
-  void key() const { *static_cast<Key*>(draw.array[kOutput].data) = draw_key; }
+  void key() const {
+    Key* keys = static_cast<Key*>(draw.array[kOutput].data);
+    for (int64_t i = 0; i < draw.grid.count() / 2; ++i) keys[i] = later_key(position, origin, i);
+  }
 };
 
 template <class D>
 void draw_on_cpu(const Draw& draw, const Ticket& ticket, Origin origin) {
-  D::launch(draw, OnCpu{draw, key_at(ticket.read(), origin), {Origin::kGiven, D::kSpec.domain}});
+  D::launch(draw, OnCpu{draw, ticket.read(), origin, {Origin::kGiven, D::kSpec.domain}});
 }
 
 // on_cuda.cuh defines it.

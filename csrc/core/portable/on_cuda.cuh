@@ -57,7 +57,8 @@ struct OnCuda {
     cuda::fill_tokens<S>(draw, ticket, seeder);
   }
   void key() const {
-    write_key_on_cuda(ticket, seeder.origin, static_cast<Key*>(draw.array[kOutput].data));
+    write_keys_on_cuda(ticket, seeder.origin, draw.grid.count() / 2,
+                       static_cast<Key*>(draw.array[kOutput].data));
   }
 };
 

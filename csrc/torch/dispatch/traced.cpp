@@ -15,11 +15,14 @@ namespace {
 
 using MaybeTensor = const std::optional<at::Tensor>&;
 
+// `lowering` is not read. It puts the version of the Inductor lowering into the compile caches'
+// keys.
 at::Tensor sample_kernel(const at::Tensor& like, std::string_view distribution,
                          c10::SymIntArrayRef shape, at::OptionalSymIntArrayRef region,
                          c10::ArrayRef<double> scalars, c10::SymInt low, c10::SymInt last,
                          const at::Tensor& key, MaybeTensor first, MaybeTensor second,
-                         MaybeTensor third, MaybeTensor fourth, MaybeTensor fifth) {
+                         MaybeTensor third, MaybeTensor fourth, MaybeTensor fifth,
+                         int64_t /*lowering*/) {
   Request request = stored_request(like, distribution, shape, region, scalars, low, last);
   const at::Tensor none;
   request.tensors = {first.value_or(none), second.value_or(none), third.value_or(none),
@@ -37,7 +40,7 @@ const auto& sample_operator() {
 void refuse_derivatives(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
                         torch::jit::Stack* stack) {
   const auto arguments = torch::jit::last(*stack, op.schema().arguments().size());
-  for (const c10::IValue& argument : arguments.slice(arguments.size() - kMaxParameters)) {
+  for (const c10::IValue& argument : arguments.slice(arguments.size() - 1 - kMaxParameters)) {
     TORCH_CHECK_VALUE(!argument.isTensor() || !has_derivative(argument.toTensor()),
                       arguments[1].toStringView(), kHasNoGradient);
   }
@@ -50,7 +53,8 @@ at::Tensor draw_from_key(const Request& request, c10::Device device, const at::T
     return request.tensors[i].defined() ? std::optional(request.tensors[i]) : std::nullopt;
   };
   return call_with_request(sample_operator(), empty_on(device, request.dtype), request,
-                           kMaxParameters, key, given(0), given(1), given(2), given(3), given(4));
+                           kMaxParameters, key, given(0), given(1), given(2), given(3), given(4),
+                           0);
 }
 
 }  // namespace
@@ -114,7 +118,7 @@ at::Tensor draw_stored(Request& request, Source& source) {
 TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
   const std::string schema = c10::str("_sample", kRequestSchema,
                                       ", Tensor key, Tensor? first, Tensor? second, Tensor? third, "
-                                      "Tensor? fourth, Tensor? fifth) -> Tensor");
+                                      "Tensor? fourth, Tensor? fifth, int lowering=0) -> Tensor");
   define_differentiable(library, schema, sample_kernel,
                         torch::CppFunction::makeFromBoxedFunction<refuse_derivatives>());
 }

@@ -20,6 +20,8 @@ const char* name_of_source(const Source& source) {
 
 void set(Observer observer) { current_observer = observer; }
 
+bool is_set() { return current_observer != nullptr; }
+
 void report(const Job& job, const Source& source) {
   const Observer observer = current_observer;
   if (!observer || tape::is_replaying()) return;

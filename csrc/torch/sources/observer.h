@@ -14,6 +14,7 @@ struct Sighting {
 
 using Observer = void (*)(const Sighting&);
 void set(Observer observer);  // Null for none.
+bool is_set();
 
 // A checkpoint's recomputation is not reported.
 void report(const Job& job, const Source& source);

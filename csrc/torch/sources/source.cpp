@@ -58,7 +58,7 @@ Ticket take_from_torch(const Job& job, const at::Generator& generator, bool is_g
                                         : "the torch.Generator is on the CPU. Use a CUDA one");
     ticket = take_from_cpu_generator(generator, is_global && global::follows_cpu());
   } else if constexpr (kWithCuda) {
-    ticket = take_from_cuda_generator(generator);
+    ticket = take_from_cuda_generator(generator, job.calls());
     TORCH_CHECK(!ticket.seed_at || job.device.is_cuda(),
                 "a CUDA graph cannot capture a draw on the CPU");
   }

@@ -174,7 +174,7 @@ void run(const Job& job, const StreamChoice& choice, Ticket& ticket, portable::O
   if (stream == Stream::kPortable) {
     const Distribution& distribution = *job.request.distribution;
     const auto draw = job.device.is_cpu() ? distribution.on_cpu : distribution.on_cuda;
-    return draw(job.draw, ticket.take(1), origin);
+    return draw(job.draw, ticket.take(job.calls()), origin);
   }
   if (engine_device(job, choice).is_cuda()) {
     return run_densely(job, choice, [&](paddle::Draw& draw) { run_on_cuda(draw, stream, ticket); });

@@ -11,7 +11,7 @@ namespace paddle_rng::ops {
 // Each advances the generator past what it returns. The CUDA one follows graph replays.
 // torch's CPU engine ignores the high half of its seed, which `with_whole_seed` brings in.
 Ticket take_from_cpu_generator(at::Generator generator, bool with_whole_seed);
-Ticket take_from_cuda_generator(at::Generator generator);
+Ticket take_from_cuda_generator(at::Generator generator, int64_t calls);
 
 at::Tensor state_of(at::Generator generator);
 void set_state_of(at::Generator generator, const at::Tensor& state);

@@ -1,14 +1,15 @@
-// Attention with the mask of dropout on (batch, heads, queries, keys). The fused kernels have masks
-// of their own, so this takes torch's written-out form on every device.
+// Attention with the mask of dropout on (batch, heads, queries, keys). torch's fused kernels have
+// masks of their own, so this takes ours, or else torch's written-out form.
 #include <ATen/ops/_scaled_dot_product_attention_math.h>
 #include <ATen/ops/zeros_like.h>
 
+#include "torch/sources/observer.h"
 #include "torch/take_over/route.h"
 
 namespace paddle_rng::ops::routes {
 namespace {
 
-void scaled_dot_product_attention(Routed& call) {
+void scaled_dot_product_attention(FusedAttention fused, Routed& call) {
   const at::Tensor &query = call.tensor(0), &key = call.tensor(1), &value = call.tensor(2);
   std::optional<at::Tensor> mask = call.arguments[3].toOptional<at::Tensor>();
   const double p = call.number(4);
@@ -22,16 +23,23 @@ void scaled_dot_product_attention(Routed& call) {
     mask = at::zeros_like(*mask, query.scalar_type()).masked_fill(mask->logical_not(), -INFINITY);
   }
   if (mask && mask->dtype() != query.dtype() && mask->dtype() != at::kFloat) return;
+  const bool is_causal = call.arguments[5].toBool(), is_grouped = call.arguments[7].toBool();
+  const auto scale = call.arguments[6].toOptional<double>();
+  // A record should list the mask, as it does on any other device, and not its key.
+  if (call.is_portable() && !observer::is_set()) {
+    if (auto result = fused(query, key, value, mask, p, is_causal, scale, is_grouped)) {
+      return call.results.push_back(*result);
+    }
+  }
   call.results = {std::get<0>(at::_scaled_dot_product_attention_math(
-      query, key, value, mask, p, /*is_causal=*/call.arguments[5].toBool(),
-      /*dropout_mask=*/std::nullopt, /*scale=*/call.arguments[6].toOptional<double>(),
-      /*enable_gqa=*/call.arguments[7].toBool()))};
+      query, key, value, mask, p, is_causal, /*dropout_mask=*/std::nullopt, scale, is_grouped))};
 }
 
 }  // namespace
 
-std::vector<Route> attention() {
-  return {{"scaled_dot_product_attention", {""}, scaled_dot_product_attention}};
+std::vector<Route> attention(FusedAttention fused) {
+  return {
+      {"scaled_dot_product_attention", {""}, std::bind_front(scaled_dot_product_attention, fused)}};
 }
 
 }  // namespace paddle_rng::ops::routes

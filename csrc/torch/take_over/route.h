@@ -32,10 +32,17 @@ struct Route {
   Serve serve;
 };
 
+// The Triton kernels. They give nothing for a call that they cannot serve.
+using FusedAttention = std::optional<at::Tensor> (*)(at::Tensor query, at::Tensor key,
+                                                     at::Tensor value,
+                                                     std::optional<at::Tensor> bias, double p,
+                                                     bool is_causal, std::optional<double> scale,
+                                                     bool is_grouped);
+
 std::vector<Route> fills();
 std::vector<Route> draws();
 std::vector<Route> dropouts();  // These and the next two are composites.
-std::vector<Route> attention();
+std::vector<Route> attention(FusedAttention fused);
 std::vector<Route> recurrent_layers();
 
 // Runs torch's own CPU kernel on stand-ins, to raise its error for bad arguments. What the call

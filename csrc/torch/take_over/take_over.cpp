@@ -171,7 +171,7 @@ std::map<std::string, std::string> take_over(bool exact_attention, Hooks hooks) 
   install(draws(), true);
   install(dropouts(), false);
   install(recurrent_layers(), false);
-  if (exact_attention) install(attention(), false);
+  if (exact_attention) install(attention(hooks.attend), false);
 
   for (const c10::OperatorHandle& op : seeded_aten_operators()) {
     const std::string name = c10::toString(op.operator_name());

@@ -4,6 +4,8 @@
 #include <map>
 #include <string>
 
+#include "torch/take_over/route.h"
+
 namespace paddle_rng::ops::routes {
 
 // What only Python can do.
@@ -13,6 +15,7 @@ struct Hooks {
   bool (*is_compiling)();
   // torch.ops would print a warning of C++'s, past Python's filters.
   void (*warn)(const std::string& message);
+  FusedAttention attend;
 };
 
 // It must not run beside a call of a random operator in another thread, and nor must release().

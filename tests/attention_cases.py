@@ -1,0 +1,109 @@
+"""Checks of the attention kernels. Run as a program, it makes them in Triton's interpreter."""
+
+import sys
+from contextlib import nullcontext
+
+import torch
+import torch.nn.functional as F
+from torch.utils.checkpoint import checkpoint
+
+import paddle_rng as pr
+from paddle_rng import _attention
+
+
+def _padding(batch, length):
+    return (torch.arange(length) < length - 3 * torch.arange(batch)[:, None])[:, None, None]
+
+
+def _with_an_empty_row(queries, length):
+    return (torch.arange(length) % 3 < 2) & (torch.arange(queries)[:, None] != 1)
+
+
+def _least_floats(queries, length):
+    return ~_with_an_empty_row(queries, length) * torch.finfo(torch.float16).min
+
+
+# name: the sizes (batch, heads, key heads, queries, keys, features), and the keywords.
+CASES = {
+    "whole tiles": ((2, 2, 2, 64, 128, 16), {}),
+    "one element": ((1, 1, 1, 1, 1, 1), {}),
+    "odd sizes": ((2, 3, 3, 67, 71, 24), {"scale": 0.3}),
+    "causal": ((2, 2, 2, 132, 132, 16), {"is_causal": True}),
+    "causal, more keys": ((1, 2, 2, 9, 70, 8), {"is_causal": True}),
+    "causal, more queries": ((1, 2, 2, 70, 10, 8), {"is_causal": True}),
+    "grouped": ((2, 6, 2, 20, 37, 16), {"enable_gqa": True, "is_causal": True}),
+    "padded": ((3, 2, 2, 9, 68, 16), {"attn_mask": _padding(3, 68)}),
+    "a row that sees nothing": ((2, 2, 2, 5, 70, 16), {"attn_mask": _with_an_empty_row(5, 70)}),
+    "a bias": ((2, 2, 2, 5, 70, 16), {"attn_mask": _least_floats(5, 70) + torch.arange(70) / 32}),
+    "wide heads": ((1, 2, 2, 33, 40, 256), {}),
+}
+
+
+def written_out(
+    query, key, value, p, attn_mask=None, is_causal=False, scale=None, enable_gqa=False
+):
+    key, value = (x.repeat_interleave(query.shape[1] // x.shape[1], 1) for x in (key, value))
+    scores = query @ key.mT * (scale or query.shape[-1] ** -0.5)
+    if is_causal:
+        attn_mask = torch.ones_like(scores, dtype=torch.bool).tril()
+    if attn_mask is not None and attn_mask.dtype == torch.bool:
+        weights = scores.masked_fill(~attn_mask, -1e300).softmax(-1) * attn_mask
+    else:
+        weights = (scores if attn_mask is None else scores + attn_mask).softmax(-1)
+    return pr.dropout(weights, p) @ value
+
+
+def routed(query, key, value, p, **options):
+    return F.scaled_dot_product_attention(query, key, value, dropout_p=p, **options)
+
+
+def checkpointed(*arguments, **options):
+    return checkpoint(routed, *arguments, use_reentrant=False, **options)
+
+
+def results(function, name, device, dtype, scoped, in_dtype=None):
+    """The output, the three gradients and the next draw."""
+    (batch, heads, key_heads, queries, length, width), options = CASES[name]
+    shapes = [
+        (batch, n, h, width)
+        for n, h in [(queries, heads), *[(length, key_heads)] * 2, (queries, heads)]
+    ]
+    *inputs, gradient = (
+        pr.gaussian(shape, key=pr.key(seed), dtype=dtype).to(device, in_dtype).transpose(1, 2)
+        for seed, shape in enumerate(shapes)
+    )
+    if (mask := options.get("attn_mask")) is not None:
+        mask = mask.to(dtype).to(in_dtype) if mask.is_floating_point() else mask
+        options = {**options, "attn_mask": mask.to(device)}
+    torch.manual_seed(1)
+    with pr.per_sample(pr.key(4), range(7, 7 + batch)) if scoped else nullcontext():
+        output, after = (
+            function(*(x.requires_grad_() for x in inputs), 0.3, **options),
+            pr.uniform(9),
+        )
+    return [x.double() for x in (output, *torch.autograd.grad(output, inputs, gradient), after)]
+
+
+def check(name, device, dtype, scoped, function=routed):
+    """One wrong element of the mask would be off by far more than these roundings."""
+    error = {torch.float32: 2e-5, torch.float16: 6e-3, torch.bfloat16: 5e-2}[dtype]
+    if name == "a bias":
+        error = max(error, 1e-2)  # float32 rounds a score to 1/256 beside the least float16.
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        actual = results(function, name, device, dtype, scoped)
+    assert "paddle_rng::_attention_backward" in {event.name for event in profile.events()}
+    expected = results(written_out, name, device, dtype, scoped, torch.float64)
+    torch.testing.assert_close(actual, expected, rtol=error, atol=error)
+
+
+if __name__ == "__main__":
+    _attention.has_kernels = lambda _: True
+    pr.take_over_torch()
+    if sys.argv[1] == "eager":
+        for number, case in enumerate(CASES):
+            check(case, "cpu", torch.float32, scoped=number % 2 == 0)
+        check("grouped", "cpu", torch.float16, False, checkpointed)
+    else:
+        compiled = torch.compile(checkpointed, fullgraph=True, dynamic=True)
+        for case, in_block in ("padded", True), ("grouped", False):
+            check(case, "cpu", torch.float32, in_block, compiled)
