@@ -1,9 +1,11 @@
 """Attention dropout without the weights in memory, against attention written out in float64."""
 
+import numpy as np
 import pytest
 import torch
 from attention_cases import CASES, check, checkpointed, routed
 from offline import compile_for, philox_multiplications
+from packaging.version import Version
 from support import ROOT, run_python
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
@@ -19,6 +21,10 @@ def _taken_over():
     pr.take_over_torch()
 
 
+@pytest.mark.skipif(
+    Version(triton.__version__) < Version("3.7") and Version(np.__version__) >= Version("2.4"),
+    reason="this Triton's interpreter cannot run a loop with this NumPy",
+)
 @pytest.mark.parametrize("mode", ["eager", "compiled"])
 def test_in_tritons_interpreter(mode):
     run_python(ROOT / "tests/attention_cases.py", mode, TRITON_INTERPRET="1")

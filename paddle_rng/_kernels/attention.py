@@ -214,7 +214,7 @@ def attend(
     features = _features(PLAN.width)
     q = _load(query, batch, head, rows, queries, features)
     top = tl.full([PLAN.rows], -float("inf"), tl.float32)
-    total, mixed = tl.zeros([PLAN.rows], tl.float32), tl.zeros(q.shape, tl.float32)
+    total, mixed = tl.zeros_like(top), tl.zeros(q.shape, tl.float32)
     for first in range(0, end, PLAN.columns):
         columns = first + tl.arange(0, PLAN.columns)
         k = _load(key, batch, head // group, columns, length, features)
