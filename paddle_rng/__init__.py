@@ -1,6 +1,19 @@
 """PaddlePaddle's random operators for PyTorch, and a stream that is the same on every device.
 
-Importing this registers ``torch.ops.paddle_rng``.
+A *stream* says which numbers you get: Paddle's on a CPU ("paddle_cpu") or on an NVIDIA card
+("paddle_gpu"), or "portable" ones, which are the same everywhere. A *sampler*, such as
+``gaussian``, draws from a *source*:
+
+- a key from ``key``, which gives the same portable values each time;
+- a ``Generator``, which advances with each draw;
+- a ``seed`` for that call alone;
+- or else the *global source*. At first that is the portable stream, seeded by
+  ``torch.manual_seed``. After ``seed(s)`` it gives what Paddle gives after ``paddle.seed(s)``.
+
+``take_over_torch()`` makes torch's own random operators draw from the global source too.
+
+Importing this package registers each sampler as an operator in ``torch.ops.paddle_rng``. Examples
+take ``import torch`` and ``import paddle_rng as pr`` for granted.
 """
 
 from . import _wrappers, data, init, nn, porting

@@ -21,9 +21,22 @@ def _cuda_markers(args: tuple[Any, ...]) -> list[torch.Tensor]:
 
 
 def checkpoint(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """``torch.utils.checkpoint.checkpoint``, with the same numbers in the recomputation.
+    """Run a function as ``torch.utils.checkpoint.checkpoint`` does, and return its result.
 
-    That holds for every source, and the recomputation advances none of them.
+    When backward runs the function again, it draws the same numbers from every source, and advances
+    none of them.
+
+    Args:
+        function: What to run without keeping its activations.
+        args: Its arguments.
+        kwargs: The keywords of torch's checkpoint, such as ``use_reentrant``, and the function's.
+
+    >>> pr.seed(0)
+    >>> x = torch.ones(5, requires_grad=True)
+    >>> y = pr.checkpoint(lambda x: x * pr.gaussian(5), x, use_reentrant=False)
+    >>> y.sum().backward()
+    >>> torch.equal(x.grad, y)
+    True
     """
     tape = None
     markers = _cuda_markers(args)
@@ -43,9 +56,18 @@ def checkpoint(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
 @contextmanager
 def allow_draws_in_backward() -> Iterator[None]:
-    """Let hooks draw from ``pr.seed``'s generators or a ``Generator``, as for gradient noise.
+    """A block in which backward may draw from ``pr.seed``'s state or from a ``Generator``.
 
-    Such a draw is otherwise taken for a recomputation, and refused. This holds for all threads.
+    Hooks that add noise to gradients need it. Elsewhere such a draw is taken for a checkpoint's
+    recomputation, which would give a wrong gradient, and is refused. It holds for all threads.
+
+    >>> pr.seed(0)
+    >>> x = torch.ones(5, requires_grad=True)
+    >>> _ = x.register_hook(lambda gradient: gradient + pr.uniform(5, 1, 2))
+    >>> with pr.allow_draws_in_backward():
+    ...     x.sum().backward()
+    >>> bool(x.grad.min() >= 2)
+    True
     """
     control.allow_in_backward(True)
     try:

@@ -42,10 +42,31 @@ def _has_other_ranks() -> bool:
 
 
 class Generator(torch.nn.Module):
-    """Gives what the global generators give after ``pr.seed(seed, stream, card)``.
+    """A source of its own, which gives what the global one does after the same ``pr.seed``.
 
-    It is a module: it moves with ``.to()``, its sequence unbroken, and is saved in
-    ``state_dict()``. On a CUDA device its draws need nothing from the host.
+    Pass it to a sampler as ``generator=``. It is a module: it moves with ``.to()``, its sequence
+    unbroken, and is saved in ``state_dict()``. Threads, CUDA streams and CUDA graphs can share one.
+    Change it only through ``manual_seed`` and ``set_state``: assigning a tensor to its buffer,
+    ``state``, only moves it to that tensor's device, and a draw from an overwritten one is an
+    error.
+
+    Args:
+        seed: An integer in [-2**63, 2**64).
+        stream: Which numbers to give. "paddle_cpu" and "paddle_gpu" are Paddle's on a CPU and on an
+            NVIDIA card, and "paddle" is whichever suits the device of each draw. "portable" is the
+            same on every device.
+        card: The card whose numbers "paddle_gpu" gives: a name such as "A100", or (multiprocessors,
+            threads of each). On CUDA the default is the card at hand, which is then remembered.
+        device: Where the state lies. Keep it where it draws, or a draw may wait for the GPU.
+
+    Raises:
+        TypeError, ValueError: If an argument is none of those.
+
+    >>> generator = pr.Generator(1, "portable")
+    >>> state = generator.get_state()
+    >>> first = pr.gaussian(3, generator=generator)
+    >>> torch.equal(pr.gaussian(3, generator=generator.set_state(state)), first)
+    True
     """
 
     state: Tensor
@@ -73,6 +94,7 @@ class Generator(torch.nn.Module):
 
     @not_compiled
     def manual_seed(self, seed: int) -> Self:
+        """Start again from ``seed``, in the same stream, and return this generator."""
         return self._load(seeded_state(seed, self.stream, self.card))
 
     @not_compiled

@@ -38,7 +38,15 @@ if control.portable_fingerprint() != PORTABLE_FINGERPRINT:
 
 
 def build_info() -> dict[str, Any]:
-    """The torch and CUDA built against, whether there are CUDA kernels, and the instruction set."""
+    """Describe this build, as a dict.
+
+    "torch" and "cuda" are the versions that it was built against, and "cuda_kernels" says whether
+    it has kernels for NVIDIA cards. "cpu_isa" is the instruction set in use. The environment
+    variable ``PADDLE_RNG_CPU_ISA`` caps that at ``scalar``, ``avx2`` or ``avx512``.
+
+    >>> sorted(pr.build_info())
+    ['cpu_isa', 'cuda', 'cuda_kernels', 'torch']
+    """
     return {
         "torch": _built_for,
         "cuda": torch.version.cuda if control.has_cuda else None,

@@ -103,19 +103,28 @@ def from_paddle_state(
     *,
     entries: Sequence[str] | None = None,
 ) -> dict[str, Any]:
-    """A state for ``set_rng_state``, from which plain calls go on as a Paddle run would have.
+    """Make a state for ``set_rng_state``, from which draws go on as in a Paddle run.
 
-    ``state`` is the result of ``paddle.get_rng_state()``, lists and dicts that hold such results,
-    or the path of a file in which ``paddle.save`` has stored any of those. Reading a file needs no
-    Paddle and runs no code from it. ``entries`` limits the search to those keys of a dict.
+    Args:
+        state: The result of ``paddle.get_rng_state()``, lists and dicts that hold such results, or
+            the path of a file in which ``paddle.save`` has stored any of those. Reading a file
+            needs no Paddle, and runs no code from it.
+        stream: Under "paddle", a device that has no state in ``state`` starts as after
+            ``paddle.seed``. "paddle_cpu" goes on from the CPU's state, and "paddle_gpu" from that
+            of the GPU that has drawn. With those two, the result's "generator" is also a state for
+            ``Generator.set_state``.
+        card: As for ``seed``.
+        entries: The keys of a dict to which the search is limited.
 
-    ``stream`` and ``card`` are as for ``seed``. Under ``"paddle"``, a device that has no state in
-    ``state`` starts as after ``paddle.seed``. ``"paddle_cpu"`` goes on from the CPU's state, and
-    ``"paddle_gpu"`` from that of the GPU that has drawn. With those two, the result's
-    ``"generator"`` is also a state for ``Generator.set_state``.
+    Raises:
+        ValueError: If ``state`` holds no state that ``stream`` can use, a damaged one, two for one
+            device, or GPUs with different seeds.
 
-    It is a ValueError if ``state`` holds no state that ``stream`` can use, a damaged one, two for
-    one device, or GPUs with different seeds.
+    >>> import paddle
+    >>> _ = paddle.seed(7), paddle.randn([5])
+    >>> pr.set_rng_state(pr.from_paddle_state(paddle.get_rng_state()))
+    >>> pr.gaussian(3).tolist() == paddle.randn([3]).tolist()
+    True
     """
     is_path = isinstance(state, str | os.PathLike)
     if not (is_path or isinstance(state, Mapping | list | tuple) or is_generator_state(state)):

@@ -51,10 +51,10 @@ def _checked_ids(ids: Any) -> Tensor:
 def per_sample(key: Tensor, ids: Tensor | Sequence[int]) -> AbstractContextManager[None]:
     """A block in which a sample's random numbers do not depend on the rest of its batch.
 
-    A plain or routed draw whose first axis is ``len(ids)``, or a multiple of it, is taken to hold
-    the samples one after another. Each gets numbers that depend only on ``key``, its id and how
-    many draws came before in the block. Any other draw depends on ``key`` and that count. The
-    block holds for this thread, and leaves the global source where it was.
+    The block takes the global source's place in this thread, and leaves that where it was. A draw
+    whose first axis is ``len(ids)``, or a multiple of it, is taken to hold the samples one after
+    another. Each gets numbers that depend only on ``key``, its id and how many draws came before
+    in the block. Any other draw depends on ``key`` and that count.
 
     Args:
         key: One key, such as ``pr.fold_in(pr.key(0), step)``. If it is on a GPU, this waits.
@@ -80,9 +80,12 @@ def per_sample(key: Tensor, ids: Tensor | Sequence[int]) -> AbstractContextManag
 
 @not_compiled
 def use(generator: Generator | torch.Generator) -> AbstractContextManager[None]:
-    """A block in which plain and routed draws come from ``generator``.
+    """A block in which a generator takes the global source's place.
 
     The block holds for this thread, and leaves the global source where it was.
+
+    Args:
+        generator: A ``pr.Generator``, or a ``torch.Generator``, which gives the portable stream.
 
     Raises:
         TypeError: If ``generator`` is neither a ``pr.Generator`` nor a ``torch.Generator``.

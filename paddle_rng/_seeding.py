@@ -84,16 +84,37 @@ def _switch(state: State | None, cuda_offsets: list[int]) -> None:
 
 @not_compiled
 def seed(seed: int, stream: str = "paddle", card: Card | None = None) -> None:
-    """Make plain calls give what Paddle gives after ``paddle.seed(seed)``, or another stream.
+    """Seed the global source, as ``paddle.seed`` does. ``manual_seed`` is another name for this.
 
-    torch's own generator is left alone.
+    Calls that name no source then draw from it, until ``follow_torch``. torch's own generators are
+    left alone. "paddle" has a sequence for each device, and any other stream one for all of them.
+
+    Args:
+        seed: An integer in [-2**63, 2**64).
+        stream: Which numbers to give. "paddle_cpu" and "paddle_gpu" are Paddle's on a CPU and on an
+            NVIDIA card, and "paddle" is whichever suits the device of each draw. "portable" is the
+            same on every device.
+        card: The card whose numbers "paddle_gpu" gives: a name such as "A100", or (multiprocessors,
+            threads of each). On CUDA the default is the card at hand.
+
+    Raises:
+        TypeError, ValueError: If an argument is none of those.
+        RuntimeError: While a CUDA graph is being captured.
+
+    >>> pr.seed(0, "portable")
+    >>> first = pr.gaussian(3)
+    >>> pr.seed(0, "portable")
+    >>> torch.equal(pr.gaussian(3), first)
+    True
     """
     _switch(seeded_state(seed, stream, card), [])
 
 
 @not_compiled
 def follow_torch(device: Device | None = None) -> None:
-    """Make plain calls draw ``portable`` numbers, keyed from torch's default generators.
+    """Make the global source give the portable stream, with keys from torch's own generators.
+
+    That is how it starts, so this undoes ``seed``.
 
     Args:
         device: With None, as at the start, each draw takes its key from its own device's
@@ -104,7 +125,11 @@ def follow_torch(device: Device | None = None) -> None:
         ValueError: For any other device.
 
     >>> pr.follow_torch("cpu")
-    >>> pr.follow_torch()
+    >>> _ = torch.manual_seed(0)
+    >>> first = pr.gaussian(3)
+    >>> _ = torch.manual_seed(0)
+    >>> torch.equal(pr.gaussian(3), first)
+    True
     """
     if device is not None and str(device) != "cpu":
         raise ValueError(f"device must be 'cpu' or None, got {device!r}")
@@ -114,7 +139,20 @@ def follow_torch(device: Device | None = None) -> None:
 
 @not_compiled
 def set_random_seed_generator(name: str, seed: int) -> Generator:
-    """Make the generator that the deterministic seed operator knows as ``name``."""
+    """Make and return a named generator, for ``seed_tensor(deterministic=True)``.
+
+    Args:
+        name: Its name, which ``seed_tensor`` takes as ``rng_name``.
+        seed: Its seed.
+
+    Raises:
+        ValueError: If the name is in use. Call ``manual_seed`` on that generator instead.
+
+    >>> _ = pr.set_random_seed_generator("dropout seeds", 7)
+    >>> seed = pr.seed_tensor(deterministic=True, rng_name="dropout seeds")
+    >>> pr.dropout(torch.ones(4), seed=seed).shape
+    torch.Size([4])
+    """
     if not isinstance(name, str):
         raise TypeError(f"name must be a string, got {name!r}")
     if name in _named and _children.is_repeating_parents_imports():
@@ -127,6 +165,18 @@ def set_random_seed_generator(name: str, seed: int) -> Generator:
 
 
 def get_random_seed_generator(name: str) -> Generator:
+    """Return the generator that ``set_random_seed_generator`` made.
+
+    Args:
+        name: Its name.
+
+    Raises:
+        ValueError: If no generator has that name.
+
+    >>> made = pr.set_random_seed_generator("layer seeds", 7)
+    >>> pr.get_random_seed_generator("layer seeds") is made
+    True
+    """
     if name not in _named:
         raise ValueError(f"unknown generator name {name!r}: use pr.set_random_seed_generator")
     return _named[name]
@@ -144,10 +194,16 @@ def torch_states() -> list[Tensor]:
 
 @not_compiled
 def get_rng_state() -> dict[str, Any]:
-    """All that plain calls and the seed operator draw from, for ``torch.save``.
+    """Return the state of the global source and of the named generators, for ``torch.save``.
 
-    While plain calls follow torch, that includes torch's default generators. While torch is taken
-    over, it always includes torch's CPU generator.
+    While the global source follows torch, that includes torch's default generators. While torch is
+    taken over, it always includes torch's CPU generator. Every later release can load it.
+
+    >>> state = pr.get_rng_state()
+    >>> first = pr.gaussian(3)
+    >>> pr.set_rng_state(state)
+    >>> torch.equal(pr.gaussian(3), first)
+    True
     """
     state: dict[str, Any] = {
         "version": _STATE_VERSION,
@@ -180,7 +236,20 @@ def _count(value: Any) -> int:
 
 @not_compiled
 def set_rng_state(state: dict[str, Any]) -> None:
-    """Go on from ``get_rng_state()``. A malformed state changes nothing."""
+    """Make the global source and the named generators go on from a saved state.
+
+    Args:
+        state: A result of ``get_rng_state`` or of ``from_paddle_state``.
+
+    Raises:
+        TypeError, ValueError: If it is anything else, or is damaged. Nothing has changed then.
+
+    >>> state = pr.get_rng_state()
+    >>> first = pr.gaussian(3)
+    >>> pr.set_rng_state(state)
+    >>> torch.equal(pr.gaussian(3), first)
+    True
+    """
     if not isinstance(state, dict):
         raise TypeError(f"state must be a dict from get_rng_state, got {type(state).__name__}")
     if type(state.get("version")) is not int or state["version"] != _STATE_VERSION:
@@ -230,7 +299,13 @@ def _restore(state: dict[str, Any]) -> None:
 
 @contextmanager
 def fork_rng() -> Iterator[None]:
-    """Put back on exit what ``get_rng_state`` saves on entry."""
+    """A block whose draws and seeding leave no trace: on exit it puts back ``get_rng_state()``.
+
+    >>> with pr.fork_rng():
+    ...     inside = pr.gaussian(3)
+    >>> torch.equal(pr.gaussian(3), inside)
+    True
+    """
     state = _state_to_restore()
     try:
         yield

@@ -11,10 +11,14 @@ __all__ = ["RandomState"]
 
 
 class RandomState(Callback):
-    """Saves each rank's ``get_rng_state()`` in checkpoints, and restores it on resuming.
+    """A callback that saves each rank's ``get_rng_state()`` in checkpoints, and restores it.
 
-    Pass ``Trainer(callbacks=[RandomState()])``. A run that resumes at the end of an epoch then
-    draws what an unbroken one does.
+    A run that resumes at the end of an epoch then draws what an unbroken one does. Resuming with
+    another number of ranks is a ValueError.
+
+    >>> import lightning
+    >>> from paddle_rng.lightning import RandomState
+    >>> trainer = lightning.Trainer(callbacks=[RandomState()], logger=False)
     """
 
     _loaded: list[dict[str, Any]] | None = None

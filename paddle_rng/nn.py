@@ -10,6 +10,7 @@ from torch.fx import Proxy
 from ._arguments import dropout_axes, plain_number
 from ._generator import Generator
 from ._in_place import normal_, uniform_
+from ._keys import key
 from ._samplers import dropout, gaussian, poisson
 from ._torch_draws import warn_of_draws_left_to_torch
 from ._torch_private.slots import EXTRA_STATE
@@ -42,9 +43,22 @@ class _StandIn(_Leaf):
 
 
 class Dropout(_StandIn, torch.nn.Dropout):
-    """``paddle.nn.Dropout``. See ``paddle_rng.dropout`` for the arguments.
+    """A layer that calls ``paddle_rng.dropout``, as ``paddle.nn.Dropout`` does.
 
     It is a ``torch.nn.Dropout`` too, for code that looks for those to change their ``p``.
+
+    Args:
+        p: The probability of a zero.
+        axis: The axes along which the mask varies. By default that is all of them.
+        mode: "upscale_in_train" divides what it keeps by 1 - p. "downscale_in_infer" does not, and
+            multiplies by 1 - p outside training.
+        generator: The source to draw from. By default that is the global one.
+
+    Raises:
+        ValueError: If ``p`` is outside [0, 1], or ``mode`` is anything else.
+
+    >>> pr.nn.Dropout(0.5)(torch.ones(100)).unique()
+    tensor([0., 2.])
     """
 
     __constants__: list[str] = []  # noqa: RUF012
@@ -75,13 +89,20 @@ class Dropout(_StandIn, torch.nn.Dropout):
 
 
 class DropPath(_StandIn):
-    """In training, zeroes each sample with probability ``p``, and divides the others by 1 - p.
+    """A layer that in training sets whole samples to zero, and divides the others by 1 - p.
 
     A sample is an entry of the first axis. It is kept where ``(1 - p) + u`` reaches 1 for a
     uniform ``u``, as in PaddleClas. timm keeps the small ``u`` instead, so it drops other samples.
-    ``generator`` is the source to draw from, and None means the global one.
 
-    A ``p`` that is not a number is a TypeError, and one outside [0, 1] a ValueError.
+    Args:
+        p: The probability that a sample is dropped.
+        generator: The source to draw from. By default that is the global one.
+
+    Raises:
+        TypeError, ValueError: If ``p`` is not a number in [0, 1].
+
+    >>> pr.nn.DropPath(0.5)(torch.ones(100, 3)).sum(1).unique()
+    tensor([0., 6.])
     """
 
     def __init__(self, p: float = 0.0, *, generator: Generator | None = None) -> None:
@@ -122,7 +143,19 @@ class DropPath(_StandIn):
 
 
 class GaussianNoise(_Leaf):
-    """Adds normal noise in training."""
+    """A layer that adds normal noise in training, and does nothing outside it.
+
+    Args:
+        std: The noise's standard deviation.
+        mean: Its mean.
+        generator: The source to draw from. By default that is the global one.
+
+    Raises:
+        ValueError: If ``std`` is negative, or either number is not finite.
+
+    >>> round(pr.nn.GaussianNoise(0.1)(torch.ones(100_000)).std().item(), 2)
+    0.1
+    """
 
     def __init__(
         self, std: float = 1.0, mean: float = 0.0, *, generator: Generator | None = None
@@ -147,10 +180,19 @@ class GaussianNoise(_Leaf):
 
 
 class PoissonNoise(_Leaf):
-    """In training, shot noise: ``poisson(x * scale) / scale``, whose mean is ``x``.
+    """A layer of shot noise. In training it gives ``poisson(x * scale) / scale``, of mean ``x``.
 
-    The gradient is zero, as in ``paddle_rng.poisson``, so the layers before this one learn only
-    with ``grad="straight_through"``.
+    Args:
+        scale: The count that an input of 1 stands for. A larger one gives less noise.
+        grad: With "zero" the gradient is zero, so the layers before this one learn only with
+            "straight_through".
+        generator: The source to draw from. By default that is the global one.
+
+    Raises:
+        ValueError: If ``scale`` is not positive and finite, or ``grad`` is anything else.
+
+    >>> round(pr.nn.PoissonNoise(scale=100)(torch.ones(100_000)).std().item(), 2)
+    0.1
     """
 
     def __init__(
@@ -159,6 +201,7 @@ class PoissonNoise(_Leaf):
         super().__init__()
         if not 0 < scale < float("inf"):
             raise ValueError(f"scale must be positive and finite, got {scale}")
+        poisson(torch.empty(0, device="cpu"), grad, key=key(0, "cpu"))  # Checks it.
         self.scale = float(scale)
         self.grad = grad
         self.generator = generator
@@ -232,15 +275,23 @@ def _replacement(
 def replace_dropout(
     model: _Model, *, generator: Generator | None = None, drop_path: bool = False
 ) -> _Model:
-    """Swap the ``Dropout`` and ``Dropout1d`` to ``3d`` modules inside ``model`` for ours.
-
-    It returns ``model``. The new layers draw from ``generator``, or else from the global source.
-    With ``drop_path``, our ``DropPath`` also takes the place of timm's and transformers', and of
-    torchvision's ``StochasticDepth`` in row mode.
+    """Swap torch's ``Dropout`` and ``Dropout1d`` to ``3d`` inside a model for ours, and return it.
 
     Only ``take_over_torch`` reaches functional dropout, and that inside attention and RNNs. Without
-    it, a warning names the layers that seem to have some. A ``model`` that is itself a layer
-    to swap is a ValueError.
+    it, a warning names the layers that seem to have some.
+
+    Args:
+        model: The module to change.
+        generator: The source that the new layers draw from. By default that is the global one.
+        drop_path: Whether our ``DropPath`` also takes the place of timm's and transformers', and of
+            torchvision's ``StochasticDepth`` in row mode.
+
+    Raises:
+        ValueError: If ``model`` is itself a layer to swap.
+
+    >>> model = pr.nn.replace_dropout(torch.nn.Sequential(torch.nn.Dropout(0.1)))
+    >>> isinstance(model[0], pr.nn.Dropout)
+    True
     """
     if not isinstance(drop_path, bool):
         raise TypeError(f"drop_path must be True or False, got {drop_path!r}")

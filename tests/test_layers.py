@@ -206,6 +206,8 @@ def test_noise_layers(device):
     for build in pr.nn.Dropout, pr.nn.GaussianNoise, pr.nn.PoissonNoise:
         with pytest.raises(ValueError, match="-1"):
             build(-1)
+    with pytest.raises(ValueError, match="grad must be"):
+        pr.nn.PoissonNoise(grad="one")
 
 
 def test_replace_dropout():

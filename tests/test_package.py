@@ -1,6 +1,5 @@
-"""The package as a whole: its import, its examples and its manual."""
+"""The package as a whole: its import, its examples and its generated files."""
 
-import doctest
 import json
 import re
 import subprocess
@@ -13,7 +12,6 @@ from support import ROOT, run_python
 
 import paddle_rng as pr
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 needs_paddle = pytest.mark.skipif(not find_spec("paddle"), reason="needs paddlepaddle")
 
 
@@ -88,31 +86,6 @@ def test_the_sharding_example():
     outputs = [run_python(*launcher, n, ROOT / "examples/sharded_init.py") for n in (1, 2, 3)]
     fingerprints = re.findall(r": ([0-9a-f]{16})$", "".join(outputs), re.MULTILINE)
     assert len(fingerprints) == 6 and len(set(fingerprints)) == 1
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_code_and_links_in_the_manual(page, tmp_path):
-    text = page.read_text()
-    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (page.parent / target).exists(), target
-    if blocks := re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-        run_python("-c", "\n".join([f"import os; os.chdir({str(tmp_path)!r})", *blocks]))
-
-
-@pytest.mark.parametrize(
-    "name", [name for name in pr.__all__ if ">>>" in (getattr(pr, name).__doc__ or "")]
-)
-def test_the_example_in_a_docstring(name):
-    names = {"torch": torch, "pr": pr}
-    example = doctest.DocTestParser().get_doctest(getattr(pr, name).__doc__, names, name, None, 0)
-    results = doctest.DocTestRunner().run(example)
-    assert results.attempted and not results.failed
-
-
-def test_the_manual_names_all_that_is_public():
-    text = "".join(page.read_text() for page in PAGES)
-    names = [*pr.__all__, *pr.init.__all__, *pr.nn.__all__, *pr.data.__all__, *pr.porting.__all__]
-    assert [name for name in names if not re.search(rf"[`.]{name}\b", text)] == []
 
 
 def test_generated_files_are_current():

@@ -34,17 +34,28 @@ def take_worker_seed(random: Any) -> int:
 
 
 class PaddleRandomSampler(Sampler[int]):
-    """The order of ``paddle.io.DataLoader(data, shuffle=True)``, epoch after epoch.
+    """A sampler with the order of ``paddle.io.DataLoader(data, shuffle=True)``, epoch after epoch.
 
-    Paddle shuffles with NumPy, which ``paddle.seed`` does not touch: ``seed`` is the one given to
-    ``numpy.random.seed``. With None this draws from NumPy's global generator, as Paddle does, so it
-    stays in step with other code that does. ``data`` is the dataset or its length.
+    Paddle shuffles with NumPy, which this needs. A Paddle loader also takes a number from NumPy
+    whenever it starts workers, which changes the orders that follow. So the last three arguments
+    describe the Paddle program. For any other arrangement, or for random augmentations, use
+    ``PaddleDataLoader``.
 
-    A Paddle loader takes a number from NumPy whenever it starts workers, which changes the orders
-    that follow. So the other arguments describe the Paddle program: ``num_workers`` is that of its
-    training loader, ``validation_workers`` that of an unshuffled loader that runs once after each
-    epoch, and ``persistent_workers`` holds for both. A negative count is a ValueError. For any
-    other arrangement, or for random augmentations, use ``PaddleDataLoader``. Both need NumPy.
+    Args:
+        data: The dataset, or its length.
+        seed: The one given to ``numpy.random.seed``. With None this draws from NumPy's global
+            generator, as Paddle does, and so stays in step with other code that does.
+        num_workers: That of Paddle's training loader.
+        validation_workers: That of an unshuffled loader that runs once after each epoch.
+        persistent_workers: That of both loaders.
+
+    Raises:
+        ValueError: If a count is negative.
+
+    >>> import numpy
+    >>> order = list(pr.data.PaddleRandomSampler(9, seed=3))
+    >>> order == numpy.random.RandomState(3).permutation(9).tolist()
+    True
     """
 
     validation_workers = 0  # These two are for samplers that version 1 pickled.

@@ -11,15 +11,23 @@ from ._passes import at_least, flag, length_of, rank_and_world_size
 class PaddleDistributedBatchSampler(Sampler[list[int]]):
     """The batches of ``paddle.io.DistributedBatchSampler``, for a loader's ``batch_sampler``.
 
-    ``paddle.Model.fit`` uses that sampler even in one process. ``data`` is the dataset or its
-    length, and ``batch_size`` is that of one rank. ``rank`` and ``world_size`` default to
-    torch.distributed's. So that ranks have equal lengths, the first indices are used twice.
-    ``drop_last`` leaves out a last batch that is short.
+    ``paddle.Model.fit`` uses that sampler even in one process. So that ranks have equal lengths,
+    the first indices are used twice. It needs NumPy.
 
-    With ``shuffle`` the order depends on the epoch alone, and on no seed. The epoch starts at 0
-    and grows with each pass, unless ``set_epoch`` names one. It needs NumPy.
+    Args:
+        data: The dataset, or its length.
+        batch_size: That of one rank.
+        rank: This process's number. By default that is torch.distributed's, or 0.
+        world_size: The number of ranks. By default that is torch.distributed's, or 1.
+        shuffle: Whether to shuffle. The order then depends on the epoch alone, and on no seed. The
+            epoch starts at 0 and grows with each pass, unless ``set_epoch`` names one.
+        drop_last: Whether to leave out a last batch that is short.
 
-    A ``batch_size`` below 1, or a ``rank`` outside [0, world_size), is a ValueError.
+    Raises:
+        ValueError: If ``batch_size`` is below 1, or ``rank`` is outside [0, world_size).
+
+    >>> list(pr.data.PaddleDistributedBatchSampler(8, 2, rank=1, world_size=2))
+    [[2, 3], [6, 7]]
     """
 
     def __init__(

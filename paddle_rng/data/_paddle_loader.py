@@ -47,13 +47,25 @@ class PaddleDataLoader(SeedingLoader[_Item]):
     Like Paddle's, it draws from NumPy's global generator. So call ``numpy.random.seed`` where the
     Paddle program does, and use this class for each of its loaders, the unshuffled ones too.
 
-    ``batch_size``, ``shuffle``, ``num_workers`` and ``persistent_workers`` must be those of the
-    Paddle loader, since each changes the numbers. A worker seeds ``random``, NumPy and paddle_rng
-    as Paddle's does, and then calls ``worker_init_fn``. That and all other ``options``, such as
-    ``batch_sampler``, ``drop_last`` and ``collate_fn``, are those of torch's ``DataLoader``.
+    Args:
+        dataset: The dataset.
+        batch_size: That of the Paddle loader. This and the next three each change the numbers.
+        shuffle: That of the Paddle loader.
+        num_workers: That of the Paddle loader. A worker seeds ``random``, NumPy and paddle_rng as
+            Paddle's does, and then calls ``worker_init_fn``.
+        persistent_workers: That of the Paddle loader.
+        options: Any other keywords of torch's ``DataLoader``, such as ``batch_sampler``.
 
-    What could not give Paddle's batches is a ValueError: ``in_order=False``, ``shuffle`` without
-    a ``batch_size``, and a ``PaddleRandomSampler`` that has a seed or workers of its own.
+    Raises:
+        ValueError: For what could not give Paddle's batches: ``in_order=False``, ``shuffle``
+            without a ``batch_size``, and a ``PaddleRandomSampler`` that has a seed or workers of
+            its own.
+
+    >>> import numpy
+    >>> numpy.random.seed(3)
+    >>> (batch,) = pr.data.PaddleDataLoader(range(9), batch_size=9, shuffle=True)
+    >>> batch.tolist() == numpy.random.RandomState(3).permutation(9).tolist()
+    True
     """
 
     def __init__(

@@ -14,14 +14,26 @@ _CHUNK = 1 << 14
 
 
 class PortableSampler(Sampler[int]):
-    """A shuffle that needs no memory, is the same everywhere, and can be resumed.
+    """A sampler whose shuffle needs no memory, is the same everywhere, and can be resumed.
 
     Epoch ``e`` is ``randperm(len(data), key=fold_in(key(seed), e))``, and a rank takes every
-    ``world_size``-th entry. The two default to torch.distributed's. So that ranks have equal
-    lengths, the order wraps round to its start, or with ``drop_last`` loses its end. Finishing an
-    epoch moves on to the next.
+    ``world_size``-th entry. Finishing an epoch moves on to the next. With several ranks it is a
+    ``DistributedSampler``, so that Lightning does not shard it again.
 
-    With several ranks it is a ``DistributedSampler``, so that Lightning does not shard it again.
+    Args:
+        data: The dataset, or its length.
+        seed: The seed of the shuffle, which all ranks must share.
+        rank: This process's number. By default that is torch.distributed's, or 0.
+        world_size: The number of ranks. By default that is torch.distributed's, or 1.
+        drop_last: So that ranks have equal lengths, the order wraps round to its start. With this
+            it loses its end instead.
+
+    Raises:
+        ValueError: If ``rank`` is outside [0, world_size).
+
+    >>> whole = list(pr.data.PortableSampler(6, seed=1))
+    >>> list(pr.data.PortableSampler(6, seed=1, rank=1, world_size=2)) == whole[1::2]
+    True
     """
 
     _asked_epoch: int | None = None  # By set_epoch.
@@ -117,6 +129,7 @@ class PortableSampler(Sampler[int]):
         }
 
     def load_state_dict(self, state: dict[str, int]) -> None:
+        """Go on from ``state_dict()``. The state of another dataset's sampler is a ValueError."""
         check_state(state, self.state_dict(), "PortableSampler")
         self.seed, self.epoch = word("seed", state["seed"]), word("epoch", state["epoch"])
         self._start = self._taken = integer("taken", state["taken"])

@@ -6,9 +6,7 @@ A tensor is taken to be in Paddle's layout, in which a matrix is (fan_in, fan_ou
 A *fan* counts the inputs or the outputs of a unit. Unless it is given, it comes from the shape:
 a tensor of shape (out, in, *kernel) has ``in`` and ``out`` times the size of the kernel.
 
-Every initialiser takes a sampler's ``generator``, ``key``, ``seed``, ``stream`` and ``card``.
-Without them it draws from the global source. A fan that is not positive, or ``transposed=True``
-for anything but a matrix, is a ValueError.
+A fan that is not positive, or ``transposed=True`` for anything but a matrix, is a ValueError.
 """
 
 from ._initializers import (

@@ -11,7 +11,7 @@ from typing_extensions import Unpack
 
 from .. import _in_place
 from .._call import is_dtensor
-from .._options import SeedOptions
+from .._options import SeedOptions, with_keywords_described
 from .._samplers import gaussian
 
 
@@ -84,6 +84,7 @@ def _gain(nonlinearity: str, negative_slope: float) -> float:
     return nn.init.calculate_gain(name, float(negative_slope))  # type: ignore[arg-type]
 
 
+@with_keywords_described
 def uniform_(
     tensor: Tensor,
     low: float = -1.0,
@@ -92,13 +93,23 @@ def uniform_(
     transposed: bool = False,
     **options: Unpack[SeedOptions],
 ) -> Tensor:
-    """Fill ``tensor`` from [low, high) as Paddle's ``Uniform`` does, and return it.
+    """Fill a tensor as Paddle's ``Uniform`` initialiser does, and return it.
 
-    ``help(paddle_rng.init)`` describes ``transposed``, the other keywords and the errors.
+    Args:
+        tensor: The tensor to fill.
+        low: The least value.
+        high: The bound above.
+        transposed: Whether it is a matrix that is stored as ``torch.nn.Linear`` stores its weight.
+            That is the transpose of Paddle's.
+
+    >>> weight = pr.init.uniform_(torch.nn.Linear(4, 8).weight, -0.1, 0.1, transposed=True)
+    >>> bool(weight.abs().max() <= 0.1)
+    True
     """
     return _fill(_in_place.uniform_, tensor, (low, high), transposed, options)
 
 
+@with_keywords_described
 def normal_(
     tensor: Tensor,
     mean: float = 0.0,
@@ -107,13 +118,22 @@ def normal_(
     transposed: bool = False,
     **options: Unpack[SeedOptions],
 ) -> Tensor:
-    """Fill ``tensor`` with normal values as Paddle's ``Normal`` does, and return it.
+    """Fill a tensor as Paddle's ``Normal`` initialiser does, and return it.
 
-    ``help(paddle_rng.init)`` describes ``transposed``, the other keywords and the errors.
+    Args:
+        tensor: The tensor to fill.
+        mean: The mean.
+        std: The standard deviation.
+        transposed: Whether it is a matrix that is stored as ``torch.nn.Linear`` stores its weight.
+            That is the transpose of Paddle's.
+
+    >>> round(pr.init.normal_(torch.empty(300, 300), std=0.02).std().item(), 3)
+    0.02
     """
     return _fill(_in_place.normal_, tensor, (mean, std), transposed, options)
 
 
+@with_keywords_described
 def truncated_normal_(
     tensor: Tensor,
     mean: float = 0.0,
@@ -124,14 +144,24 @@ def truncated_normal_(
     transposed: bool = False,
     **options: Unpack[SeedOptions],
 ) -> Tensor:
-    """Fill ``tensor`` as Paddle's ``TruncatedNormal`` does, and return it.
+    """Fill a tensor as Paddle's ``TruncatedNormal`` initialiser does, and return it.
 
-    The values are normal ones within [a, b]. The bounds are absolute, not multiples of ``std``.
-    ``help(paddle_rng.init)`` describes ``transposed``, the other keywords and the errors.
+    Args:
+        tensor: The tensor to fill.
+        mean: The mean before truncation.
+        std: The standard deviation before truncation.
+        a: The least value. The bounds are absolute, and not multiples of ``std``.
+        b: The greatest value.
+        transposed: Whether it is a matrix that is stored as ``torch.nn.Linear`` stores its weight.
+            That is the transpose of Paddle's.
+
+    >>> bool(pr.init.truncated_normal_(torch.empty(1000)).abs().max() <= 2)
+    True
     """
     return _fill(_in_place.truncated_normal_, tensor, (mean, std, a, b), transposed, options)
 
 
+@with_keywords_described
 def xavier_uniform_(
     tensor: Tensor,
     fan_in: float | None = None,
@@ -141,15 +171,26 @@ def xavier_uniform_(
     transposed: bool = False,
     **options: Unpack[SeedOptions],
 ) -> Tensor:
-    """Fill ``tensor`` as Paddle's ``XavierUniform`` does, and return it.
+    """Fill a tensor as Paddle's ``XavierUniform`` initialiser does, and return it.
 
     The values are uniform within ``gain * sqrt(6 / (fan_in + fan_out))`` of zero.
-    ``help(paddle_rng.init)`` describes the fans, the keywords and the errors.
+
+    Args:
+        tensor: The tensor to fill.
+        fan_in: The number of inputs of a unit. ``help(pr.init)`` gives the default.
+        fan_out: The same for its outputs. Both must be positive.
+        gain: A factor for all values.
+        transposed: Whether it is a matrix that is stored as ``torch.nn.Linear`` stores its weight.
+            That is the transpose of Paddle's.
+
+    >>> round(pr.init.xavier_uniform_(torch.empty(200, 400)).max().item(), 2)
+    0.1
     """
     limit = gain * math.sqrt(6 / _fan_sum(tensor, fan_in, fan_out, transposed))
     return uniform_(tensor, -limit, limit, transposed=transposed, **options)
 
 
+@with_keywords_described
 def xavier_normal_(
     tensor: Tensor,
     fan_in: float | None = None,
@@ -159,15 +200,26 @@ def xavier_normal_(
     transposed: bool = False,
     **options: Unpack[SeedOptions],
 ) -> Tensor:
-    """Fill ``tensor`` as Paddle's ``XavierNormal`` does, and return it.
+    """Fill a tensor as Paddle's ``XavierNormal`` initialiser does, and return it.
 
     The values are normal, with a deviation of ``gain * sqrt(2 / (fan_in + fan_out))``.
-    ``help(paddle_rng.init)`` describes the fans, the keywords and the errors.
+
+    Args:
+        tensor: The tensor to fill.
+        fan_in: The number of inputs of a unit. ``help(pr.init)`` gives the default.
+        fan_out: The same for its outputs. Both must be positive.
+        gain: A factor for all values.
+        transposed: Whether it is a matrix that is stored as ``torch.nn.Linear`` stores its weight.
+            That is the transpose of Paddle's.
+
+    >>> round(pr.init.xavier_normal_(torch.empty(100, 100)).std().item(), 2)
+    0.1
     """
     std = gain * math.sqrt(2 / _fan_sum(tensor, fan_in, fan_out, transposed))
     return normal_(tensor, 0.0, std, transposed=transposed, **options)
 
 
+@with_keywords_described
 def kaiming_uniform_(
     tensor: Tensor,
     fan_in: float | None = None,
@@ -178,17 +230,28 @@ def kaiming_uniform_(
     transposed: bool = False,
     **options: Unpack[SeedOptions],
 ) -> Tensor:
-    """Fill ``tensor`` as Paddle's ``KaimingUniform`` does, and return it.
+    """Fill a tensor as Paddle's ``KaimingUniform`` initialiser does, and return it.
 
-    The values are uniform within ``gain * sqrt(3 / fan)`` of zero. ``mode`` names the fan, and
-    the gain is ``torch.nn.init.calculate_gain(nonlinearity, negative_slope)``.
-    ``help(paddle_rng.init)`` describes the fans, the keywords and the errors.
+    The values are uniform within ``gain * sqrt(3 / fan)`` of zero.
+
+    Args:
+        tensor: The tensor to fill.
+        fan_in: The number of inputs of a unit. ``help(pr.init)`` gives the default.
+        negative_slope: That of a leaky ReLU.
+        nonlinearity: The gain is ``torch.nn.init.calculate_gain(nonlinearity, negative_slope)``.
+        mode: Which fan counts: "fan_in" or "fan_out".
+        transposed: Whether it is a matrix that is stored as ``torch.nn.Linear`` stores its weight.
+            That is the transpose of Paddle's.
+
+    >>> round(pr.init.kaiming_uniform_(torch.empty(600, 100)).max().item(), 2)
+    0.1
     """
     fan = _kaiming_fan(tensor, fan_in, mode, transposed)
     limit = _gain(nonlinearity, negative_slope) * math.sqrt(3 / fan)
     return uniform_(tensor, -limit, limit, transposed=transposed, **options)
 
 
+@with_keywords_described
 def kaiming_normal_(
     tensor: Tensor,
     fan_in: float | None = None,
@@ -199,29 +262,48 @@ def kaiming_normal_(
     transposed: bool = False,
     **options: Unpack[SeedOptions],
 ) -> Tensor:
-    """Fill ``tensor`` as Paddle's ``KaimingNormal`` does, and return it.
+    """Fill a tensor as Paddle's ``KaimingNormal`` initialiser does, and return it.
 
-    The values are normal, with a deviation of ``gain / sqrt(fan)``. ``mode`` names the fan, and
-    the gain is ``torch.nn.init.calculate_gain(nonlinearity, negative_slope)``.
-    ``help(paddle_rng.init)`` describes the fans, the keywords and the errors.
+    The values are normal, with a deviation of ``gain / sqrt(fan)``.
+
+    Args:
+        tensor: The tensor to fill.
+        fan_in: The number of inputs of a unit. ``help(pr.init)`` gives the default.
+        negative_slope: That of a leaky ReLU.
+        nonlinearity: The gain is ``torch.nn.init.calculate_gain(nonlinearity, negative_slope)``.
+        mode: Which fan counts: "fan_in" or "fan_out".
+        transposed: Whether it is a matrix that is stored as ``torch.nn.Linear`` stores its weight.
+            That is the transpose of Paddle's.
+
+    >>> round(pr.init.kaiming_normal_(torch.empty(200, 100)).std().item(), 2)
+    0.1
     """
     fan = _kaiming_fan(tensor, fan_in, mode, transposed)
     std = _gain(nonlinearity, negative_slope) / math.sqrt(fan)
     return normal_(tensor, 0.0, std, transposed=transposed, **options)
 
 
+@with_keywords_described
 @torch.no_grad()
 def orthogonal_(
     tensor: Tensor, gain: float = 1.0, *, transposed: bool = False, **options: Unpack[SeedOptions]
 ) -> Tensor:
-    """Fill ``tensor`` as Paddle's ``Orthogonal`` does, and return it.
+    """Fill a tensor as Paddle's ``Orthogonal`` initialiser does, and return it.
 
-    Seen as a matrix with one row for each entry of its first axis, it gets orthogonal rows or
-    columns, whichever are fewer, of length ``gain``. The draw is exact, but the QR decomposition
-    that follows rounds differently in each library and on each device.
+    The tensor must be floating, and have at least two axes. Seen as a matrix with one row for each
+    entry of its first axis, it gets orthogonal rows or columns, whichever are fewer. The draw is
+    exact, but the QR decomposition that follows rounds differently in each library and on each
+    device.
 
-    A tensor with fewer than two axes is a ValueError, and one that is not floating a TypeError.
-    ``help(paddle_rng.init)`` describes ``transposed`` and the other keywords.
+    Args:
+        tensor: The tensor to fill.
+        gain: The length of those rows or columns.
+        transposed: Whether it is a matrix that is stored as ``torch.nn.Linear`` stores its weight.
+            That is the transpose of Paddle's.
+
+    >>> weight = pr.init.orthogonal_(torch.empty(3, 8))
+    >>> torch.allclose(weight @ weight.T, torch.eye(3), atol=1e-5)
+    True
     """
     shape = _paddle_layout(tensor, transposed).shape
     if len(shape) < 2:

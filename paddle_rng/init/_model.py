@@ -80,24 +80,31 @@ def like_paddle(
     generator: Source = None,
     strict: bool = False,
 ) -> _Model:
-    """Give ``model`` the weights that the same layers start with in Paddle, and return it.
+    """Give a model the weights that the same layers start with in Paddle, and return it.
 
-    ``order`` names modules or parameters, in the order in which the Paddle model creates them. A
-    name stands for all that is inside it and has no place of its own in the list. What is not
-    named comes last, in the order in which it was registered. A tied weight is drawn once.
+    ``vision_recipe`` gives ``order`` and ``rules`` for torchvision's models. If neither is given, a
+    model that looks as if it needs them gets a warning.
 
-    ``rules`` maps patterns of parameter names, such as ``"head.*"``, to functions that fill a
-    parameter in place. Such a function runs instead of the default draw, as the initialiser of a
-    ``ParamAttr`` does. The first pattern that matches counts. ``vision_recipe`` gives both
-    arguments for torchvision's models. If neither is given, a model that looks as if it needs
-    them gets a warning.
+    Args:
+        model: The module to initialise. A tied weight is drawn once.
+        order: Names of modules or parameters, in the order in which the Paddle model creates them.
+            A name stands for all that is inside it and has no place of its own in the list. What is
+            not named comes last, in the order in which it was registered.
+        rules: Maps patterns of parameter names, such as ``"head.*"``, to functions that fill a
+            parameter in place. Such a function runs instead of the default draw, as the initialiser
+            of a ``ParamAttr`` does, and chooses its own source. The first pattern to match counts.
+        generator: The source of the default draws. By default that is the global one.
+        strict: Whether a parameter with no rule is an error. If not, it is left as it is, and named
+            in a warning.
 
-    The default draws come from ``generator``, or else from the global source. A function in
-    ``rules`` chooses its own source.
+    Raises:
+        ValueError: For that, an unknown name, a pattern with no use, or a lazy parameter. Nothing
+            has been drawn then.
 
-    A parameter with no rule is left as it is, and named in a warning; with ``strict``, in a
-    ValueError. An unknown name, a pattern with no use, or a lazy parameter is a ValueError too.
-    All are raised before anything is drawn.
+    >>> model = torch.nn.Linear(4, 2)
+    >>> pr.seed(2021)
+    >>> pr.init.like_paddle(model).bias.tolist()  # Paddle's biases start at zero.
+    [0.0, 0.0]
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")

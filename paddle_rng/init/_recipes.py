@@ -74,15 +74,24 @@ def _own_draws(network: Any, generator: Source) -> Iterator[tuple[Tensor, Rule]]
 
 
 def vision_recipe(model: nn.Module, *, generator: Source = None) -> Recipe:
-    """The ``order`` and ``rules`` that make a torchvision model start as Paddle's does.
+    """Give the ``order`` and ``rules`` with which ``like_paddle`` starts a torchvision model.
 
-    Use it as ``like_paddle(model, **vision_recipe(model))``. ``model`` is, or holds, one of the
-    networks that ``paddle.vision.models`` has too: ResNet, ResNeXt, Wide ResNet, AlexNet,
-    DenseNet, VGG, MobileNetV2, MobileNetV3, SqueezeNet, ShuffleNetV2 or InceptionV3. Blocks that
-    are laid out as ResNet's count too, whatever their class. Any other model is a ValueError,
-    as are GoogLeNet and ShuffleNetV2 x2.0, which have other shapes in Paddle.
+    Args:
+        model: It is, or holds, one of the networks that ``paddle.vision.models`` has too: ResNet,
+            ResNeXt, Wide ResNet, AlexNet, DenseNet, VGG, MobileNetV2, MobileNetV3, SqueezeNet,
+            ShuffleNetV2 or InceptionV3. Blocks that are laid out as ResNet's count too, whatever
+            their class.
+        generator: The one that ``like_paddle`` gets, if it gets any.
 
-    If ``like_paddle`` gets a ``generator``, pass the same one here.
+    Raises:
+        ValueError: For any other model, and for GoogLeNet and ShuffleNetV2 x2.0, which have other
+            shapes in Paddle.
+
+    >>> import torchvision
+    >>> model = torchvision.models.resnet18()
+    >>> pr.seed(2021)
+    >>> pr.init.like_paddle(model, **pr.init.vision_recipe(model), strict=True) is model
+    True
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")

@@ -33,6 +33,14 @@ def first_difference(
 
     Raises:
         TypeError: If the two models are not a Paddle layer and a torch module.
+
+    >>> import paddle
+    >>> _ = paddle.seed(1)
+    >>> layer, port = paddle.nn.Linear(4, 2), torch.nn.Linear(4, 2)
+    >>> pr.seed(1)
+    >>> port = pr.init.like_paddle(port)
+    >>> print(pr.porting.first_difference(layer, port, paddle.ones([1, 4]), torch.ones(1, 4)))
+    None
     """
     if not hasattr(layer, "named_sublayers"):
         raise TypeError(f"layer must be a paddle.nn.Layer, got a {type(layer).__name__}")

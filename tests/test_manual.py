@@ -1,0 +1,69 @@
+"""The manual and the docstrings: their code runs, and their links lead somewhere."""
+
+import doctest
+import inspect
+import re
+from pkgutil import resolve_name
+
+import pytest
+import torch
+from support import ROOT, run_python
+
+import paddle_rng as pr
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PUBLIC = [
+    f"{module.__name__}:{name}"
+    for module in (pr, pr.data, pr.init, pr.nn, pr.porting)
+    for name in module.__all__
+    if not inspect.ismodule(getattr(module, name))
+] + ["paddle_rng.lightning:RandomState"]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_code_and_links(page, tmp_path):
+    text = page.read_text()
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / (file or page.name)
+        assert target.exists() and (not anchor or anchor in anchors(target)), (file, anchor)
+    if blocks := re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        run_python("-c", "\n".join([f"import os; os.chdir({str(tmp_path)!r})", *blocks]))
+
+
+@pytest.mark.parametrize("path", PUBLIC)
+def test_a_docstring_names_each_argument_and_its_example_runs(path):
+    if "lightning" in path:
+        pytest.importorskip("lightning")
+    public = resolve_name(path)
+    arguments = inspect.signature(public).parameters.keys() - {"options"}
+    assert [name for name in arguments if f"    {name}: " not in public.__doc__] == []
+    for library in re.findall(r">>> import (\w+)", public.__doc__):
+        pytest.importorskip(library)
+    names = {"torch": torch, "pr": pr}
+    example = doctest.DocTestParser().get_doctest(public.__doc__, names, path, None, 0)
+    results = doctest.DocTestRunner().run(example)
+    assert results.attempted and not results.failed
+
+
+def test_a_docstring_lists_the_keywords_that_its_function_takes():
+    def keywords(function):
+        listed = function.__doc__.partition("Keyword Args:")[2]
+        return set(re.findall(r"^    (\w+): ", listed, re.MULTILINE))
+
+    assert keywords(pr.poisson) == {"generator", "key", "region", "full_shape", "out"}
+    assert keywords(pr.init.normal_) == {"generator", "key", "seed", "stream", "card"}
+
+
+def test_the_package_imports_without_docstrings():
+    assert run_python("-OO", "-c", "import paddle_rng as pr; print(len(pr.gaussian(3)))") == "3\n"
+
+
+def test_the_api_page_names_all_that_is_public():
+    text = (ROOT / "docs/api.md").read_text()
+    names = [path.partition(":")[2] for path in PUBLIC]
+    assert [name for name in names if not re.search(rf"[`.]{name}\b", text)] == []
