@@ -5,11 +5,12 @@ test_transforms.py, test_export.py, test_loaders.py and the tests of the take-ov
 """
 
 import inspect
+import re
 
 import numpy as np
 import pytest
 import torch
-from support import ops, same
+from support import ROOT, ops, same
 from torch._functorch import partitioners
 from torch._higher_order_ops.effects import has_effects
 from torch.overrides import TorchFunctionMode
@@ -161,3 +162,27 @@ def test_torchs_truncated_normal_and_dtensor_factories_end_in_what_we_patch():
     for factory in tensor.rand, tensor.randn:
         assert "_dtensor_init_helper(" in inspect.getsource(factory)
     assert isinstance(tensor.DTensor._op_dispatcher._custom_op_handlers, dict)
+
+
+PRIVATE_USES = {
+    "paddle_rng": (
+        r"\btorch(\.\w+)*\._[a-zA-Z]\w*[^\w\"]|from torch\S* import _",
+        ["_torch_private"],
+    ),
+    "csrc": (
+        r"::impl::|at::native::|at::_|::detail::|unsafeGet|_unsafe_|<torch/csrc/autograd",
+        ["private_api", "direct_call.cpp"],
+    ),
+}
+
+
+@pytest.mark.parametrize("folder", PRIVATE_USES)
+def test_private_parts_are_used_only_where_the_manual_says(folder):
+    pattern, places = PRIVATE_USES[folder]
+    sources = [
+        file
+        for kind in ["py", "h", "cpp", "cu", "cuh"]
+        for file in ROOT.glob(f"{folder}/**/*.{kind}")
+    ]
+    users = [file for file in sources if re.search(pattern, file.read_text())]
+    assert users and [file for file in users if not {*places} & {*file.parts}] == []

@@ -1,5 +1,5 @@
 // log, exp, sine and cosine with the same bits on every processor. None has a branch, so loops over
-// them vectorise. docs/portable.md gives the measured errors.
+// them vectorise. docs/portable.md defines them, and gives the error of the normals made from them.
 #pragma once
 
 #include "core/math/polynomials.h"

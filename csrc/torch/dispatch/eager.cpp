@@ -43,7 +43,7 @@ void warn_of_no_kernels(c10::Device device) {
 void draw_from_copy_of_state(const at::Tensor& output, const Request& request, Source source,
                              const at::Tensor& mask) {
   const at::Tensor state = *source.state;
-  const StateLock lock(state.unsafeGetTensorImpl());
+  const StateLock lock(identity_of(state));
   source.state = state.cpu();
   draw_into(output, request, source, mask);
   state.copy_(*source.state);

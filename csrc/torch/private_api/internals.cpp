@@ -1,6 +1,9 @@
 #include "torch/private_api/internals.h"
 
 #include <ATen/EmptyTensor.h>
+#include <ATen/native/Resize.h>
+#include <ATen/ops/_scaled_dot_product_attention_math.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
 #include <torch/csrc/autograd/VariableTypeUtils.h>
 #include <torch/csrc/autograd/graph_task.h>
 #include <torch/csrc/utils/device_lazy_init.h>
@@ -57,5 +60,21 @@ at::Tensor unseen_empty_on_cpu(c10::IntArrayRef shape, at::ScalarType dtype) {
 }
 
 void start_cuda_in_python() { torch::utils::device_lazy_init(at::kCUDA); }
+
+void resize_out(const at::Tensor& out, c10::SymIntArrayRef shape) {
+  at::native::resize_output_symint(out, shape);
+}
+
+c10::Stream current_stream_of(c10::Device device) {
+  return c10::impl::VirtualGuardImpl(device.type()).getStream(device);
+}
+
+at::Tensor written_out_attention(const at::Tensor& query, const at::Tensor& key,
+                                 const at::Tensor& value, const std::optional<at::Tensor>& mask,
+                                 double p, bool is_causal, std::optional<double> scale,
+                                 bool is_grouped) {
+  return std::get<0>(at::_scaled_dot_product_attention_math(
+      query, key, value, mask, p, is_causal, /*dropout_mask=*/std::nullopt, scale, is_grouped));
+}
 
 }  // namespace paddle_rng::ops

@@ -47,6 +47,21 @@ at::Tensor unseen_empty_on_cpu(c10::IntArrayRef shape, at::ScalarType dtype);
 // Until Python has started CUDA, it only queues what torch.manual_seed gives it.
 void start_cuda_in_python();
 
+// Resizes an operator's `out`, with torch's warning if it was not empty.
+void resize_out(const at::Tensor& out, c10::SymIntArrayRef shape);
+
+// The same for all handles of one tensor.
+inline const void* identity_of(const at::Tensor& tensor) { return tensor.unsafeGetTensorImpl(); }
+
+// On any kind of device.
+c10::Stream current_stream_of(c10::Device device);
+
+// Attention with its weights written out, which calls torch's dropout on them.
+at::Tensor written_out_attention(const at::Tensor& query, const at::Tensor& key,
+                                 const at::Tensor& value, const std::optional<at::Tensor>& mask,
+                                 double p, bool is_causal, std::optional<double> scale,
+                                 bool is_grouped);
+
 // For one scope, operators go past autograd.
 using BelowAutograd = at::AutoDispatchBelowADInplaceOrView;
 

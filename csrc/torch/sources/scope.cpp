@@ -1,7 +1,6 @@
 #include "torch/sources/scope.h"
 
 #include <ATen/ops/empty.h>
-#include <c10/core/impl/VirtualGuardImpl.h>
 #include <pthread.h>
 
 #include <deque>
@@ -17,8 +16,7 @@ portable::Key SampleKeys::of_place(uint64_t place) const {
 
 at::Tensor SampleKeys::of_rows(int64_t rows, c10::Device device) {
   const std::lock_guard lock(mutex_);
-  const c10::Stream stream = c10::impl::VirtualGuardImpl(device.type()).getStream(device);
-  at::Tensor& keys = known_rows_[stream][rows];
+  at::Tensor& keys = known_rows_[current_stream_of(device)][rows];
   if (keys.defined()) return keys;
 
   const Unobserved unobserved;

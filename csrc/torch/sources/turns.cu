@@ -146,8 +146,7 @@ void begin_eager(StateHistory& history, CUDAStream stream, const c10::Storage* m
 StateHistory& begin_turn(const void* state, c10::DeviceIndex device, const c10::Storage* memory) {
   StateHistory& history = history_of(state);
   const CUDAStream stream = c10::cuda::getCurrentCUDAStream(device);
-  const bool is_new = memory && (!history.memory || history.memory->_unsafe_get_target() !=
-                                                        memory->unsafeGetStorageImpl());
+  const bool is_new = memory && history.memory != memory->getWeakStorageImpl();
   if (is_new) {
     history.memory = memory->getWeakStorageImpl();
     history.checked_version.reset();

@@ -1,8 +1,8 @@
 // Attention with the mask of dropout on (batch, heads, queries, keys). torch's fused kernels have
 // masks of their own, so this takes ours, or else torch's written-out form.
-#include <ATen/ops/_scaled_dot_product_attention_math.h>
 #include <ATen/ops/zeros_like.h>
 
+#include "torch/private_api/internals.h"
 #include "torch/sources/observer.h"
 #include "torch/take_over/route.h"
 
@@ -31,8 +31,7 @@ void scaled_dot_product_attention(FusedAttention fused, Routed& call) {
       return call.results.push_back(*result);
     }
   }
-  call.results = {std::get<0>(at::_scaled_dot_product_attention_math(
-      query, key, value, mask, p, is_causal, /*dropout_mask=*/std::nullopt, scale, is_grouped))};
+  call.results = {written_out_attention(query, key, value, mask, p, is_causal, scale, is_grouped)};
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/Context.h>
-#include <ATen/native/Resize.h>
 #include <ATen/ops/empty_strided.h>
 #include <c10/util/ScopeExit.h>
 
@@ -75,7 +74,7 @@ void serve_leaf(const Serve& serve, Routed& call) {
   const at::Tensor& result = call.results[0];
   const bool is_index = call.op.operator_name().name == "aten::multinomial";
   TORCH_CHECK_TYPE(!is_index || out->scalar_type() == at::kLong, "out must be int64");
-  at::native::resize_output_symint(*out, result.sym_sizes());
+  resize_out(*out, result.sym_sizes());
   call.results = {out->copy_(result)};
 }
 
