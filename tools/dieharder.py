@@ -13,6 +13,7 @@ import os
 import re
 import subprocess
 from collections import Counter
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -21,11 +22,32 @@ import torch
 
 import paddle_rng as pr
 
-WORDS = 2**16
-INPUTS = {
-    "alone": [pr.key(1)],
-    "seeds": [pr.key(seed) for seed in range(16)],
-    "split": list(pr.split(pr.key(1), 16)),
+WORDS = 2**20  # Of one write.
+Chunks = Iterator[torch.Tensor]
+
+
+def interleaved(keys: torch.Tensor, first: int) -> Chunks:
+    """One word from each key in turn, from the word ``first`` on."""
+    length = WORDS // len(keys)
+    for start in itertools.count(first, length):
+        region = ..., slice(start, start + length)
+        yield words((len(keys), 2**58), key=keys, region=region).t()
+
+
+def samples(first: int) -> Chunks:
+    """A block of four words for each of the consecutive ids from ``first`` on."""
+    for start in itertools.count(first, WORDS // 4):
+        keys = pr.fold_in(pr.key(1), torch.arange(start, start + WORDS // 4))
+        yield words((len(keys), 4), key=keys)
+
+
+words = partial(pr.randint, -(2**31), 2**31, dtype=torch.int32)
+INPUTS: dict[str, Callable[[int], Chunks]] = {
+    "alone": partial(interleaved, pr.key(1)[None]),
+    "seeds": partial(interleaved, pr.key(range(16))),
+    "split": partial(interleaved, pr.split(pr.key(1), 16)),
+    "ids": partial(interleaved, pr.fold_in(pr.key(1), range(16))),
+    "samples": samples,
 }
 # What `dieharder -a` runs, longest first, with the tuple sizes that it tries.
 TESTS = [
@@ -37,18 +59,14 @@ TESTS = [
 ]
 
 
-def run(keys: list[torch.Tensor], number: int) -> str:
-    """Each test reads its own part of the streams, one word from each key in turn."""
+def run(chunks: Callable[[int], Chunks], number: int) -> str:
+    """Each test reads its own part of the input."""
     command = ["dieharder", "-g", "200", *TESTS[number]]
     with subprocess.Popen(command, 0, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert process.stdin and process.stdout
-        words = torch.empty(len(keys), WORDS, dtype=torch.int32)
         with contextlib.suppress(BrokenPipeError):
-            for start in itertools.count(number << 48, WORDS):
-                for key, row in zip(keys, words, strict=True):
-                    region = slice(start, start + WORDS)
-                    pr.randint(-(2**31), 2**31, 2**62, key=key, region=region, out=row)
-                process.stdin.write(words.t().contiguous().numpy().data)
+            for chunk in chunks(number << 48):
+                process.stdin.write(chunk.contiguous().numpy().data)
         return process.stdout.read().decode()
 
 
