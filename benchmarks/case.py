@@ -31,6 +31,17 @@ def optional(name: str) -> Any:
     return import_module(name) if find_spec(name) else None
 
 
+def torch_with_a_key(n: int, device: str, out: torch.Tensor | None = None) -> Calls:
+    """Normal values from torch's own stateless generator, which torch 2.11 lacks."""
+    if not (stateless := optional("torch.func._random")):
+        return {}
+    key = stateless.key(1, device=device)
+    call = (
+        partial(stateless.normal, key, n) if out is None else partial(stateless.normal_, key, out)
+    )
+    return {"torch with a key": call}
+
+
 def mixed_rates(n: int, device: str) -> torch.Tensor:
     """Log-uniform in [0.1, 10^4]."""
     return torch.empty(n, device=device).uniform_(math.log(0.1), math.log(1e4)).exp_()
@@ -53,7 +64,8 @@ def small_calls(n: int, device: str, slowest: float) -> Iterator[Case]:
     ]
     peers: Calls = {"torch": lambda: torch.randn((n,), device=device)}
     for stream, work, call in calls:
-        yield Case("small", stream, f"{work}, {n}", call, peers, {"torch": 1 / slowest})
+        keyed = torch_with_a_key(n, device) if work.endswith("key") else {}
+        yield Case("small", stream, f"{work}, {n}", call, peers | keyed, {"torch": 1 / slowest})
 
 
 def general_draws(device: str, shrink: int) -> Iterator[Case]:

@@ -15,6 +15,7 @@ from case import (
     optional,
     part_of_a_permutation,
     small_calls,
+    torch_with_a_key,
 )
 
 import paddle_rng as pr
@@ -43,6 +44,7 @@ def other_libraries(rates: torch.Tensor) -> dict[str, Calls]:
 def portable(rates: torch.Tensor) -> Iterator[Case]:
     reals, integers = torch.empty(N), torch.empty(N, dtype=torch.int64)
     others = other_libraries(rates)
+    others["gaussian"] |= torch_with_a_key(N, "cpu", reals)
     for work, ours, peer, target in [
         ("gaussian", partial(pr.gaussian, N, out=reals), partial(torch.randn, N, out=reals), 2),
         (

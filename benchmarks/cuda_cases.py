@@ -17,6 +17,7 @@ from case import (
     optional,
     part_of_a_permutation,
     small_calls,
+    torch_with_a_key,
 )
 
 import paddle_rng as pr
@@ -63,7 +64,7 @@ def gaussians() -> Iterator[Case]:
     others = other_libraries(
         lambda random, key: random.normal(key, (N,)),
         lambda random: random.standard_normal(N, dtype="float32"),
-    )
+    ) | torch_with_a_key(N, "cuda")
     for stream, target in zip(GPU_STREAMS, (1.35, 1.45), strict=True):
         for name in "float32", "bfloat16", "float64":
             dtype = getattr(torch, name)

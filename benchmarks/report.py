@@ -12,8 +12,23 @@ ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs/performance.md"
 RESULTS = ROOT / "benchmarks/results"
 Row = dict[str, Any]
-COLOURS = {"portable": "#1f77b4", "paddle_gpu": "#2ca02c", "paddle_cpu": "#ff7f0e"}
-PANEL_NOTES = {"cuda": "", "cpu": ", one thread"}
+PANELS = {"cuda": "An H100", "cpu": "One CPU thread"}
+# Each bar's label and stream, and a pattern for the work of its row on either device.
+BARS = [
+    ("Normal values", "portable", r"gaussian(?: float32)?, 2\^2[28]"),
+    ("Integers", "portable", r"randint(?: int64)?, 2\^2[28]"),
+    ("A permutation", "portable", r"randperm, 2\^2[24]"),
+    ("Poisson counts", "portable", r"poisson, (mixed rates, 2\^26|2\^22)"),
+    ("Gamma values", "portable", r"gamma, .*"),
+    ("Dropout of images", "portable", r"dropout, bfloat16 channels_last.*"),
+    ("Noise with a seed for each sample", "portable", r".*a key for each sample"),
+    ("Sampling tokens", "portable", r"categorical, (256|16) x .*"),
+    ("Sampling tokens with top-p", "portable", r".*top_p.*"),
+    ("A very small draw", "portable", r"gaussian, (8|1024)"),
+    ("Normal values, as Paddle's GPU", "paddle_gpu", r"gaussian(?: float32)?, 2\^2[28]"),
+    ("Integers, as Paddle's CPU", "paddle_cpu", r"randint(?: int64)?, 2\^2[28]"),
+    ("Poisson counts, as Paddle's CPU", "paddle_cpu", r"poisson, 2\^22"),
+]
 
 
 def ratio(row: Row, peer: str) -> float:
@@ -29,17 +44,13 @@ def duration(seconds: float) -> str:
 
 
 def table(rows: list[Row]) -> str:
-    lines = ["| Stream | Work | Time | Speed against | Target |", "| --- | --- | --- | --- | --- |"]
+    lines = ["| Stream | Work | Time | Speed against |", "| --- | --- | --- | --- |"]
     for row in rows:
         peers = [f"{peer} {figure(ratio(row, peer))}x" for peer in row["seconds"] if peer != "ours"]
         if peaks := row.get("bytes"):
             peers.append(f"in {figure(peaks['ours'] / peaks['torch'])}x torch's memory")
-        targets = [
-            f"{peer} {round(least, 2):g}x" + ("" if ratio(row, peer) >= least else " **missed**")
-            for peer, least in row["targets"].items()
-        ]
-        cells = row["stream"], row["work"], duration(row["seconds"]["ours"])
-        lines.append(f"| {' | '.join(cells)} | {', '.join(peers)} | {', '.join(targets)} |")
+        cells = row["stream"], row["work"], duration(row["seconds"]["ours"]), ", ".join(peers)
+        lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
 
 
@@ -59,30 +70,34 @@ def page_with_tables() -> str:
     return re.sub(r"<!-- (\w+) (\w+) -->.*?<!-- end -->", filled, PAGE.read_text(), flags=re.DOTALL)
 
 
-def draw_chart() -> None:
-    """Every large row but the constant Poisson rates, and any other row that torch clearly wins."""
-    from matplotlib import pyplot
-    from matplotlib.patches import Patch
+def bars_of(name: str) -> dict[int, float]:
+    """The ratio to torch, by the place of each bar that this device has a row for."""
+    return {
+        place: ratio(row, "torch")
+        for place, (_, stream, work) in enumerate(BARS)
+        for row in results(name)["rows"]
+        if row["stream"] == stream and re.fullmatch(work, row["work"]) and "torch" in row["seconds"]
+    }
 
-    pyplot.rcParams.update({"svg.hashsalt": "", "svg.fonttype": "none", "font.size": 9})
-    chart, panels = pyplot.subplots(1, len(PANEL_NOTES), figsize=(12, 7), layout="constrained")
-    for panel, name in zip(panels, PANEL_NOTES, strict=True):
-        rows = [
-            row
-            for row in sorted(results(name)["rows"], key=lambda row: row["stream"])
-            if (row["section"] == "large" and ", rate" not in row["work"])
-            or ("torch" in row["seconds"] and ratio(row, "torch") < 0.9)
-        ]
-        ratios = [ratio(row, "torch") for row in rows]
-        colours = [COLOURS[row["stream"]] for row in rows]
-        bars = panel.barh(range(len(rows)), [r - 1 for r in ratios], left=1, color=colours)
-        panel.bar_label(bars, [f"{figure(r)}x" for r in ratios], padding=2)
-        panel.set_yticks(range(len(rows)), [row["work"] for row in rows])
-        panel.set(xscale="log", xlim=(min(ratios) / 2.2, max(ratios) * 2), ylim=(len(rows), -1))
-        panel.set(title=results(name)["device"] + PANEL_NOTES[name], xlabel="torch's time / ours")
+
+def draw_chart() -> None:
+    from matplotlib import pyplot
+
+    pyplot.rcParams.update({"svg.hashsalt": "", "svg.fonttype": "none", "font.size": 11})
+    chart, panels = pyplot.subplots(1, 2, figsize=(10, 5), sharey=True, layout="constrained")
+    for panel, (name, title) in zip(panels, PANELS.items(), strict=True):
+        places, ratios = zip(*bars_of(name).items(), strict=True)
+        colours = ["#1f77b4" if each >= 1 else "#d95f02" for each in ratios]
+        bars = panel.barh(places, [each - 1 for each in ratios], left=1, color=colours)
+        panel.bar_label(bars, [f"{figure(each)}x" for each in ratios], padding=3)
+        panel.set(title=title, xscale="log", xlim=(0.25, 200))
+        panel.set_xticks([1, 10, 100], ["as fast", "10x", "100x"])
         panel.axvline(1, color="black", linewidth=0.8)
-    handles = [Patch(color=colour, label=stream) for stream, colour in COLOURS.items()]
-    chart.legend(handles=handles, loc="outside upper center", ncols=3, frameon=False)
+    panels[0].set_yticks(range(len(BARS)), [label for label, *_ in BARS])
+    panels[0].invert_yaxis()
+    chart.suptitle(
+        "Speed against torch's own operators, with portable numbers unless it says Paddle"
+    )
     chart.savefig(ROOT / "docs/speed.svg", metadata={"Date": None})
 
 

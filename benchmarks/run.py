@@ -3,7 +3,8 @@
     python benchmarks/run.py cuda --out benchmarks/results/cuda.json
     python benchmarks/run.py cpu --out benchmarks/results/cpu.json
 
-JAX, CuPy, NumPy, mkl_random and Paddle join in where they are installed.
+JAX, CuPy, NumPy, mkl_random and Paddle join in where they are installed. After the table come the
+rows that are slower than their case expects.
 """
 
 import argparse
@@ -21,7 +22,7 @@ import cpu_cases
 import cuda_cases
 import torch
 from case import Calls, Case
-from report import table
+from report import figure, ratio, table
 
 import paddle_rng as pr
 
@@ -134,6 +135,12 @@ def main() -> None:
     }
     rows = [measure(case, torch.cuda.synchronize if on_cuda else lambda: None) for case in cases]
     print(table(rows))
+    for row in rows:
+        for peer, least in row["targets"].items():
+            if (reached := ratio(row, peer)) < least:
+                print(
+                    f"Below {least:.2f}x {peer}: {row['stream']} {row['work']}, {figure(reached)}x"
+                )
     if options.out:
         lines = ",\n".join(json.dumps(row) for row in rows)
         options.out.write_text(f'{json.dumps(results)[:-1]}, "rows": [\n{lines}\n]}}\n')
