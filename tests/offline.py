@@ -139,10 +139,12 @@ def philox_multiplications(compiled, folder):
 
 def kernels_in(source, folder, **blocks):
     """Each of the source's Triton kernels, compiled with these sizes of block, or else 1."""
-    for number, text in enumerate(re.findall(r"\.triton\('\w+', '''(.*?)'''", source, re.DOTALL)):
+    imports = re.findall(r"(?m)^(?:import triton|from torch._inductor.runtime).*", source)
+    # From its first decorator to the end of its body, be that in a string or in the module itself.
+    kernels = re.findall(r"(?ms)^@triton_heuristics.*?^def .*?\n(?=\S)", source)
+    for number, text in enumerate(kernels):
         signature = eval(re.search(r"'signature': (\{.*?\})", text)[1])
         aligned = [(int(n),) for n in re.findall(r"\((\d+),\): \[\['tt.div", text)]
-        imports = [line for line in text.splitlines() if line.startswith(("import ", "from "))]
         body = text[text.index("@triton.jit") :].replace("\\'", "'")
         (file := folder / f"kernel_{number}.py").write_text("\n".join([*imports, body]))
         spec = importlib.util.spec_from_file_location(file.stem, file)
