@@ -1,5 +1,6 @@
 """The portable stream as docs/portable.md defines it, one value at a time. It shares no code."""
 
+import collections
 import ctypes
 import ctypes.util
 import itertools
@@ -210,6 +211,32 @@ def truncated_normal(key, indices, real, mean, std, a, b):
     return np.clip(values, _at_least(a, real), -_at_least(-b, real))
 
 
+# What transformed rejection proposes from. ``height`` is a numerator and a denominator.
+Hat = collections.namedtuple("Hat", "a b shift height is_in_squeeze")
+
+
+def poisson_hat(rate):
+    b = fma(np.sqrt(rate), 2.53, 0.931)
+    return Hat(
+        fma(b, 0.02483, -0.059),
+        b,
+        0.43,
+        (fma(b - 3.4, 1.1352, 1.1442), b - 3.4),
+        lambda g, v: (g >= 0.07) & ((0.9091 - v) * (b - 2) >= 3.55),
+    )
+
+
+def binomial_hat(mean, q):
+    b = fma(np.sqrt(mean * (1 - q)), 2.53, 1.15)
+    return Hat(
+        fma(b, 0.0248, fma(q, 0.01, -0.0873)),
+        b,
+        0.5,
+        (1.135 + 2.05 / b, 1),
+        lambda g, v: (g >= 0.07) & ((0.91 - v) * b >= 4.15),
+    )
+
+
 def poisson(key, indices, rate):
     rate = F64(rate)
 
@@ -218,17 +245,16 @@ def poisson(key, indices, rate):
 
     def reject(w0, w1):
         u, v, m = open_unit(w0, F64) - 0.5, open_unit(w1, F64), np.floor(rate)
-        g, b = 0.5 - abs(u), fma(np.sqrt(rate), 2.53, 0.931)
-        a, c = fma(b, 0.02483, -0.059), b - 3.4
-        j = np.floor(fma((a + a) / g + b, u, (rate - m) + 0.43))
-        if g >= 0.07 and (0.9091 - v) * (b - 2) >= 3.55:
+        g, (a, b, shift, (top, c), is_in_squeeze) = 0.5 - abs(u), poisson_hat(rate)
+        j = np.floor(fma((a + a) / g + b, u, (rate - m) + shift))
+        if is_in_squeeze(g, v):
             return [m + j]
         if m + j < 0:
             return None
         n, x = m + j + 1, (j + 1) - (rate - m)
         i = 1 / n
         mass = fma(-i, horner(i, "STIRLING"), -deviance(n, rate, x))
-        height = v * (g * g) * fma(c, 1.1352, 1.1442) / (c * fma(b, g * g, a))
+        height = v * (g * g) * top / (c * fma(b, g * g, a))
         scaled = height * rate * height * (rate * i * (2 * math.pi))
         return [m + j] if log(scaled) <= mass + mass else None
 
@@ -371,11 +397,10 @@ def binomial(key, indices, n, p):
 
     def reject(w0, w1):
         u, v, m = open_unit(w0, F64) - 0.5, open_unit(w1, F64), np.floor(mean)
-        g, b = 0.5 - abs(u), fma(np.sqrt(mean * (1 - q)), 2.53, 1.15)
-        a = fma(b, 0.0248, fma(q, 0.01, -0.0873))
-        j = np.floor(fma((a + a) / g + b, u, (mean - m) + 0.5))
+        g, (a, b, shift, (top, _), is_in_squeeze) = 0.5 - abs(u), binomial_hat(mean, q)
+        j = np.floor(fma((a + a) / g + b, u, (mean - m) + shift))
         k = m + j
-        if g >= 0.07 and (0.91 - v) * b >= 4.15:
+        if is_in_squeeze(g, v):
             return [k]
         if not 0 <= k <= n:
             return None
@@ -383,7 +408,7 @@ def binomial(key, indices, n, p):
         big, small = s * (1 - q), s * q
         rest_s, rest_x, rest_y = (1 / z * horner(1 / z, "STIRLING") for z in (s, x, y))
         mass = (rest_s - rest_x - rest_y) - (deviance(x, small, e) + deviance(y, big, -e))
-        height = v * (g * g) * (1.135 + 2.05 / b) * (1 - 1 / s) / fma(b, g * g, a)
+        height = v * (g * g) * top * (1 - 1 / s) / fma(b, g * g, a)
         spread = (small * (1 / x)) * (big * (1 / y)) * (2 * math.pi)
         return [k] if log(height * (small * (1 - q)) * height * spread) <= mass + mass else None
 

@@ -185,7 +185,6 @@ def test_bad_elements(name, bad, stream, device):
         ("paddle_cpu", lambda **o: pr.poisson(torch.tensor([1, 3e9]), **o), r"3e\+09.*portable"),
         ("paddle_gpu", lambda **o: pr.poisson(torch.tensor([1, 64.0]), **o), "approximate GPU"),
         ("paddle_gpu", lambda **o: pr.uniform(2, **o), "pass card="),
-        ("paddle_gpu", lambda **o: pr.randint(0, 2**31 + 1, 2, card=None, **o), "card|portable"),
         (
             "paddle_cpu",
             lambda **o: pr.gaussian(2, 1e300, dtype="float64", **o),
@@ -198,6 +197,15 @@ def test_where_paddle_has_no_answer(stream, call, message):
     with pytest.raises(ValueError, match=message):
         call(generator=generator)
     same(generator.get_state(), pr.Generator(1, stream).get_state())
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 2**31 + 1), (-(2**31) - 1, 0)])
+def test_paddle_gpu_has_no_integers_beyond_int32(low, high):
+    generator = pr.Generator(1, "paddle_gpu", card="A100")
+    before = generator.get_state()
+    with pytest.raises(ValueError, match=r"fit int32.*portable"):
+        pr.randint(low, high, 2, generator=generator)
+    same(generator.get_state(), before)
 
 
 def test_an_out_that_cannot_be_written_moves_no_generator():

@@ -1,6 +1,7 @@
 """export, opcheck and the modes that change what a factory makes."""
 
 import io
+import re
 
 import pytest
 import torch
@@ -62,15 +63,25 @@ def opcheck_cases(device):
     yield "randint_raw", (0, 9, [4, 5], 3), on
     yield "randperm", (9, 3), on
     yield "randperm_raw", (9, 3), on
-    for name in "gaussian", "uniform", "truncated_normal", "exponential":
+    for name in "gaussian", "uniform", "truncated_normal", "exponential", "dropout_mask":
         yield name, ([4, 5],), {"seed": 3, **on}
+    for name in "gumbel", "cauchy", "log_normal":
+        yield name, ([4, 5],), {"key": key}
+    yield "geometric", ([4, 5], 0.3), {"key": key}
+    for name in "gaussian_like", "uniform_like", "bernoulli", "categorical":
+        yield name, (x,), {"key": key}
+    yield "gamma", (rates,), {"key": key}
+    yield "dirichlet", (rates,), {"key": key}
+    yield "beta", (rates, x), {"key": key}
+    yield "binomial", ((30 * x).floor(), x), {"key": key}
+    yield "multinomial", (x, 2), {"key": key}
+    yield "stochastic_round", (x, torch.bfloat16), {"key": key}
     yield "gaussian", ([4, 5],), {"key": key, "region": [1, 3, 1]}
     yield "gaussian", ([4, 5],), pr.Generator(1, device=device).kwargs()
     yield "gaussian", ([4, 5],), on
     yield "poisson", (rates,), {}
     yield "poisson", (rates, "straight_through"), {"key": key}
     yield "poisson_grad", (rates,), {}
-    yield "bernoulli", (x,), {"key": key}
     yield "dropout", (rates, 0.3), {"seed": 3}
     yield "dropout", (rates, 0.3, [1]), {"key": key}
     for name in "uniform_", "normal_", "truncated_normal_", "exponential_", "bernoulli_":
@@ -92,6 +103,24 @@ def test_opcheck(index, device):
     name, arguments, keywords = list(opcheck_cases(device))[index]
     results = torch.library.opcheck(getattr(ops, name).default, arguments, keywords)
     assert set(results.values()) == {"SUCCESS"}
+
+
+def public_operators():
+    names = {each.name for each in torch._C._jit_get_all_schemas()}
+    return {name.split("::")[1] for name in names if re.match("paddle_rng::[a-z]", name)}
+
+
+def test_opcheck_has_a_case_for_every_public_operator():
+    assert {name for name, *_ in opcheck_cases("cpu") if name[0] != "_"} == public_operators()
+
+
+@pytest.mark.parametrize("name", sorted(public_operators()))
+def test_an_operator_is_tagged_if_it_writes_what_its_schema_does_not_declare(name):
+    """opcheck cannot tell, since it sees only the operators that a public one is made of."""
+    op = getattr(ops, name).default
+    writes = name.endswith("_") or {"out", "state"} & {a.name for a in op._schema.arguments}
+    hides_effects = torch.Tag.maybe_aliasing_or_mutating in op.tags
+    assert hides_effects == bool(writes or name == "seed")
 
 
 @both_apis

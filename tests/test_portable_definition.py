@@ -401,27 +401,24 @@ def test_error_of_the_normals(dtype):
     assert worst < 2.5 * torch.finfo(dtype).eps
 
 
-def check_hat(law, a, b, shift, height, squeeze):
-    """The constants are those of the model, which the library agrees with."""
+def check_hat(law, hat):
+    """The hat is the model's, whose draws the library must match bit for bit."""
+    a, b, shift, (top, bottom), is_in_squeeze = hat
     u = np.linspace(-0.4999, 0.4999, 40001)
     edge = 0.5 - abs(u)
     mass = law.pmf(np.floor((2 * a / edge + b) * u + law.mean() + shift))
-    acceptance = mass * (a / edge**2 + b) / height
+    acceptance = mass * (a / edge**2 + b) * bottom / top
     assert acceptance.max() <= 1
-    assert acceptance[edge >= 0.07].min() >= squeeze
+    assert not is_in_squeeze(edge, acceptance).any()
 
 
 @pytest.mark.parametrize("rate", [*np.linspace(10, 40, 61), *np.geomspace(40, 1e8, 20)])
 def test_the_poisson_hat_and_squeeze_enclose_the_distribution(rate):
-    b = 2.53 * math.sqrt(rate) + 0.931
-    height, squeeze = 1.1352 + 1.1442 / (b - 3.4), 0.9091 - 3.55 / (b - 2)
-    check_hat(scipy.stats.poisson(rate), 0.02483 * b - 0.059, b, 0.43, height, squeeze)
+    check_hat(scipy.stats.poisson(rate), model.poisson_hat(rate))
 
 
 @pytest.mark.parametrize("q", [1e-6, 0.1, 0.3, 0.45, 0.5])
 def test_the_binomial_hat_and_squeeze_enclose_the_distribution(q):
     for mean in *np.linspace(10, 30, 41), *np.geomspace(30, 1e8, 12):
         n = math.ceil(mean / q)
-        b = 2.53 * math.sqrt(n * q * (1 - q)) + 1.15
-        a = 0.0248 * b + 0.01 * q - 0.0873
-        check_hat(scipy.stats.binom(n, q), a, b, 0.5, 1.135 + 2.05 / b, 0.91 - 4.15 / b)
+        check_hat(scipy.stats.binom(n, q), model.binomial_hat(n * q, q))
