@@ -26,7 +26,7 @@ def is_dtensor(tensor: object) -> bool:
 def refuse_dtensor(name: str, tensor: object) -> None:
     if type(tensor) is not Tensor and is_dtensor(tensor):
         raise TypeError(
-            f"{name} is a DTensor, which only a sampler's first tensor may be. Pass its "
+            f"{name} is a DTensor, which this sampler does not take there. Pass its "
             "full_tensor(), or its to_local() with key=, region= and full_shape="
         )
 
@@ -132,5 +132,6 @@ def call(op: Any, arguments: tuple[Any, ...], options: Any, shape: Any = None) -
     try:
         return op(*arguments, **options)  # type: ignore[no-any-return]
     except RuntimeError:
-        check_argument_types(op, arguments, options)
+        if not is_dynamo_compiling():  # It cannot trace the check, and would report that instead.
+            check_argument_types(op, arguments, options)
         raise

@@ -168,3 +168,9 @@ def test_the_cure_for_control_flow():
     key = pr.next_key()
     noise = sum(pr.gaussian(9, key=pr.fold_in(key, step)) for step in range(3))
     torch.testing.assert_close(actual, pr.dropout(torch.ones(9), key=key) + noise)
+
+
+def test_a_bad_argument_is_named_where_no_graph_may_break():
+    compiled = torch.compile(lambda key: pr.gaussian(8, std=-1, key=key), fullgraph=True)
+    with pytest.raises(RuntimeError, match="std must not be negative"):
+        compiled(pr.key(1))
