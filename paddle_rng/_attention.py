@@ -13,6 +13,8 @@ from ._scopes import keys_of_next_draw
 from ._torch_private.vmap import is_transformed
 
 _WIDEST_HEAD = 256
+# Triton 3.9 warns unless it is told whether to fuse multiplications with additions.
+_TRITON_OPTIONS = {"num_warps": 4, "num_stages": 2, "enable_fp_fusion": True}
 
 
 class _Plan(NamedTuple):
@@ -65,7 +67,7 @@ class _Launches:
         with_strides = [(each, each.stride()) for each in (*self.inputs, *matrices)]
         with torch.cuda.device_of(owned):
             getattr(attention, name)[(programs,)](
-                *with_strides, *per_row, *self.numbers, self.plan, num_warps=4, num_stages=2
+                *with_strides, *per_row, *self.numbers, self.plan, **_TRITON_OPTIONS
             )
 
 

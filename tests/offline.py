@@ -151,4 +151,4 @@ def kernels_in(source, folder, **blocks):
         spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
         constants = {n: blocks.get(n, 1) for n, kind in signature.items() if kind == "constexpr"}
         kernel = getattr(module, re.search(r"def (\w+)", body)[1])
-        yield compile_for(90, kernel, signature, constants, aligned)
+        yield compile_for(90, kernel, signature, constants, aligned, enable_fp_fusion=True)
