@@ -124,9 +124,8 @@ def gaussian(
 ) -> Tensor:
     """Draw from a normal distribution, as ``torch.randn`` and ``paddle.randn`` do.
 
-    The dtype is floating, or in the portable stream complex.
-    In the portable stream each parameter may be a tensor that broadcasts to the result, and the
-    result is differentiable in it.
+    The dtype is floating, or in the portable stream complex. In that stream each parameter may be a
+    tensor that broadcasts to the result, and the result is differentiable in it.
 
     Args:
         shape: The result's shape, or its length.
@@ -166,8 +165,7 @@ def uniform(
     """Draw evenly from [min, max), as ``torch.rand`` and ``paddle.uniform`` do.
 
     Paddle's streams can round up to ``max``. The dtype is floating, or in the portable stream
-    complex.
-    In the portable stream each parameter may be a tensor that broadcasts to the result, and the
+    complex. In that stream each parameter may be a tensor that broadcasts to the result, and the
     result is differentiable in it.
 
     Args:

@@ -9,12 +9,12 @@ from torch.fx import Proxy
 
 from ._arguments import dropout_axes, plain_number
 from ._generator import Generator
-from ._in_place import normal_, uniform_
+from ._in_place import uniform_
 from ._keys import key
-from ._samplers import dropout, gaussian, poisson
+from ._samplers import dropout, gaussian, gaussian_like, poisson
 from ._torch_draws import warn_of_draws_left_to_torch
 from ._torch_private.slots import EXTRA_STATE
-from ._torch_private.torchscript import is_tracing, not_scripted
+from ._torch_private.torchscript import not_scripted
 
 __all__ = ["DropPath", "Dropout", "GaussianNoise", "PoissonNoise", "replace_dropout"]
 
@@ -169,11 +169,7 @@ class GaussianNoise(_Leaf):
     def forward(self, x: Tensor) -> Tensor:
         if not self.training:
             return x
-        if is_tracing():
-            return x + normal_(torch.empty_like(x), self.mean, self.std, generator=self.generator)
-        return x + gaussian(
-            x.shape, self.mean, self.std, dtype=x.dtype, device=x.device, generator=self.generator
-        )
+        return x + gaussian_like(x, self.mean, self.std, generator=self.generator)
 
     def extra_repr(self) -> str:
         return f"std={self.std}, mean={self.mean}"
