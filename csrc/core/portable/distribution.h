@@ -41,7 +41,7 @@ struct Distribution : Spec {
   void (*on_cuda)(const Draw&, const Ticket&, Origin);
 };
 
-// One for each header in core/distributions. tools/generate.py lists them.
+// One for each header in core/distributions. tools/distribution_sources.py lists them.
 extern const std::span<const Distribution* const> kDistributions;
 
 const Distribution& distribution_named(std::string_view name);
