@@ -147,11 +147,84 @@ def test_raw_regions(device, region, shape):
         assert part.tolist() == pr.uniform(shape, key=pr.key(1)).numpy()[index].tolist()
 
 
+EXTREMES = [0.0, -0.0, 5e-324, 1e-45, 1e-38, 1e-20, 1 - 2**-53, 1.0, 2.0**24, 2.0**53, 1e38, 1e308]
+elements = st.sampled_from([*EXTREMES, math.inf]) | st.floats(0, 1) | st.integers(0, 99) | scalars
+
+
+@st.composite
+def tensors(draw):
+    """Of a few values, so that all of them are often valid, and of shapes that often broadcast."""
+    shape = draw(st.sampled_from([(), (1,), (3,), (2, 1), (2, 3), (2, 0), (2, 130)]))
+    palette = torch.tensor(draw(st.lists(elements, min_size=1, max_size=3)), dtype=torch.float64)
+    picks = torch.arange(math.prod(shape)).view(shape) % len(palette)
+    return palette[picks].to(draw(st.sampled_from(FLOATS)))
+
+
+def on_cpu_and(device, call, arguments):
+    """The CPU's result, or None if it refuses. Only the CPU looks at elements."""
+    result = attempt(lambda **o: call(*arguments, **o), pr.Generator(1, "portable"))
+    if result is not None:
+        moved = [each.to(device) if torch.is_tensor(each) else each for each in arguments]
+        same(call(*moved, generator=pr.Generator(1, "portable", device=device)), result)
+    return result
+
+
+def of_shape(sampler):
+    return lambda *parameters, **options: sampler((2, 3), *parameters, **options)
+
+
+# The sampler, its number of parameters, and what holds of its values.
+SUPPORTS = {
+    "gaussian": (of_shape(pr.gaussian), 2, lambda x, mean, std: ~x.isnan()),
+    "uniform": (of_shape(pr.uniform), 2, lambda x, min, max: (x < max) | (min == max)),
+    "exponential": (of_shape(pr.exponential), 1, lambda x, lam: x >= 0),
+    "truncated_normal": (of_shape(pr.truncated_normal), 4, lambda x, *p: (x >= p[2]) & (x <= p[3])),
+    "cauchy": (of_shape(pr.cauchy), 2, lambda x, median, sigma: ~x.isnan()),
+    "log_normal": (of_shape(pr.log_normal), 2, lambda x, mean, std: x >= 0),
+    "geometric": (of_shape(pr.geometric), 1, lambda x, p: (x >= 1) & (x == x.floor())),
+    "gamma": (pr.gamma, 1, lambda x, concentration: x >= 0),
+    "beta": (pr.beta, 2, lambda x, a, b: (x >= 0) & (x <= 1)),
+    "binomial": (pr.binomial, 2, lambda x, n, p: (x >= 0) & (x <= n) & (x == x.floor())),
+    "dirichlet": (pr.dirichlet, 1, lambda x, _: ((x.sum(-1) - 1).abs() < 0.02) | (x.numel() == 0)),
+}
+
+
+@pytest.mark.parametrize("name", SUPPORTS)
+@given(st.lists(tensors(), min_size=4, max_size=4))
+# Chance seldom makes four parameters valid at once.
+@example([torch.tensor(each) for each in (0.25, 0.5, [-1e38, 0.0, 40.0], 41.0)])
+def test_any_tensors_as_parameters(name, device, parameters):
+    sampler, count, is_in_support = SUPPORTS[name]
+    values = on_cpu_and(device, sampler, parameters[:count])
+    if values is not None:
+        assert is_in_support(values.double(), *(each.double() for each in parameters[:count])).all()
+
+
+shares = st.none() | st.floats(0, 1) | elements | tensors()
+
+
+@given(tensors(), st.booleans(), elements | tensors(), st.none() | integers, shares, shares)
+def test_a_token_is_one_that_may_be_chosen(device, logits, negates, temperature, k, top_p, min_p):
+    logits = -logits if negates else logits
+    tokens = on_cpu_and(device, pr.categorical, (logits, temperature, k, top_p, min_p))
+    if tokens is not None:
+        assert (logits.gather(-1, tokens[..., None]) > -math.inf).all()
+
+
+@given(tensors(), st.integers(-1, 4), st.booleans())
+def test_multinomial_takes_only_positive_weights(device, weights, count, replaces):
+    indices = on_cpu_and(device, pr.multinomial, (weights, count, replaces))
+    if indices is not None:
+        assert (weights.gather(-1, indices) > 0).all()
+        assert replaces or indices.sort().values.diff().all()
+
+
 @given(views(st.sampled_from([torch.int64, torch.int32, torch.float32])))
 def test_any_tensor_as_a_key(device, view):
     _, key = view(device)
-    if key.shape == (2,) and key.dtype == torch.int64:
-        same(pr.gaussian(5, key=key), pr.gaussian(5, key=key.cpu().clone()))
+    if key.shape[-1:] == (2,) and key.dtype == torch.int64:
+        shape = (*key.shape[:-1], 5)
+        same(pr.gaussian(shape, key=key), pr.gaussian(shape, key=key.cpu().contiguous()))
     else:
         with pytest.raises(ValueError, match="key must be"):
             pr.gaussian(5, key=key)
