@@ -224,7 +224,8 @@ def test_any_tensor_as_a_key(device, view):
     _, key = view(device)
     if key.shape[-1:] == (2,) and key.dtype == torch.int64:
         shape = (*key.shape[:-1], 5)
-        same(pr.gaussian(shape, key=key), pr.gaussian(shape, key=key.cpu().contiguous()))
+        copy = key.cpu().clone(memory_format=torch.contiguous_format)
+        same(pr.gaussian(shape, key=key), pr.gaussian(shape, key=copy))
     else:
         with pytest.raises(ValueError, match="key must be"):
             pr.gaussian(5, key=key)
