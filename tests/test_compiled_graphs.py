@@ -1,12 +1,15 @@
 """What a compiled graph with draws saves, how it is cached, and where a draw may stand in it."""
 
+from contextlib import nullcontext
+
 import pytest
 import torch
 import torch.nn.functional as F
+from offline import fusing_on
 from support import same
 from torch._dynamo.utils import counters
 from torch._higher_order_ops import while_loop
-from torch._inductor.utils import fresh_cache
+from torch._inductor.utils import fresh_cache, is_cudagraph_unsafe_op
 
 import paddle_rng as pr
 from paddle_rng._torch_private import fusion
@@ -113,7 +116,24 @@ def test_a_nested_region(kind, backend, device):
         return region(region(x)) + region(x) + 2 * region(x) + drop(x)
 
     compiled = torch.compile(function, fullgraph=True, backend=backend)
-    torch.testing.assert_close(drop.step(compiled), drop.step(function))
+    with fusing_on(device) if kind == "key" else nullcontext():
+        torch.testing.assert_close(drop.step(compiled), drop.step(function))
+
+
+def test_keys_from_the_host_are_marked_to_stay_outside_cuda_graphs():
+    def note(nodes):
+        marks.extend(
+            is_cudagraph_unsafe_op(each.node) for each in nodes if "paddle_rng" in name(each)
+        )
+        return nodes
+
+    def name(node):
+        return str(getattr(node.node, "op_overload", ""))
+
+    drop, marks = Dropping("per_sample"), []
+    with fusing_on("cpu"), torch._inductor.config.patch(_pre_fusion_custom_pass=note):
+        drop.step(torch.compile(lambda x: drop(x), fullgraph=True))
+    assert marks == [True, True]  # The rows' keys, and the draw's.
 
 
 def test_only_a_region_that_advances_a_source_is_inlined():

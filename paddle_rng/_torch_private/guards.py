@@ -45,15 +45,20 @@ def is_compiler_at_work() -> bool:
     return CompileContext.try_get() is not None
 
 
+def _region_calls(module: GraphModule) -> list[tuple[GraphModule, Any]]:
+    """The nodes that call a nested_compile_region, each with its owner."""
+    owners = (each for each in module.modules() if isinstance(each, GraphModule))
+    call = torch.ops.higher_order.invoke_subgraph
+    return [(owner, node) for owner in owners for node in owner.graph.nodes if node.target is call]
+
+
 def _inline_drawing_regions(module: GraphModule) -> None:
-    """For nested_compile_region, in which torch can train through no effect and no mutation."""
-    for owner in [each for each in module.modules() if isinstance(each, GraphModule)]:
-        for node in list(owner.graph.nodes):
-            if node.target is torch.ops.higher_order.invoke_subgraph:
-                region, _, *operands = node.args
-                if owner.get_submodule(region.target).graph in _drawing_graphs:
-                    node.op, node.target, node.args = "call_module", region.target, tuple(operands)
-                    owner.recompile()
+    """In a nested region, torch can train through no effect and no mutation."""
+    for owner, node in _region_calls(module):
+        region, _, *operands = node.args
+        if owner.get_submodule(region.target).graph in _drawing_graphs:
+            node.op, node.target, node.args = "call_module", region.target, tuple(operands)
+            owner.recompile()
 
 
 class _Compilation:
@@ -69,9 +74,13 @@ class _Compilation:
         _inline_drawing_regions(module)
         config: Any = torch.compiler.config
         tag = f"paddle_rng {fusion.version()}: {circumstances() if self.is_guarded else 'pure'}"
-        # torch would cache no graph with an effect, though ours hold only plain arguments.
+        autograd: Any = torch._functorch.config
         with (
             config.patch(cache_key_tag=config.cache_key_tag + tag),
+            # Inductor takes the list of what a backward pass may overwrite to hold for its regions'
+            # inputs too, and so can spoil the gradient, with or without a draw.
+            autograd.patch(donated_buffer=autograd.donated_buffer and not _region_calls(module)),
+            # torch would cache no graph with an effect, though ours hold only plain arguments.
             patch.object(with_effects, "_cacheable", True),
         ):
             return self.compile(module, *args, **kwargs)

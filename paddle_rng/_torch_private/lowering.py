@@ -1,12 +1,13 @@
 """Tells Inductor how to compute a portable draw inside its own kernels. Importing this imports it.
 
-A lowering turns one of a graph's nodes into Inductor's loops. These two fall back to the
+A lowering turns one of a graph's nodes into Inductor's loops. Those of the draws fall back to the
 operator's own kernel wherever they do not apply, or would be slower.
 """
 
 import inspect
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import sympy
@@ -17,7 +18,7 @@ from torch._inductor.sizevars import SizeVarAllocator
 from torch._inductor.utils import convert_shape_to_inductor
 from torch._inductor.virtualized import V
 from torch._inductor.virtualized import ops as scalar_ops
-from torch.fx import Node
+from torch.fx import Graph, Node
 from torch.utils._sympy.functions import FloorDiv, Mod
 
 from .._kernels.samplers import SAMPLERS, element_program, scaling_program
@@ -171,6 +172,17 @@ def _lower_masked(x: Any, mask: Any, p: float, multiplies: bool) -> Any:
     return ir.Pointwise.create(device=device, dtype=dtype, inner_fn=element, ranges=x.get_size())
 
 
+def _lower_outside_cuda_graphs(op: Any, *arguments: Any) -> Any:
+    """Inductor looks for the tag cudagraph_unsafe on a kernel's node, but the node of an effect
+    has a wrapper for its target."""
+    first = len(V.graph.operations)
+    result = lowering.fallback_handler(op, add_to_fallback_set=False)(*arguments)
+    for kernel in V.graph.operations[first:]:
+        if isinstance(kernel, ir.ExternKernel):
+            kernel.fx_node = Graph().call_function(op)
+    return result
+
+
 def _register(op: Any, lower: Callable[..., Any]) -> None:
     fall_back = lowering.fallback_handler(op, add_to_fallback_set=False)
 
@@ -186,7 +198,7 @@ def register() -> None:
         "input", asm="", constraints="", dtype=torch.float32
     )
     needed = {
-        ir: ["Pointwise"],
+        ir: ["ExternKernel", "Pointwise"],
         ir.TensorBox: ["realize", "freeze_layout", "make_loader"],
         ir.FlexibleLayout: ["contiguous_strides"],
         SizeVarAllocator: [
@@ -201,3 +213,5 @@ def register() -> None:
             getattr(owner, name)
     _register(ops._sample.default, _lower_sample)
     _register(ops._masked.default, _lower_masked)
+    for op in ops._host_keys.default, ops._row_keys.default:
+        _register(op, partial(_lower_outside_cuda_graphs, op))
