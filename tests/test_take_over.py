@@ -157,8 +157,9 @@ def test_recurrent_layers_drop_between_layers(kind, batch_first, device):
 
 def test_a_packed_sequence_of_equal_lengths_is_dropped_as_a_padded_one(device):
     rnn, x = nn.GRU(6, 7, 2, dropout=0.4, device=device), an_input(device)[0]
-    packed = seeded(rnn, pack_padded_sequence(x, [4] * 5))[0][0]
-    torch.testing.assert_close(packed.data, seeded(rnn, x)[0][0].flatten(0, 1))
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        packed = seeded(rnn, pack_padded_sequence(x, [4] * 5))[0][0]
+        torch.testing.assert_close(packed.data, seeded(rnn, x)[0][0].flatten(0, 1))
 
 
 def test_a_given_generator_gives_the_portable_stream_and_the_default_one_is_none(device):

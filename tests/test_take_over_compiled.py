@@ -9,6 +9,8 @@ import torch.nn.functional as F
 from support import run_python, same
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch._dynamo.utils import counters
+from torch._subclasses.fake_tensor import unset_fake_temporarily
+from torch.utils._mode_utils import no_dispatch
 from torch.utils.checkpoint import checkpoint
 from torch_calls import CALLS, IN_EVERY_STREAM, an_input, assert_alike
 
@@ -190,14 +192,17 @@ def test_it_holds_for_a_graph_that_another_thread_compiles():
     close(found[0], run(function, x))
 
 
-def test_a_compilers_own_inputs_do_not_move_paddles_sequence():
-    def timing_backend(graph, inputs):
-        with torch._subclasses.fake_tensor.unset_fake_temporarily():
-            torch.randn(3)
-        return graph
+@pytest.mark.parametrize("for_real", [unset_fake_temporarily, no_dispatch])
+def test_a_compilers_own_inputs_do_not_move_paddles_sequence(for_real):
+    def time_a_kernel(graph):  # As Inductor does on a GPU, to see if a product should be padded.
+        with for_real():
+            inputs.append(torch.randn(3))
 
-    compiled = torch.compile(torch.rand_like, backend=timing_backend)
+    inputs = []
+    options = {"joint_custom_pre_pass": time_a_kernel}
+    compiled = torch.compile(torch.rand_like, options=options)
     close(*(run(f, torch.ones(3), stream="paddle") for f in (compiled, torch.rand_like)))
+    assert [type(each) for each in inputs] == [torch.Tensor]
 
 
 @pytest.mark.cuda

@@ -21,6 +21,11 @@ bool is_traced(const at::Tensor& tensor) {
   return tensor.is_meta() || tensor.key_set().has_any(kWrappers);
 }
 
+bool is_in_dispatch_mode() {
+  const c10::impl::LocalDispatchKeySet keys = c10::impl::tls_local_dispatch_key_set();
+  return (keys.included_ - keys.excluded_).has(c10::DispatchKey::Python);
+}
+
 int current_backward_pass() { return torch::autograd::get_current_graph_task_id(); }
 
 NodeNumber next_node_number() {

@@ -9,6 +9,9 @@ namespace paddle_rng::ops {
 bool is_traced();
 bool is_traced(const at::Tensor& tensor);
 
+// Whether a dispatch mode, such as that of fake tensors, would get this thread's next operator.
+bool is_in_dispatch_mode();
+
 // For one scope, no mode or transform sees this thread's operators.
 class Unobserved {
   const c10::impl::ForceDispatchKeyGuard guard_{c10::default_included_set,

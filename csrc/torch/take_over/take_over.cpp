@@ -44,7 +44,7 @@ bool is_on_meta(const c10::IValue& argument) {
 
 // A compiler puts torch's generators back afterwards, but knows of no other source.
 bool is_compilers_own() {
-  return (scope::current() || global::choice()) && !is_traced() && python.is_compiling();
+  return (scope::current() || global::choice()) && !is_in_dispatch_mode() && python.is_compiling();
 }
 
 // To torch, passing the default generator is the same as passing none.
