@@ -90,7 +90,8 @@ def randint(low: Integer, high: Integer, shape: Shape, **options: Unpack[Factory
     tensor([1, 2, 3, 4, 5, 6])
     """
     shape = sizes(shape)
-    if not isinstance(high, Tensor) and integer("high", high) == INT64_MAX + 1:
+    is_number = type(high) is int or not isinstance(high, Tensor)  # The first test is quicker.
+    if is_number and integer("high", high) == INT64_MAX + 1:
         return call(ops.randint, (low, INT64_MAX, shape), {**options, "endpoint": True}, shape)
     return call(ops.randint, (low, high, shape), options, shape)
 

@@ -19,42 +19,56 @@ bool read_integer(PyObject* object, int64_t& value) {
   return overflow == 0;
 }
 
-// Empty if the object is not plainly of that kind.
-std::optional<c10::IValue> plain_value(PyObject* object, c10::TypeKind kind) {
+// torch's parser takes a thirtieth of a small call.
+std::optional<c10::Device> device_named(PyObject* name) {
+  if (PyUnicode_CompareWithASCIIString(name, "cpu") == 0) return at::kCPU;
+  if (PyUnicode_CompareWithASCIIString(name, "cuda") == 0) return at::kCUDA;
+  try {
+    return c10::Device(THPUtils_unpackString(name));
+  } catch (const c10::Error&) {
+    return std::nullopt;
+  }
+}
+
+// False if the object is not plainly of that kind.
+bool push_plain(PyObject* object, c10::TypeKind kind, torch::jit::Stack& stack) {
   using enum c10::TypeKind;
+  const auto push = [&](auto&& value) {
+    stack.emplace_back(std::forward<decltype(value)>(value));
+    return true;
+  };
   int64_t integer;
-  if (kind == TensorType && THPVariable_CheckExact(object)) return THPVariable_Unpack(object);
-  if (kind == SymIntType && read_integer(object, integer)) return integer;
-  if (kind == FloatType && PyFloat_CheckExact(object)) return PyFloat_AsDouble(object);
-  if (kind == FloatType && read_integer(object, integer)) return double(integer);
-  if (kind == BoolType && PyBool_Check(object)) return object == Py_True;
-  if (kind == StringType && PyUnicode_CheckExact(object)) return THPUtils_unpackString(object);
+  if (kind == TensorType && THPVariable_CheckExact(object)) return push(THPVariable_Unpack(object));
+  if (kind == SymIntType && read_integer(object, integer)) return push(integer);
+  if (kind == FloatType && PyFloat_CheckExact(object)) return push(PyFloat_AS_DOUBLE(object));
+  if (kind == FloatType && read_integer(object, integer)) return push(double(integer));
+  if (kind == BoolType && PyBool_Check(object)) return push(object == Py_True);
+  if (kind == StringType && PyUnicode_CheckExact(object)) {
+    return push(THPUtils_unpackString(object));
+  }
   if (kind == ScalarTypeType && THPDtype_Check(object)) {
-    return reinterpret_cast<THPDtype*>(object)->scalar_type;
+    return push(reinterpret_cast<THPDtype*>(object)->scalar_type);
   }
   if (kind == DeviceObjType && THPDevice_Check(object)) {
-    return reinterpret_cast<THPDevice*>(object)->device;
+    return push(reinterpret_cast<THPDevice*>(object)->device);
   }
   if (kind == DeviceObjType && PyUnicode_CheckExact(object)) {
-    try {
-      return c10::Device(THPUtils_unpackString(object));
-    } catch (const c10::Error&) {
-      return std::nullopt;
-    }
+    const std::optional<c10::Device> device = device_named(object);
+    return device && push(*device);
   }
   if (kind == GeneratorType && PyObject_TypeCheck(object, (PyTypeObject*)THPGeneratorClass)) {
-    return reinterpret_cast<THPGenerator*>(object)->cdata;
+    return push(reinterpret_cast<THPGenerator*>(object)->cdata);
   }
   // The samplers' lists are all of integers.
   if (kind == ListType && (PyTuple_Check(object) || PyList_Check(object))) {
     c10::List<int64_t> integers;
     for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(object); ++i) {
-      if (!read_integer(PySequence_Fast_GET_ITEM(object, i), integer)) return std::nullopt;
+      if (!read_integer(PySequence_Fast_GET_ITEM(object, i), integer)) return false;
       integers.push_back(integer);
     }
-    return integers;
+    return push(std::move(integers));
   }
-  return std::nullopt;
+  return false;
 }
 
 class DirectCall {
@@ -94,10 +108,11 @@ class DirectCall {
     std::optional<c10::IValue> default_value;
 
     // `object` is null if the caller left it out.
-    std::optional<c10::IValue> value_of(PyObject* object) const {
-      if (!object) return default_value;
-      if (is_optional && object == Py_None) return c10::IValue();
-      return plain_value(object, kind);
+    bool push(PyObject* object, torch::jit::Stack& stack) const {
+      if (object && !(is_optional && object == Py_None)) return push_plain(object, kind, stack);
+      if (!object && !default_value) return false;
+      object || default_value->isNone() ? stack.emplace_back() : stack.emplace_back(*default_value);
+      return true;
     }
   };
 
@@ -108,24 +123,23 @@ class DirectCall {
   // Null if it declines.
   PyObject* run(PyObject* args, PyObject* kwargs) const {
     const Py_ssize_t positional = PyTuple_GET_SIZE(args);
-    Py_ssize_t keywords_left = kwargs ? PyDict_GET_SIZE(kwargs) : 0;
     if (at::impl::torch_function_mode_enabled() || positional > std::ssize(parameters_)) {
       return nullptr;
     }
-    torch::jit::Stack stack;
-    stack.reserve(parameters_.size());
-    for (const Parameter& parameter : parameters_) {
-      PyObject* object = nullptr;
-      if (std::ssize(stack) < positional) {
-        object = PyTuple_GET_ITEM(args, stack.size());
-      } else if (keywords_left > 0 && (object = PyDict_GetItem(kwargs, parameter.name))) {
-        --keywords_left;
-      }
-      std::optional<c10::IValue> value = parameter.value_of(object);
-      if (!value) return nullptr;
-      stack.push_back(std::move(*value));
+    c10::SmallVector<PyObject*, 24> objects(parameters_.size());
+    std::copy_n(PySequence_Fast_ITEMS(args), positional, objects.begin());
+    PyObject *name, *object;
+    for (Py_ssize_t place = 0; kwargs && PyDict_Next(kwargs, &place, &name, &object);) {
+      // By address: Python interns the keywords that stand in a program's text.
+      const auto named = std::ranges::find(parameters_, name, &Parameter::name);
+      if (named == parameters_.end() || named - parameters_.begin() < positional) return nullptr;
+      objects[named - parameters_.begin()] = object;
     }
-    if (keywords_left > 0) return nullptr;
+    torch::jit::Stack stack;
+    stack.reserve(objects.size());
+    for (const Parameter& parameter : parameters_) {
+      if (!parameter.push(objects[stack.size()], stack)) return nullptr;
+    }
     {
       const py::gil_scoped_release release;
       op_.callBoxed(stack);
