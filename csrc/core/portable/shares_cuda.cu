@@ -5,15 +5,19 @@ namespace paddle_rng::portable {
 namespace {
 
 // A row has 2^lane_bits lanes. Those that the definition has beyond them would add zeros.
-template <class T>
+// With kIsShort a lane has one pack at most, and far fewer registers serve.
+template <class T, bool kIsShort>
 __global__ void to_shares(Arrays arrays, int64_t rows, int64_t width, int lane_bits,
                           bool has_packs) {
+  has_packs |= kIsShort;
   const int lanes = 1 << lane_bits;
   const int64_t row = cuda::first_item() >> lane_bits;
   const int64_t first = (threadIdx.x & (lanes - 1)) * kShareGroup, end = row < rows ? width : 0;
   const T* parts = static_cast<const T*>(arrays.input) + row * width;
   T* shares = static_cast<T*>(arrays.output) + row * width;
-  const auto count_at = [&](int64_t i) { return int(min(end - i, int64_t{kShareGroup})); };
+  const auto count_at = [&](int64_t i) {
+    return has_packs ? kShareGroup : int(min(end - i, int64_t{kShareGroup}));
+  };
   const auto load = [&](const T* from, int64_t i, T(&group)[kShareGroup]) {
     has_packs ? cuda::load_pack(from + i, group) : cuda::load_slots(from + i, group, count_at(i));
   };
@@ -32,7 +36,7 @@ __global__ void to_shares(Arrays arrays, int64_t rows, int64_t width, int lane_b
       if (slot < head_count) body(head[slot]);
     }
     NO_UNROLL
-    for (int64_t i = first + lanes * kShareGroup; i < end; i += lanes * kShareGroup) {
+    for (int64_t i = first + lanes * kShareGroup; !kIsShort && i < end; i += lanes * kShareGroup) {
       T group[kShareGroup];
       load(from, i, group);
       UNROLL
@@ -63,9 +67,12 @@ void to_shares_on_cuda(const Arrays& arrays, int64_t width) {
       std::min<int64_t>(math::ceil_div<int64_t>(width, kShareGroup), kShareLanes);
   const int lane_bits = std::bit_width(lanes - 1);
   const int64_t rows = arrays.count / width;
+  const bool has_packs = cuda::is_aligned(arrays) && width % kShareGroup == 0;
+  const bool is_short = has_packs && width <= kShareLanes * kShareGroup;
   visit_working(arrays.dtype, [&]<class T>(T) {
-    cuda::launch(to_shares<T>, cuda::blocks_for(rows << lane_bits), cuda::kThreads, arrays, rows,
-                 width, lane_bits, cuda::is_aligned(arrays) && width % kShareGroup == 0);
+    cuda::launch(is_short ? to_shares<T, true> : to_shares<T, false>,
+                 cuda::blocks_for(rows << lane_bits), cuda::kThreads, arrays, rows, width,
+                 lane_bits, has_packs);
   });
 }
 
