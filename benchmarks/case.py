@@ -24,6 +24,7 @@ class Case:
     peers: Calls
     targets: dict[str, float] = field(default_factory=dict)  # The least of peer's time / ours.
     threads: int = 1
+    in_kernels: bool = False  # The time is that of the GPU's kernels, without the host's.
     takes_over: bool = False  # For `ours`. The peers run in torch as it comes.
 
 

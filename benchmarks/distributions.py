@@ -71,6 +71,17 @@ def by_topk(logits: torch.Tensor, k: int) -> torch.Tensor:
     return tokens.gather(-1, torch.multinomial(greatest.softmax(-1), 1))
 
 
+def by_flashinfer(logits: torch.Tensor, **limit: float) -> Calls:
+    """``limit`` is top_p or top_k, for which it takes probabilities, or nothing."""
+    if not (logits.is_cuda and (flashinfer := optional("flashinfer"))):
+        return {}
+    sampling = flashinfer.sampling
+    if not limit:
+        return {"FlashInfer": partial(sampling.sampling_from_logits, logits)}
+    sample = getattr(sampling, f"{next(iter(limit))}_sampling_from_probs")
+    return {"FlashInfer": lambda: sample(sampling.softmax(logits), **limit)}
+
+
 def tokens(device: str, rows: int) -> Iterator[Case]:
     is_cuda, size = device == "cuda", f"{rows} x {VOCABULARY}"
     logits = pr.gaussian((rows, VOCABULARY), 0, 3, key=pr.key(0, device))
@@ -80,15 +91,16 @@ def tokens(device: str, rows: int) -> Iterator[Case]:
         return {
             "torch": lambda: torch.multinomial(logits.softmax(-1), 1),
             "argmax": partial(logits.argmax, -1),
+            **by_flashinfer(logits),
         }
 
     ours = partial(pr.categorical, logits, key=keys)
     targets = {"argmax": 0.85} if is_cuda else {"torch": 8.0}
     yield _case(f"categorical, {size}", ours, plain(logits), **targets)
-    peers: Calls = {"torch": partial(by_sorting, logits, 0.9)}
+    peers: Calls = {"torch": partial(by_sorting, logits, 0.9), **by_flashinfer(logits, top_p=0.9)}
     target = 15 if is_cuda else 10
     yield _case("the same, top_p=0.9", partial(ours, top_p=0.9), peers, torch=target)
-    peers = {**peers, "topk": partial(by_topk, logits, 50)}
+    peers = {**peers, "topk": partial(by_topk, logits, 50), **by_flashinfer(logits, top_k=50)}
     yield _case("the same, top_k=50", partial(ours, top_k=50), peers, torch=target)
     if is_cuda:
         ours = partial(pr.categorical, logits[:1], key=keys[:1])

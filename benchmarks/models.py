@@ -44,7 +44,7 @@ def small_layers(x: Tensor, weight: Tensor, drop: Drop) -> Tensor:
 
 def compiled_rows() -> Iterator[Case]:
     def case(work: str, ours: Callable[[], object], peers: Calls, **targets: float) -> Case:
-        return Case("compiled", "portable", work, ours, peers, targets)
+        return Case("compiled", "portable", work, ours, peers, targets, in_kernels="2^26" in work)
 
     x = torch.ones(2**16, 2**10, device="cuda")
     half = x.bfloat16()

@@ -15,6 +15,7 @@ import re
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,13 +32,22 @@ SECONDS_PER_ROUND = 0.01
 SLOW_SECONDS = 0.2  # A call this long is timed in three rounds only.
 
 
-def seconds_per_call(call: Callable[[], object], repeats: int, wait: Callable[[], None]) -> float:
+Clock = Callable[[Callable[[], object], int], float]  # Seconds for each of so many calls.
+
+
+def wall_seconds(wait: Callable[[], None], call: Callable[[], object], repeats: int) -> float:
     wait()
     start = time.perf_counter()
     for _ in range(repeats):
         call()
     wait()
     return (time.perf_counter() - start) / repeats
+
+
+def kernel_seconds(call: Callable[[], object], repeats: int) -> float:
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        wall_seconds(torch.cuda.synchronize, call, repeats)
+    return float(sum(each.device_time_total for each in profile.key_averages())) / 1e6 / repeats
 
 
 def prepare(case: Case) -> None:
@@ -60,16 +70,14 @@ def show_to_profiler(case: Case) -> None:
         case.ours()
 
 
-def median_seconds(calls: Calls, wait: Callable[[], None]) -> dict[str, float]:
-    warm = {
-        name: min(seconds_per_call(call, 1, wait) for _ in "ab") for name, call in calls.items()
-    }
+def median_seconds(calls: Calls, clock: Clock) -> dict[str, float]:
+    warm = {name: min(clock(call, 1) for _ in "ab") for name, call in calls.items()}
     times: dict[str, list[float]] = {name: [] for name in calls}
     for turn in range(ROUNDS):
         for name, call in calls.items():
             if turn < 3 or warm[name] < SLOW_SECONDS:
                 repeats = int(SECONDS_PER_ROUND / warm[name]) + 1
-                times[name].append(seconds_per_call(call, repeats, wait))
+                times[name].append(clock(call, repeats))
     return {name: statistics.median(values) for name, values in times.items()}
 
 
@@ -80,11 +88,12 @@ def measure(case: Case, wait: Callable[[], None]) -> dict[str, Any]:
     """
     prepare(case)
     calls = {"ours": case.ours, **case.peers}
+    clock = kernel_seconds if case.in_kernels else partial(wall_seconds, wait)
     seconds, peaks = {}, {}
     for group in [{name: calls[name]} for name in calls] if case.takes_over else [calls]:
         if case.takes_over and "ours" in group:
             pr.take_over_torch()
-        seconds |= median_seconds(group, wait)
+        seconds |= median_seconds(group, clock)
         if case.section in ("compiled", "model"):
             peaks |= {name: peak_bytes(call) for name, call in group.items()}
         pr.release_torch()
