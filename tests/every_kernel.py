@@ -56,7 +56,7 @@ def results():
     yield from general_results(key)
     for sampler, n, dtype in itertools.product(PORTABLE_SAMPLERS.values(), [0, 5, 3001], DTYPES):
         yield sampler(pr, n, dtype, "cuda", key=key)
-    for width, top_k in itertools.product([8, 131, 20_000, 20_001], [5, 3000]):
+    for width, top_k in itertools.product([8, 131, 20_000, 40_001], [5, 3000]):
         rows = ramp(3 * width, 2, device="cuda").view(3, width) + 0.1
         yield pr.categorical(rows, top_k=top_k, top_p=0.3, key=key)
         yield pr.dirichlet(rows, key=key)

@@ -70,6 +70,14 @@ def test_a_draw_after_its_predecessors_stream_is_gone(elsewhere, kind):
     same(outs, torch.stack([r(out) for out in outs]))
 
 
+def test_tokens_of_a_few_long_rows_on_part_of_the_card():
+    logits = pr.gaussian((20, 70_000), key=pr.key(1))
+    on_cuda, key = logits.cuda(), pr.key(2, "cuda")
+    with on_part_of_the_card():
+        tokens = pr.categorical(on_cuda, key=key).cpu()
+    same(tokens, pr.categorical(logits, key=key.cpu()))
+
+
 @pytest.mark.parametrize("is_external", [False, True])
 def test_freeing_a_generator_while_another_stream_draws(is_external):
     expected = pr.gaussian(999, generator=pr.Generator(1, device="cuda"))

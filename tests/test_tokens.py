@@ -59,7 +59,9 @@ def test_a_filter_is_the_same_as_masking_the_logits(width, dtype, settings, devi
     expected = pr.categorical(
         filtered(logits, **settings), settings.get("temperature", 1), key=keys
     )
-    same(pr.categorical(logits.to(device), **settings, key=keys), expected)
+    for copies in 1, 10:  # On a GPU, several blocks share each row if there are few.
+        rows, key = logits.to(device).expand(copies, -1, -1), keys.expand(copies, -1, -1)
+        same(pr.categorical(rows, **settings, key=key), expected.expand(copies, -1))
 
 
 @pytest.mark.parametrize("settings", SETTINGS, ids=str)

@@ -43,6 +43,29 @@ void launch(void (*kernel)(Parameters...), dim3 grid, int threads, const Argumen
   host::check(cudaGetLastError());
 }
 
+// A cluster is `size` consecutive blocks that can read each other's shared memory. False if the
+// card, the part of it that this stream may use, or the kernel's code has none.
+template <class... Parameters, class... Arguments>
+bool try_clusters(void (*kernel)(Parameters...), unsigned clusters, unsigned size, unsigned threads,
+                  const Arguments&... arguments) {
+  cudaFuncAttributes code;
+  host::check(cudaFuncGetAttributes(&code, kernel));
+  if (code.ptxVersion < 90) return false;
+  cudaLaunchAttribute shape = {cudaLaunchAttributeClusterDimension};
+  shape.val.clusterDim = {size, 1, 1};
+  const cudaLaunchConfig_t config = {clusters * size, threads, 0, host::stream(), &shape, 1};
+  cudaLaunchKernelEx(&config, kernel, arguments...);
+  return cudaGetLastError() == cudaSuccess;
+}
+
+__device__ inline int blocks_in_cluster() {
+#if __CUDA_ARCH__ >= 900
+  return __clusterSizeInBlocks();
+#else
+  return 1;
+#endif
+}
+
 // For a kernel with grid-wide barriers that works with any number of blocks up to `most_blocks`.
 // They must all fit at once, and only the launch knows how much of the card this stream may use.
 template <class... Parameters>

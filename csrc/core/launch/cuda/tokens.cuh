@@ -1,5 +1,9 @@
 // Chooses tokens (see launch/tokens.h). A block takes a whole row, so there is one launch and no
 // scratch memory. All of its threads run the sampler, and come to the same decisions.
+//
+// A few long rows would leave most of the card idle. Each then gets a cluster of blocks, which
+// share the first survey, where nearly all the random bits are made. Each block does the rest by
+// itself.
 #pragma once
 
 #include <cooperative_groups.h>
@@ -32,6 +36,28 @@ __device__ Value combined_in_block(Value value, Combine combine) {
   }
   __syncthreads();
   return of_warp[kWarp];
+}
+
+__device__ inline Survey combined(const Survey& a, const Survey& b) {
+  return {b.best.beats(a.best) ? b.best : a.best, fmaxf(a.top, b.top), a.has_nan || b.has_nan};
+}
+
+// Makes a block's survey, and a thread's own top, what they would be had it surveyed the row alone.
+__device__ inline void pool_with_cluster(Survey& survey, float& own_top) {
+#if __CUDA_ARCH__ >= 900
+  __shared__ alignas(Survey) char memory[sizeof(Survey)];
+  __shared__ float tops[kMostRowThreads];
+  Survey* const of_block = reinterpret_cast<Survey*>(memory);
+  if (threadIdx.x == 0) *of_block = survey;
+  tops[threadIdx.x] = own_top;
+  const auto cluster = cooperative_groups::this_cluster();
+  cluster.sync();
+  for (unsigned rank = 0; rank < cluster.num_blocks(); ++rank) {
+    survey = combined(survey, Survey(*cluster.map_shared_rank(of_block, rank)));
+    own_top = fmaxf(own_top, cluster.map_shared_rank(tops, rank)[threadIdx.x]);
+  }
+  cluster.sync();
+#endif
 }
 
 // Top-k leaves so few tokens that later passes read them from here, not from the row.
@@ -83,6 +109,7 @@ struct TokenRow {
   int64_t length, stride;
   const Bits& bits;
   Shortlist& shortlist;
+  int sharing_blocks;  // Of the next pass. It is a power of two.
   bool is_listed = false;
   float own_top;  // Of this thread's tokens, at the last survey.
 
@@ -105,10 +132,11 @@ struct TokenRow {
     });
     own.best = leaders.best[threadIdx.x];
     own_top = own.top;
-    return combined_in_block(own, [](const Survey& a, const Survey& b) {
-      return Survey{b.best.beats(a.best) ? b.best : a.best, fmaxf(a.top, b.top),
-                    a.has_nan || b.has_nan};
-    });
+    Survey all =
+        combined_in_block(own, [](const Survey& a, const Survey& b) { return combined(a, b); });
+    if (sharing_blocks > 1) pool_with_cluster(all, own_top);
+    sharing_blocks = 1;
+    return all;
   }
 
   __device__ Masses masses(float floor, float pivot, const auto& weight_of) const {
@@ -165,18 +193,19 @@ struct TokenRow {
         !is_listed && stride == 1 &&
         reinterpret_cast<uintptr_t>(logits) % alignof(Pack<T, kTokensPerBlock>) == 0;
     const int64_t packs = has_packs ? length / kTokensPerBlock : 0;
-    int64_t item = threadIdx.x;
+    const unsigned step = sharing_blocks * blockDim.x;
+    int64_t item = (blockIdx.x & (sharing_blocks - 1)) * blockDim.x + threadIdx.x;
     NO_UNROLL
-    for (; item + (kAtOnce - 1) * blockDim.x < packs; item += kAtOnce * blockDim.x) {
+    for (; item + (kAtOnce - 1) * step < packs; item += kAtOnce * step) {
       Logits x[kAtOnce];
       UNROLL
       for (int i = 0; i < kAtOnce; ++i)
-        load_pack(logits + (item + i * blockDim.x) * kTokensPerBlock, x[i]);
+        load_pack(logits + (item + i * step) * kTokensPerBlock, x[i]);
       UNROLL
-      for (int i = 0; i < kAtOnce; ++i) body(item + i * blockDim.x, x[i]);
+      for (int i = 0; i < kAtOnce; ++i) body(item + i * step, x[i]);
     }
     NO_UNROLL
-    for (; item < count; item += blockDim.x) {
+    for (; item < count; item += step) {
       const int64_t group = is_listed ? shortlist.tokens[item] / kTokensPerBlock : item;
       Logits x;
       if (item < packs) load_pack(logits + item * kTokensPerBlock, x);
@@ -203,7 +232,8 @@ __global__ void __launch_bounds__(kMostRowThreads)
   __shared__ double parameters[kMaxParameters];
   __shared__ Shortlist shortlist;
   const Draw& draw = places.draw;
-  for (int64_t element = blockIdx.x; element < places.count; element += gridDim.x) {
+  const int cluster = blocks_in_cluster();
+  for (int64_t element = blockIdx.x / cluster; element < places.count; element += gridDim.x) {
     if (threadIdx.x == 0) {
       places.load(element, parameters);
       row_bits = places.with_bits(element, seeder, shared_bits, [](const Bits& bits, int64_t row) {
@@ -213,22 +243,29 @@ __global__ void __launch_bounds__(kMostRowThreads)
     const T* logits =
         static_cast<const T*>(draw.array[kParameter].data) + draw.grid.locate(element)[kParameter];
     __syncthreads();
-    TokenRow<T, Bits> row = {logits, draw.scalars.integer[0], draw.scalars.integer[1], row_bits,
-                             shortlist};
+    TokenRow<T, Bits> row = {
+        logits, draw.scalars.integer[0], draw.scalars.integer[1], row_bits, shortlist, cluster};
     const int64_t token = S::choose(row, parameters);
     __syncthreads();
-    if (threadIdx.x == 0) places.store(element, token);
+    if (threadIdx.x == 0 && blockIdx.x % cluster == 0) places.store(element, token);
   }
 }
 
 template <class S, class Seeder>
 void fill_tokens(const Draw& draw, const Ticket& ticket, const Seeder& seeder) {
-  constexpr int kTokensPerThread = 16, kMostBlocks = 1 << 20;
+  constexpr int kTokensPerThread = 16, kMostBlocks = 1 << 20, kCluster = 4;
   const GridPlaces<int64_t> places(draw);
   const uint64_t wanted = std::bit_ceil<uint64_t>(draw.scalars.integer[0] / kTokensPerThread);
+  const int blocks = std::clamp<int64_t>(places.count, 1, kMostBlocks);
+  // Where two rows share a multiprocessor, one's barriers and set-up hide behind the other's work.
+  const int sms = multiprocessors(), most_threads = kMostRowThreads / (blocks > sms ? 2 : 1);
+  const int threads = std::clamp<uint64_t>(wanted, kWarp, most_threads);
+  // Clusters cannot be packed to fill all of a card.
+  const bool has_room = wanted > kMostRowThreads && blocks * (kCluster + 1) <= sms;
   visit_floating(draw.array[kParameter].dtype, [&]<class T>(T) {
-    launch(token_rows<T, S, Seeder>, std::clamp<int64_t>(places.count, 1, kMostBlocks),
-           std::clamp<uint64_t>(wanted, kWarp, kMostRowThreads), places, ticket, seeder);
+    const auto kernel = token_rows<T, S, Seeder>;
+    if (has_room && try_clusters(kernel, blocks, kCluster, threads, places, ticket, seeder)) return;
+    launch(kernel, blocks, threads, places, ticket, seeder);
   });
 }
 
