@@ -22,7 +22,7 @@ struct StagedTile {
   static constexpr int kQueues = std::max<int>(S::kStages, 2);
   // All that fits in a block's shared memory: the last few rejections take as long in any tile.
   static constexpr int kMostPerThread =
-      std::min<int>(12, 44 * 1024 / (S::kInputs * sizeof(Value) + 2 * kQueues) / kThreads);
+      std::min<int>(20, 44 * 1024 / (S::kInputs * sizeof(Value) + 2 * kQueues) / kThreads);
   static constexpr int kElements = kThreads * kMostPerThread;
 
   Value values[S::kInputs][kElements];  // The first becomes the result.
@@ -101,7 +101,8 @@ __global__ void __launch_bounds__(kThreads, 4)
     const int length = takes_all ? count : tile.lengths[kStage + attempt];
     for (int slot = threadIdx.x; slot < length; slot += kThreads) {
       const int i = takes_all ? slot : tile.queues[queue][slot];
-      asm volatile("" ::: "memory");  // Or the round keys would be kept in 20 registers.
+      // The last of several stages is large. This keeps the round keys out of 20 of its registers.
+      if constexpr (kStage == kLast && kLast > 0) asm volatile("" ::: "memory");
       Value own[S::kInputs];
       UNROLL
       for (int input = 0; input < S::kInputs; ++input) own[input] = tile.values[input][i];
