@@ -86,8 +86,9 @@ def test_real_factories(name, count, device, shape, parameters, dtype, make):
     values = attempt(lambda **o: getattr(pr, name)(shape, *parameters, dtype=dtype, **o), generator)
     if values is None or generator.stream != "portable":
         return
-    values = values.double()
     assert list(values.shape) == shape and not values.isnan().any()
+    values = torch.view_as_real(values) if values.is_complex() else values
+    dtype, values = values.dtype, values.double()
     if name == "uniform" and parameters[0] == parameters[1]:
         assert (values == torch.tensor(parameters[0], dtype=torch.float64).to(dtype)).all()
     elif name == "uniform":
