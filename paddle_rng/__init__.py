@@ -67,7 +67,7 @@ from ._torch_private import operators as _operators
 
 manual_seed = seed
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Generator",
     "allow_draws_in_backward",

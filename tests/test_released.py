@@ -8,15 +8,16 @@ import zipfile
 import pytest
 import torch
 from frozen import DATA
-from frozen_data.record_version_1 import layers, next_outputs, parameters
+from frozen_data import record_version_1, record_version_2
+from frozen_data.record_version_1 import next_outputs, parameters
 from support import same
 
 import paddle_rng as pr
 
-FOLDER = DATA / "version_1"
-INTERFACE = json.loads((FOLDER / "interface.json").read_text())
-OUTPUTS = torch.load(FOLDER / "outputs.pt")
-PRIVATE = set(re.findall(r"paddle_rng::_(\w+)", str(INTERFACE["schemas"])))
+RECORDERS = {"version_1": record_version_1, "version_2": record_version_2}
+INTERFACES = {name: json.loads((DATA / name / "interface.json").read_text()) for name in RECORDERS}
+OUTPUTS = {name: torch.load(DATA / name / "outputs.pt") for name in RECORDERS}
+each_version = pytest.mark.parametrize("version", RECORDERS)
 
 
 @pytest.fixture(autouse=True)
@@ -24,48 +25,58 @@ def _named_generator():
     pr.set_rng_state(pr.get_rng_state() | {"named": {"stored": pr.Generator(0).get_state()}})
 
 
-@pytest.mark.parametrize("text", INTERFACE["schemas"], ids=lambda text: text.partition("(")[0])
-def test_schemas(text):
-    released = torch._C.parse_schema(text)
-    packet = getattr(torch.ops.paddle_rng, released.name.partition("::")[2])
-    schema = getattr(packet, released.overload_name or "default")._schema
-    assert schema.is_backward_compatible_with(released)
+@each_version
+def test_schemas(version):
+    for released in map(torch._C.parse_schema, INTERFACES[version]["schemas"]):
+        packet = getattr(torch.ops.paddle_rng, released.name.partition("::")[2])
+        schema = getattr(packet, released.overload_name or "default")._schema
+        assert schema.is_backward_compatible_with(released)
 
 
-@pytest.mark.parametrize("name", INTERFACE["functions"])
-def test_signatures(name):
+@each_version
+def test_signatures(version):
     def by_place(found):
         return [each for each in found if each[1].startswith("POSITIONAL")]
 
-    released, now = INTERFACE["functions"][name], parameters(pkgutil.resolve_name(name))
-    assert [each for each in released if each not in now] == []
-    assert by_place(now)[: len(by_place(released))] == by_place(released)
+    for name, released in INTERFACES[version]["functions"].items():
+        now = parameters(pkgutil.resolve_name(name))
+        assert [each for each in released if each not in now] == [], name
+        assert by_place(now)[: len(by_place(released))] == by_place(released), name
 
 
+@each_version
 @pytest.mark.parametrize("name", ["plain", "decomposed"])
-def test_exported_programs(name):
-    program = torch.export.load(FOLDER / f"{name}.pt2")
-    same(next_outputs(program.module()), OUTPUTS["program"])
+def test_exported_programs(name, version):
+    program = torch.export.load(DATA / version / f"{name}.pt2")
+    same(next_outputs(program.module()), OUTPUTS[version]["program"])
     stored = set(re.findall(r"paddle_rng\._(\w+)", str(program.graph)))
-    assert len(PRIVATE) == 7 and stored == (PRIVATE if name == "decomposed" else set())
+    assert stored <= set(re.findall(r"paddle_rng::_(\w+)", str(INTERFACES[version]["schemas"])))
+    assert len(stored) >= 7 if name == "decomposed" else not stored
 
 
-def test_pickled_layers():
-    model = torch.load(FOLDER / "layers.pickle", weights_only=False)
-    assert repr(model) == repr(layers())
-    same(next_outputs(model), OUTPUTS["layers"])
+@each_version
+def test_pickled_layers(version):
+    model = torch.load(DATA / version / "layers.pickle", weights_only=False)
+    assert repr(model) == repr(RECORDERS[version].layers())
+    same(next_outputs(model), OUTPUTS[version]["layers"])
 
 
+@each_version
 @pytest.mark.parametrize("assign", [False, True])
-def test_a_state_dict(assign):
-    model = layers()
-    model.load_state_dict(torch.load(FOLDER / "layers_state_dict.pt"), assign=assign)
-    same(next_outputs(model), OUTPUTS["layers"])
+def test_a_state_dict(assign, version):
+    model = RECORDERS[version].layers()
+    model.load_state_dict(torch.load(DATA / version / "layers_state_dict.pt"), assign=assign)
+    same(next_outputs(model), OUTPUTS[version]["layers"])
+
+
+def test_states_of_sources_and_samplers_and_the_routed_draws_that_follow():
+    found = record_version_2.after_loading(torch.load(DATA / "version_2/states.pt"))
+    torch.testing.assert_close(found, OUTPUTS["version_2"]["states"], rtol=0, atol=0)
 
 
 def test_the_files_name_no_local_path():
-    archives = [path for path in FOLDER.iterdir() if zipfile.is_zipfile(path)]
-    assert len(archives) == 5
+    archives = [path for path in DATA.glob("version_*/*") if zipfile.is_zipfile(path)]
+    assert len(archives) == 11
     for path in archives:
         with zipfile.ZipFile(path) as archive:
             text = b"".join(map(archive.read, archive.namelist()))
