@@ -16,15 +16,15 @@ PANELS = {"cuda": "An H100", "cpu": "One CPU thread"}
 # Each bar's label and stream, and a pattern for the work of its row on either device.
 BARS = [
     ("Normal values", "portable", r"gaussian(?: float32)?, 2\^2[28]"),
-    ("Integers", "portable", r"randint(?: int64)?, 2\^2[28]"),
     ("A permutation", "portable", r"randperm, 2\^2[24]"),
     ("Poisson counts", "portable", r"poisson, (mixed rates, 2\^26|2\^22)"),
-    ("Gamma values", "portable", r"gamma, .*"),
     ("Dropout of images", "portable", r"dropout, bfloat16 channels_last.*"),
     ("Noise with a seed for each sample", "portable", r".*a key for each sample"),
-    ("Sampling tokens", "portable", r"categorical, (256|16) x .*"),
     ("Sampling tokens with top-p", "portable", r".*top_p.*"),
     ("A very small draw", "portable", r"gaussian, (8|1024)"),
+    ("Adding noise, compiled", "portable", r"add noise, bfloat16, .*"),
+    ("Dropout and layer norm, compiled", "portable", r"dropout, residual .*"),
+    ("A GPT-2 step, taken over, compiled", "portable", r".*exact attention dropout, compiled"),
     ("Normal values, as Paddle's GPU", "paddle_gpu", r"gaussian(?: float32)?, 2\^2[28]"),
     ("Integers, as Paddle's CPU", "paddle_cpu", r"randint(?: int64)?, 2\^2[28]"),
     ("Poisson counts, as Paddle's CPU", "paddle_cpu", r"poisson, 2\^22"),
