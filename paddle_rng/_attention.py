@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
 from ._library import control
+from ._records import recorded_as
 from ._scopes import keys_of_next_draw
 from ._torch_private.vmap import is_transformed
 
@@ -72,7 +73,9 @@ class _Launches:
 
 
 def _new_results(query: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
-    return torch.empty_like(query), query.new_empty((2, *query.shape[:3]), dtype=torch.float32)
+    """As in torch, the result is laid out as a query whose features are neighbours."""
+    output = torch.empty_like(query) if query.stride(3) == 1 else query.new_empty(query.shape)
+    return output, query.new_empty((2, *query.shape[:3]), dtype=torch.float32)
 
 
 def _new_gradients(*arguments: Any) -> tuple[Tensor, Tensor, Tensor]:
@@ -184,13 +187,13 @@ def fused_attention(
         and (backends.flash_sdp_enabled() or backends.mem_efficient_sdp_enabled())
         and not (torch.compiler.is_exporting() or is_transformed())
         and p < 1
-        and not (is_causal and bias is not None)
         and all(map(_is_ordinary, (query, key, value, bias)))
         and _fits(query, key, value, bias, is_grouped)
     )
     if not can_fuse:
         return None
     scale = 1 / math.sqrt(int(query.shape[3])) if scale is None else scale
-    keys = keys_of_next_draw(query.device, query.shape[0])
+    with recorded_as("dropout", (*query.shape[:3], key.shape[2]), torch.float32):  # As written out.
+        keys = keys_of_next_draw(query.device, query.shape[0])
     output: Tensor = _attention(query, key, value, bias, keys, p, is_causal, scale)[0]
     return output

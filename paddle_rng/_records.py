@@ -2,8 +2,9 @@
 
 import itertools
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -75,10 +76,23 @@ def _caller() -> tuple[str, str]:
 
 
 _records: list[Draws] = []
+_Kind = tuple[str, Sequence[int], torch.dtype]
+_stands_for: ContextVar[_Kind | None] = ContextVar("stands_for", default=None)
+
+
+@contextmanager
+def recorded_as(operator: str, shape: Sequence[int], dtype: torch.dtype) -> Iterator[None]:
+    """For a block that takes a key, from which some other kernel makes this draw."""
+    before = _stands_for.set((operator, shape, dtype))
+    try:
+        yield
+    finally:
+        _stands_for.reset(before)
 
 
 @not_compiled
-def _observe(name: str, shape: list[int], dtype: Any, device: Any, *origin: Any) -> None:
+def _observe(name: str, shape: Sequence[int], dtype: Any, device: Any, *origin: Any) -> None:
+    name, shape, dtype = _stands_for.get() or (name, shape, dtype)
     source, stream, *position = origin
     draw = Draw(name, tuple(shape), dtype, stream, tuple(position), source, device, *_caller())
     for record in _records:

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 
 import torch
 import torch.nn.functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 
 import paddle_rng as pr
@@ -33,6 +34,7 @@ CASES = {
     "causal, more queries": ((1, 2, 2, 70, 10, 8), {"is_causal": True}),
     "grouped": ((2, 6, 2, 20, 37, 16), {"enable_gqa": True, "is_causal": True}),
     "padded": ((3, 2, 2, 9, 68, 16), {"attn_mask": _padding(3, 68)}),
+    "padded and causal": ((3, 2, 2, 70, 70, 16), {"attn_mask": _padding(3, 70), "is_causal": True}),
     "a row that sees nothing": ((2, 2, 2, 5, 70, 16), {"attn_mask": _with_an_empty_row(5, 70)}),
     "a bias": ((2, 2, 2, 5, 70, 16), {"attn_mask": _least_floats(5, 70) + torch.arange(70) / 32}),
     "wide heads": ((1, 2, 2, 33, 40, 256), {}),
@@ -45,7 +47,8 @@ def written_out(
     key, value = (x.repeat_interleave(query.shape[1] // x.shape[1], 1) for x in (key, value))
     scores = query @ key.mT * (scale or query.shape[-1] ** -0.5)
     if is_causal:
-        attn_mask = torch.ones_like(scores, dtype=torch.bool).tril()
+        earlier = torch.ones_like(scores, dtype=torch.bool).tril()
+        attn_mask = earlier if attn_mask is None else earlier & attn_mask
     if attn_mask is not None and attn_mask.dtype == torch.bool:
         weights = scores.masked_fill(~attn_mask, -1e300).softmax(-1) * attn_mask
     else:
@@ -96,6 +99,34 @@ def check(name, device, dtype, scoped, function=routed):
     torch.testing.assert_close(actual, expected, rtol=error, atol=error)
 
 
+def check_odd_strides(device):
+    """Few of the mask's pages are touched, and its last column lies 2^31 elements on."""
+    x = pr.gaussian((1, 2, 8, 17), key=pr.key(1, device), dtype=torch.float16).mT
+    mask = torch.empty_strided((17, 17), (1, 2**27), dtype=x.dtype, device=device)
+    mask.copy_(x[0, 0] @ x[0, 1].T)
+    with pr.fork_rng():
+        output = routed(x, x, x, 0.3, attn_mask=mask)
+    assert output.is_contiguous()
+    expected = written_out(*[x.double()] * 3, 0.3, attn_mask=mask.double())
+    torch.testing.assert_close(output.double(), expected, rtol=6e-3, atol=6e-3)
+
+
+def check_record(device):
+    """It is the written-out form's, and backward may come after its block."""
+
+    def recorded(backends):
+        x = torch.ones(2, 2, 5, 8, device=device, dtype=torch.float16, requires_grad=True)
+        torch.manual_seed(1)
+        with sdpa_kernel(backends):
+            with pr.per_sample(pr.key(1), [3, 4]), pr.record_draws() as draws:
+                output = checkpointed(x, x[:, :, 1:], x[:, :, 1:], 0.3)
+            output.sum().backward()
+        return draws, "paddle_rng__attention" in output.grad_fn.name()
+
+    (draws, is_fused), expected = recorded(SDPBackend.FLASH_ATTENTION), recorded(SDPBackend.MATH)
+    assert is_fused and (draws, False) == expected and draws[0].shape == (2, 2, 5, 4)
+
+
 if __name__ == "__main__":
     _attention.has_kernels = lambda _: True
     pr.take_over_torch()
@@ -103,6 +134,8 @@ if __name__ == "__main__":
         for number, case in enumerate(CASES):
             check(case, "cpu", torch.float32, scoped=number % 2 == 0)
         check("grouped", "cpu", torch.float16, False, checkpointed)
+        check_odd_strides("cpu")
+        check_record("cpu")
     else:
         compiled = torch.compile(checkpointed, fullgraph=True, dynamic=True)
         for case, in_block in ("padded", True), ("grouped", False):

@@ -3,7 +3,16 @@
 import numpy as np
 import pytest
 import torch
-from attention_cases import CASES, check, checkpointed, routed
+from attention_cases import (
+    CASES,
+    check,
+    check_odd_strides,
+    check_record,
+    checkpointed,
+    results,
+    routed,
+    written_out,
+)
 from offline import compile_for, philox_multiplications
 from packaging.version import Version
 from support import ROOT, run_python
@@ -49,6 +58,17 @@ def test_checkpointed_and_compiled(compiled, scoped):
 
 
 @pytest.mark.cuda
+@pytest.mark.parametrize("one_check", [check_odd_strides, check_record])
+def test_strides_and_records_on_the_gpu(one_check):
+    one_check("cuda")
+
+
+def test_the_written_out_form_takes_a_mask_beside_is_causal(device):
+    arguments = "padded and causal", device, torch.float64, False
+    torch.testing.assert_close(results(routed, *arguments), results(written_out, *arguments))
+
+
+@pytest.mark.cuda
 def test_a_mask_of_more_than_2_to_the_34_elements_is_right_and_never_held():
     length, last = 2**15, slice(-2, None)
     x = pr.gaussian((1, 17, length, 16), std=2.0, key=pr.key(1, "cuda"), dtype=torch.float16)
@@ -90,7 +110,6 @@ LEFT_TO_THE_WRITTEN_OUT_FORM = {
     "forward mode": _with_tangent,
     "torch's math backend": lambda: _under(sdpa_kernel(SDPBackend.MATH)),
     "a Paddle stream": lambda: _under(pr.use(pr.Generator(1))),
-    "recording": lambda: _under(pr.record_draws()),
 }
 
 

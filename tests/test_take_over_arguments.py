@@ -176,7 +176,6 @@ TENSOR_CALLS = [
     lambda: F.scaled_dot_product_attention(_ones(2, 3), _ones(4, 2), _ones(4, 5), None, 0.5),
     lambda: F.scaled_dot_product_attention(_ones(2, 3), _ones(4, 3).half(), _ones(4, 5), None, 0.5),
     lambda: F.scaled_dot_product_attention(*[_ones(2, 2)] * 3, _ones(2, 2).long(), 0.5),
-    lambda: F.scaled_dot_product_attention(*[_ones(2, 2)] * 3, _ones(2, 2), 0.5, is_causal=True),
     lambda: F.scaled_dot_product_attention(*[_ones(2, 2)] * 3, None, 1.5),
     lambda: F.scaled_dot_product_attention(*[_ones(0, 2, 2)] * 3, None, 0.5),
     lambda: torch.nn.init.trunc_normal_(_ones(0)),

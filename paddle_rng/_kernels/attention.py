@@ -23,7 +23,9 @@ def _pointers(
 ) -> tl.tensor:
     start, stride = tensor
     start += batch.to(tl.int64) * stride[0] + head.to(tl.int64) * stride[1]
-    return start + rows[:, None].to(tl.int64) * stride[2] + columns[None, :] * stride[3]
+    return (
+        start + rows[:, None].to(tl.int64) * stride[2] + columns[None, :].to(tl.int64) * stride[3]
+    )
 
 
 @triton.jit

@@ -1,9 +1,10 @@
 // Attention with the mask of dropout on (batch, heads, queries, keys). torch's fused kernels have
 // masks of their own, so this takes ours, or else torch's written-out form.
+#include <ATen/ops/ones.h>
+#include <ATen/ops/where.h>
 #include <ATen/ops/zeros_like.h>
 
 #include "torch/private_api/internals.h"
-#include "torch/sources/observer.h"
 #include "torch/take_over/route.h"
 
 namespace paddle_rng::ops::routes {
@@ -25,13 +26,19 @@ void scaled_dot_product_attention(FusedAttention fused, Routed& call) {
   if (mask && mask->dtype() != query.dtype() && mask->dtype() != at::kFloat) return;
   const bool is_causal = call.arguments[5].toBool(), is_grouped = call.arguments[7].toBool();
   const auto scale = call.arguments[6].toOptional<double>();
-  // A record should list the mask, as it does on any other device, and not its key.
-  if (call.is_portable() && !observer::is_set()) {
+  if (call.is_portable()) {
     if (auto result = fused(query, key, value, mask, p, is_causal, scale, is_grouped)) {
       return call.results.push_back(*result);
     }
   }
-  call.results = {written_out_attention(query, key, value, mask, p, is_causal, scale, is_grouped)};
+  // torch's fused kernels take both kinds of mask at once, but its written-out form does not.
+  if (mask && is_causal) {
+    const at::Tensor all =
+        at::ones_symint({query.sym_size(-2), key.sym_size(-2)}, mask->options().dtype(at::kBool));
+    mask = at::where(all.tril(), *mask, -INFINITY);
+  }
+  call.results = {
+      written_out_attention(query, key, value, mask, p, is_causal && !mask, scale, is_grouped)};
 }
 
 }  // namespace
