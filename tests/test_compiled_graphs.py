@@ -120,6 +120,21 @@ def test_a_nested_region(kind, backend, device):
         torch.testing.assert_close(drop.step(compiled), drop.step(function))
 
 
+def test_a_graph_may_read_and_write_a_state_between_its_draws():
+    def function(x, state):
+        def draw():
+            return torch.ops.paddle_rng.uniform_like(x, state=state, stream="portable")
+
+        first, saved, second = draw(), state.clone(), draw()
+        state.copy_(saved)
+        return first, second, draw()
+
+    def run(function):
+        return torch.stack(function(torch.ones(5), pr.Generator(1, "portable").state))
+
+    same(run(torch.compile(function, fullgraph=True, backend="aot_eager")), run(function))
+
+
 def test_keys_from_the_host_are_marked_to_stay_outside_cuda_graphs():
     def note(nodes):
         marks.extend(

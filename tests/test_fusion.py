@@ -144,6 +144,7 @@ def test_views_and_edge_sizes(device):
             "padded": F.pad(noise(4, 6), (1, 2)),
             "joined": torch.cat([noise(2, 3), noise(5, 3)]),
             "reduced": noise(6, 32).amax(1),
+            "two results": noise(4, 4).frexp().mantissa,
             "far": pr.gaussian((2**20, 2**20), key=key, region=(slice(-2, None), slice(7))),
             "float64": pr.gaussian(9, dtype=torch.float64, key=key),
             "tensor mean": pr.gaussian(3, noise(3), key=key),

@@ -1,8 +1,8 @@
 """Takes the keys of a compiled graph's draws from each source in one call."""
 
 import itertools
-from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -26,8 +26,9 @@ def _may_move_global_source(node: Node) -> bool:
     return op is not ops._row_keys.default
 
 
-def _may_move_a_state(node: Node) -> bool:
-    return operator_of(node) is ops._draw_from.default
+def _uses_state_of(fetch: Node, node: Node) -> bool:
+    """A fetch's first result is its keys, and its second the state as it is afterwards."""
+    return any(each in fetch.users and each.args[1] == 1 for each in node.all_input_nodes)
 
 
 @dataclass
@@ -40,7 +41,8 @@ class _Run:
     last_checked: Node
     count: int = 0
 
-    def goes_on(self, like: Tensor, graph: Graph, interrupts: Callable[[Node], bool]) -> bool:
+    def goes_on(self, like: Tensor, graph: Graph, is_global: bool) -> bool:
+        interrupts = _may_move_global_source if is_global else partial(_uses_state_of, self.fetch)
         since = itertools.takewhile(lambda n: n is not self.last_checked, reversed(graph.nodes))
         return (
             self.keys.device == like.device
@@ -76,9 +78,8 @@ class GraphKeys:
     def next_key(self, like: Tensor, graph: Graph, state: Tensor | None = None) -> Tensor:
         """From a Generator's state, or else from the global source."""
         source = None if state is None else state.untyped_storage()._cdata
-        interrupts = _may_move_global_source if state is None else _may_move_a_state
         run = self.runs.get(source)
-        if run is None or not run.goes_on(like, graph, interrupts):
+        if run is None or not run.goes_on(like, graph, state is None):
             keys = _fetch(torch.empty(0, dtype=torch.int64, device=like.device), state)
             fetch = next(node for node in reversed(graph.nodes) if operator_of(node) in _FETCHES)
             run = self.runs[source] = _Run(keys, fetch, torch._C._current_graph_task_id(), fetch)

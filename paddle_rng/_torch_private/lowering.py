@@ -19,6 +19,7 @@ from torch._inductor.utils import convert_shape_to_inductor
 from torch._inductor.virtualized import V
 from torch._inductor.virtualized import ops as scalar_ops
 from torch.fx import Graph, Node
+from torch.utils._pytree import tree_leaves
 from torch.utils._sympy.functions import FloorDiv, Mod
 
 from .._kernels.samplers import SAMPLERS, element_program, scaling_program
@@ -58,7 +59,8 @@ def _neighbours_share_a_thread(draw: Node, width: Any) -> bool:
         for user in node.users.keys() - seen:
             reduces = torch.Tag.reduction in getattr(user.target, "tags", ())
             computed = [node, user] if is_elementwise(user) else [node] if reduces else []
-            if not all(each.meta["val"].is_contiguous() for each in computed):
+            values = tree_leaves([each.meta["val"] for each in computed])
+            if not all(each.is_contiguous() for each in values):
                 return False
             if reduces and not has_aligned_rows:
                 return False
