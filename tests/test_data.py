@@ -3,6 +3,7 @@
 import itertools
 import pickle
 import random
+import warnings
 
 import numpy as np
 import pytest
@@ -90,6 +91,19 @@ def test_an_epoch_that_repeats_says_so():
         next(iter(sampler))
     sampler.set_epoch(1)
     assert [list(sampler), list(sampler)] == [order(10, 5, 1), order(10, 5, 2)]
+
+
+def test_naming_an_epoch_that_had_ended_before_the_save_says_so():
+    first, resumed = PortableSampler(4), PortableSampler(4)
+    list(first)
+    resumed.load_state_dict(first.state_dict())
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        resumed.set_epoch(resumed.epoch)
+    assert list(resumed) == list(first)
+    resumed.load_state_dict(first.state_dict())
+    with pytest.warns(UserWarning, match="repeats all of epoch 1"):
+        resumed.set_epoch(1)
 
 
 def test_only_a_sampler_that_shards_is_a_distributed_one():

@@ -38,6 +38,7 @@ class PortableSampler(Sampler[int]):
 
     _asked_epoch: int | None = None  # By set_epoch.
     _may_be_discarded = False  # The current pass.
+    _is_just_loaded = False
 
     def __init__(
         self,
@@ -65,11 +66,17 @@ class PortableSampler(Sampler[int]):
 
     def set_epoch(self, epoch: int) -> None:
         """Start ``epoch``, unless it is the one that ``load_state_dict`` has just resumed."""
+        if self._is_just_loaded and (word("epoch", epoch) + 1, 0) == (self.epoch, self._taken):
+            warnings.warn(
+                f"PortableSampler repeats all of epoch {epoch}, which had ended when its state was "
+                "saved. After load_state_dict, go on from sampler.epoch",
+                stacklevel=2,
+            )
         if word("epoch", epoch) != self.epoch:
             self._start = 0
         self.epoch, self._taken = word("epoch", epoch), self._start
         self._last_pass, self._asked_epoch = (self.epoch, self._start), self.epoch
-        self._may_be_discarded = False
+        self._may_be_discarded = self._is_just_loaded = False
 
     def __iter__(self) -> Iterator[int]:
         if self._may_be_discarded and self._asked_epoch is not None:
@@ -88,7 +95,7 @@ class PortableSampler(Sampler[int]):
                 "stopped before its end. Call sampler.set_epoch(epoch) before each pass",
                 stacklevel=3,
             )
-        order_key = fold_in(key(self.seed, "cpu"), self.epoch)
+        order_key, self._is_just_loaded = fold_in(key(self.seed, "cpu"), self.epoch), False
 
         def entries(start: int, stop: int) -> list[int]:
             region = slice(start, stop, self.world_size)
@@ -133,7 +140,7 @@ class PortableSampler(Sampler[int]):
         check_state(state, self.state_dict(), "PortableSampler")
         self.seed, self.epoch = word("seed", state["seed"]), word("epoch", state["epoch"])
         self._start = self._taken = integer("taken", state["taken"])
-        self._last_pass = (self.epoch, self._start)
+        self._last_pass, self._is_just_loaded = (self.epoch, self._start), True
 
 
 class _ShardingSampler(PortableSampler, DistributedSampler[int]):
