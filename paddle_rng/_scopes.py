@@ -54,7 +54,7 @@ def per_sample(key: Tensor, ids: Tensor | Sequence[int]) -> AbstractContextManag
     The block takes the global source's place in this thread, and leaves that where it was. A draw
     whose first axis is ``len(ids)``, or a multiple of it, is taken to hold the samples one after
     another. Each gets numbers that depend only on ``key``, its id and how many draws came before
-    in the block. Any other draw depends on ``key`` and that count.
+    in the block. Any other draw ignores the ids, and warns if it has a first axis.
 
     Args:
         key: One key, such as ``pr.fold_in(pr.key(0), step)``. If it is on a GPU, this waits.

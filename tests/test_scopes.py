@@ -367,6 +367,14 @@ def test_comparing_records_names_the_first_draw_that_differs_and_its_module():
     assert "draw 1" in moved and "Sequential.1.1" in moved
 
 
+@pytest.mark.filterwarnings("error")
+def test_ids_that_do_not_fit_the_batch_get_a_warning(device):
+    with pr.per_sample(KEY, IDS):
+        pr.dropout(torch.ones(6, 8, device=device)), pr.uniform((), device=device)
+        with pytest.warns(UserWarning, match="ignores the ids"):
+            pr.dropout(torch.ones(2, 8, device=device))
+
+
 def test_records_nest_and_name_every_source():
     with pr.record_draws() as outer:
         pr.gaussian(1, key=KEY)

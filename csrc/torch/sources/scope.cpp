@@ -28,7 +28,14 @@ at::Tensor SampleKeys::of_rows(int64_t rows, c10::Device device) {
     return near(words);
   };
   const int64_t samples = ids_.numel();
-  if (samples == 0 || rows % samples != 0) return keys = split_key(tensor_of(of_place(0)), rows);
+  if (samples == 0 || rows % samples != 0) {
+    if (rows > 0)
+      TORCH_WARN(
+          "pr.per_sample: a draw ignores the ids, as its first axis is not a multiple of their "
+          "number. That is right only for noise that a whole batch shares. Pass the ids of the "
+          "batch in hand, and put the batch first");
+    return keys = split_key(tensor_of(of_place(0)), rows);
+  }
   const at::Tensor of_samples = derive_keys(tensor_of(key_), near(ids_), portable::Origin::kFoldIn);
   return keys = split_key(of_samples, rows / samples).view({rows, 2});
 }
