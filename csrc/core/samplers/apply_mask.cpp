@@ -7,14 +7,15 @@
 namespace paddle_rng {
 namespace {
 
-template <class T, class Scale>
-INLINED void scale_line(const T* input, int64_t input_step, const uint8_t* __restrict mask,
-                        T* output, int64_t output_step, int64_t count, const Scale scale) {
+// `scaled(i, x)` gives the result for element i.
+template <class T, class Scaled>
+INLINED void scale_line(const T* input, int64_t input_step, T* output, int64_t output_step,
+                        int64_t count, const Scaled scaled) {
   if (input_step == 1 && output_step == 1) {
-    for (int64_t i = 0; i < count; ++i) output[i] = T(scale(mask[i], input[i]));
+    for (int64_t i = 0; i < count; ++i) output[i] = T(scaled(i, input[i]));
   } else {
     for (int64_t i = 0; i < count; ++i)
-      output[i * output_step] = T(scale(mask[i], input[i * input_step]));
+      output[i * output_step] = T(scaled(i, input[i * input_step]));
   }
 }
 
@@ -22,16 +23,29 @@ template <class T, class Scale>
 void scale_all(const Draw& draw, const Scale& scale) {
   static constexpr int kSlots = 4096;
   cpu::for_each_batch(draw, 1, kSlots, cpu::kGrain, [&](const cpu::Batch& batch) {
-    uint8_t bytes[kSlots];
-    const uint8_t* mask = batch.read(kMask, bytes);
-    cpu::vectorized([&] {
-      for (const cpu::Piece& piece : batch.pieces) {
-        scale_line(static_cast<const T*>(draw.array[kParameter].data) + piece.offset[kParameter],
-                   batch.stride[kParameter], mask + piece.slot,
-                   static_cast<T*>(draw.array[kOutput].data) + piece.offset[kOutput],
-                   batch.stride[kOutput], piece.count, scale);
+    for (const cpu::Piece& piece : batch.pieces) {
+      const auto scale_piece = [&](const auto& scaled) {
+        cpu::vectorized([&] {
+          scale_line(static_cast<const T*>(draw.array[kParameter].data) + piece.offset[kParameter],
+                     batch.stride[kParameter],
+                     static_cast<T*>(draw.array[kOutput].data) + piece.offset[kOutput],
+                     batch.stride[kOutput], piece.count, scaled);
+        });
+      };
+      const uint8_t* mask =
+          static_cast<const uint8_t*>(draw.array[kMask].data) + piece.offset[kMask];
+      const int64_t step = batch.stride[kMask];
+      if (step == 0) {
+        scale_piece([scale, byte = *mask](int64_t, T x) { return scale(byte, x); });
+        continue;
       }
-    });
+      uint8_t bytes[kSlots];
+      if (step != 1) {
+        cpu::load(batch.line_of(kMask, piece), bytes);
+        mask = bytes;
+      }
+      scale_piece([scale, mask](int64_t i, T x) { return scale(mask[i], x); });
+    }
   });
 }
 
