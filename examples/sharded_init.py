@@ -38,4 +38,5 @@ if __name__ == "__main__":
         initialise(unsharded := build())
         print(f"{dist.get_world_size()} processes: {fingerprint(gathered)}")
         print(f"unsharded: {fingerprint(list(unsharded.parameters()))}")
+    dist.barrier()  # So that no process closes a connection that another is still using.
     dist.destroy_process_group()
