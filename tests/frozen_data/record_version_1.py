@@ -83,22 +83,30 @@ def save_program(program, path):
     torch.export.save(program, path)
 
 
-def main(folder):
+def our_schemas():
+    return [s for s in torch._C._jit_get_all_schemas() if s.name.startswith("paddle_rng::")]
+
+
+def record(folder, schemas, callables, make_operators, make_layers):
+    """Writes the interface and the models, and gives their next outputs."""
     pr.set_random_seed_generator("stored", 0)
-    schemas = [str(s) for s in torch._C._jit_get_all_schemas() if s.name.startswith("paddle_rng::")]
-    functions = {name: parameters(function) for name, function in public_callables()}
-    interface = {"schemas": sorted(schemas), "functions": functions}
+    functions = {name: parameters(function) for name, function in callables}
+    interface = {"schemas": sorted(map(str, schemas)), "functions": functions}
     (folder / "interface.json").write_text(json.dumps(interface, separators=(",", ":")) + "\n")
 
-    program = torch.export.export(EveryOperator(), (X,))
+    program = torch.export.export(make_operators(), (X,))
     save_program(program, folder / "plain.pt2")
     save_program(program.run_decompositions(), folder / "decomposed.pt2")
 
-    model = layers()
+    model = make_layers()
     model(X)
     torch.save(model, folder / "layers.pickle")
     torch.save(model.state_dict(), folder / "layers_state_dict.pt")
-    outputs = {"program": next_outputs(EveryOperator()), "layers": next_outputs(model)}
+    return {"program": next_outputs(make_operators()), "layers": next_outputs(model)}
+
+
+def main(folder):
+    outputs = record(folder, our_schemas(), public_callables(), EveryOperator, layers)
     torch.save(outputs, folder / "outputs.pt")
 
 

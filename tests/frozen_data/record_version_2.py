@@ -3,19 +3,12 @@
 It is laid out as version_1/ is, with what that release added, and has states.pt besides.
 """
 
-import json
 import sys
 from pathlib import Path
 
 import torch
 import torch.nn.functional as F
-from frozen_data.record_version_1 import (
-    X,
-    next_outputs,
-    parameters,
-    public_callables,
-    save_program,
-)
+from frozen_data.record_version_1 import our_schemas, public_callables, record
 from torch import nn
 
 import paddle_rng as pr
@@ -129,30 +122,11 @@ def record_states():
 
 
 def main(folder):
-    pr.set_random_seed_generator("stored", 0)
     schemas = [
-        str(schema)
-        for schema in torch._C._jit_get_all_schemas()
-        if schema.name.startswith("paddle_rng::")
-        and not schema.name.removeprefix("paddle_rng::_").startswith(UNSTORED)
+        s for s in our_schemas() if not s.name.removeprefix("paddle_rng::_").startswith(UNSTORED)
     ]
-    callables = [
-        *public_callables(),
-        ("paddle_rng.porting.first_difference", pr.porting.first_difference),
-    ]
-    functions = {name: parameters(function) for name, function in callables}
-    interface = {"schemas": sorted(schemas), "functions": functions}
-    (folder / "interface.json").write_text(json.dumps(interface, separators=(",", ":")) + "\n")
-
-    program = torch.export.export(EveryOperator(), (X,))
-    save_program(program, folder / "plain.pt2")
-    save_program(program.run_decompositions(), folder / "decomposed.pt2")
-
-    model = layers()
-    model(X)
-    torch.save(model, folder / "layers.pickle")
-    torch.save(model.state_dict(), folder / "layers_state_dict.pt")
-    outputs = {"program": next_outputs(EveryOperator()), "layers": next_outputs(model)}
+    porting = "paddle_rng.porting.first_difference", pr.porting.first_difference
+    outputs = record(folder, schemas, [*public_callables(), porting], EveryOperator, layers)
     torch.save(states := record_states(), folder / "states.pt")
     torch.save({**outputs, "states": after_loading(states)}, folder / "outputs.pt")
 
