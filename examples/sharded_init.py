@@ -5,6 +5,7 @@ torchrun --standalone --nproc-per-node 3 examples/sharded_init.py
 """
 
 import hashlib
+import os
 
 import torch
 import torch.distributed as dist
@@ -37,6 +38,9 @@ if __name__ == "__main__":
     if dist.get_rank() == 0:
         initialise(unsharded := build())
         print(f"{dist.get_world_size()} processes: {fingerprint(gathered)}")
-        print(f"unsharded: {fingerprint(list(unsharded.parameters()))}")
+        print(f"unsharded: {fingerprint(list(unsharded.parameters()))}", flush=True)
     dist.barrier()  # So that no process closes a connection that another is still using.
     dist.destroy_process_group()
+    # Once a DTensor has been used, gloo's threads outlive that call. One that frees a tensor while
+    # Python shuts down aborts the process, with or without this library. So skip the shutdown.
+    os._exit(0)

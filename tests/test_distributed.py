@@ -43,6 +43,7 @@ def in_group(rank, check, size, store):
     check(rank, size)
     dist.barrier()
     dist.destroy_process_group()
+    os._exit(0)  # Or torch may abort. examples/sharded_init.py says why.
 
 
 def run(check, size, tmp_path):
