@@ -1,6 +1,11 @@
-"""Attention with the portable stream's dropout, as operators around the Triton kernels."""
+"""Attention with the portable stream's dropout, by Triton's kernels.
+
+csrc/torch/operators/attention.cpp defines the two operators, and ties one to the other.
+"""
 
 import math
+from collections.abc import Sequence
+from functools import cache
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
@@ -8,9 +13,10 @@ import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
-from ._library import control
+from ._library import control, ops
 from ._records import recorded_as
 from ._scopes import keys_of_next_draw
+from ._torch_private.eager import not_compiled
 from ._torch_private.vmap import is_transformed
 
 _WIDEST_HEAD = 256
@@ -60,7 +66,9 @@ class _Launches:
         sizes = heads, heads // key.shape[1], queries, length
         self.numbers = (keys.contiguous(), int(p * 2**32)), sizes, scale, 1 / (1 - p)
 
-    def run(self, name: str, owned: Tensor, matrices: list[Tensor], per_row: list[Tensor]) -> None:
+    def run(
+        self, name: str, owned: Tensor, matrices: list[Tensor], per_row: Sequence[Tensor]
+    ) -> None:
         """There is a program for each tile of ``owned``."""
         from ._kernels import attention
 
@@ -83,55 +91,33 @@ def _new_gradients(*arguments: Any) -> tuple[Tensor, Tensor, Tensor]:
     return query, key, value
 
 
-_ARGUMENTS = (
-    "Tensor query, Tensor key, Tensor value, Tensor? bias, Tensor keys, float p, bool is_causal, "
-    "float scale"
-)
-
-
-@torch.library.custom_op(
-    "paddle_rng::_attention", mutates_args=(), schema=f"({_ARGUMENTS}) -> (Tensor, Tensor)"
-)
-def _attention(query: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
+@not_compiled
+def _forward(query: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
     """The result, and the two numbers for each row from which backward gets its weights."""
     output, rows = _new_results(query)
-    _Launches(query, *rest).run("attend", query, [output], [*rows])
+    _Launches(query, *rest).run("attend", query, [output], rows.unbind())
     return output, rows
 
 
-@torch.library.custom_op(
-    "paddle_rng::_attention_backward",
-    mutates_args=(),
-    schema=f"(Tensor grad, Tensor output, Tensor rows, {_ARGUMENTS}) -> (Tensor, Tensor, Tensor)",
-)
-def _attention_backward(
+@not_compiled
+def _backward(
     d_output: Tensor, output: Tensor, rows: Tensor, *inputs: Any
 ) -> tuple[Tensor, Tensor, Tensor]:
     d_query, d_key, d_value = _new_gradients(d_output, output, rows, *inputs)
-    launches, per_row = _Launches(*inputs), [*rows, torch.empty_like(rows[0])]
+    tops, inverses = rows.unbind()
+    launches, per_row = _Launches(*inputs), (tops, inverses, torch.empty_like(tops))
     launches.run("query_gradient", d_query, [output, d_output, d_query], per_row)
     launches.run("key_and_value_gradients", d_key, [d_output, d_key, d_value], per_row)
     return d_query, d_key, d_value
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    ctx.save_for_backward(*output, *inputs[:5])
-    ctx.numbers = inputs[5:]
-    ctx.mark_non_differentiable(output[1])
-    ctx.set_materialize_grads(False)
+torch.library.impl("paddle_rng::_attention", "default", _forward)
+torch.library.impl("paddle_rng::_attention_backward", "default", _backward)
+torch.library.register_fake("paddle_rng::_attention", _new_results)
+torch.library.register_fake("paddle_rng::_attention_backward", _new_gradients)
 
 
-def _backward(ctx: Any, d_output: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
-    if d_output is None:
-        return (None,) * 8
-    return *_attention_backward(d_output, *ctx.saved_tensors, *ctx.numbers), *[None] * 5
-
-
-_attention.register_fake(_new_results)
-_attention.register_autograd(_backward, setup_context=_save)
-_attention_backward.register_fake(_new_gradients)
-
-
+@cache
 def has_kernels(device: torch.device) -> bool:
     return (
         device.type == "cuda"
@@ -170,6 +156,7 @@ def _is_ordinary(tensor: Tensor | None) -> bool:
     )
 
 
+@not_compiled
 def fused_attention(
     query: Tensor,
     key: Tensor,
@@ -195,5 +182,5 @@ def fused_attention(
     scale = 1 / math.sqrt(int(query.shape[3])) if scale is None else scale
     with recorded_as("dropout", (*query.shape[:3], key.shape[2]), torch.float32):  # As written out.
         keys = keys_of_next_draw(query.device, query.shape[0])
-    output: Tensor = _attention(query, key, value, bias, keys, p, is_causal, scale)[0]
+    output: Tensor = ops._attention(query, key, value, bias, keys, p, is_causal, scale)[0]
     return output

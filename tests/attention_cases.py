@@ -3,6 +3,7 @@
 import sys
 from contextlib import nullcontext
 
+import pytest
 import torch
 import torch.nn.functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -121,10 +122,36 @@ def check_record(device):
             with pr.per_sample(pr.key(1), [3, 4]), pr.record_draws() as draws:
                 output = checkpointed(x, x[:, :, 1:], x[:, :, 1:], 0.3)
             output.sum().backward()
-        return draws, "paddle_rng__attention" in output.grad_fn.name()
+        return draws, "PortableAttention" in output.grad_fn.name()
 
     (draws, is_fused), expected = recorded(SDPBackend.FLASH_ATTENTION), recorded(SDPBackend.MATH)
     assert is_fused and (draws, False) == expected and draws[0].shape == (2, 2, 5, 4)
+
+
+def check_second_derivative(device):
+    """It is refused, even if the result's gradient is a constant."""
+    x = torch.ones(1, 1, 4, 8, device=device, requires_grad=True)
+    (gradient,) = torch.autograd.grad(routed(x, x, x, 0.3).sum(), x, create_graph=True)
+    with pytest.raises(RuntimeError, match="derivative for paddle_rng::_attention_backward"):
+        (gradient * x).sum().backward()
+
+
+def check_around_the_compiler(device):
+    """From a frame that Dynamo skips, and with backward compiled by itself."""
+    case = "padded", device, torch.float32, False
+    expected = results(written_out, *case, torch.float64)
+    skipped = torch.compiler.disable(routed, recursive=False)
+    graphs = []
+    outer = torch.compile(
+        lambda *a, **k: skipped(*a, **k), backend=lambda g, _: graphs.append(g) or g
+    )
+    torch.testing.assert_close(results(outer, *case), expected, rtol=2e-5, atol=2e-5)
+    assert not graphs
+    with torch._dynamo.compiled_autograd._enable(
+        torch.compile(backend="aot_eager", fullgraph=True)
+    ):
+        actual = results(routed, *case)
+    torch.testing.assert_close(actual, expected, rtol=2e-5, atol=2e-5)
 
 
 if __name__ == "__main__":
@@ -136,7 +163,9 @@ if __name__ == "__main__":
         check("grouped", "cpu", torch.float16, False, checkpointed)
         check_odd_strides("cpu")
         check_record("cpu")
+        check_second_derivative("cpu")
     else:
         compiled = torch.compile(checkpointed, fullgraph=True, dynamic=True)
         for case, in_block in ("padded", True), ("grouped", False):
             check(case, "cpu", torch.float32, in_block, compiled)
+        check_around_the_compiler("cpu")

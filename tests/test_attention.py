@@ -6,8 +6,10 @@ import torch
 from attention_cases import (
     CASES,
     check,
+    check_around_the_compiler,
     check_odd_strides,
     check_record,
+    check_second_derivative,
     checkpointed,
     results,
     routed,
@@ -58,8 +60,11 @@ def test_checkpointed_and_compiled(compiled, scoped):
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize("one_check", [check_odd_strides, check_record])
-def test_strides_and_records_on_the_gpu(one_check):
+@pytest.mark.parametrize(
+    "one_check",
+    [check_odd_strides, check_record, check_second_derivative, check_around_the_compiler],
+)
+def test_the_other_checks_on_the_gpu(one_check):
     one_check("cuda")
 
 
