@@ -224,5 +224,6 @@ def cases() -> Iterator[Case]:
         yield from growth(stream, {"gaussian": 28, **integer_powers, "poisson": 26}, "cuda")
     yield part_of_a_permutation("cuda")
     yield from models.routed_calls(1024, "cuda")
-    yield from models.compiled_rows()
     yield from models.whole_model()
+    # Last, as these end with the profiler's rows, and launches stay slower once it has run.
+    yield from models.compiled_rows()

@@ -46,6 +46,15 @@ def compiled_rows() -> Iterator[Case]:
     def case(work: str, ours: Callable[[], object], peers: Calls, **targets: float) -> Case:
         return Case("compiled", "portable", work, ours, peers, targets, in_kernels="2^26" in work)
 
+    def with_dropout(
+        work: str, function: Callable[..., Tensor], *inputs: Tensor, target: float
+    ) -> Case:
+        peers = {"torch": compiled(function, *inputs, F.dropout)}
+        return case(work, compiled(function, *inputs, pr.dropout), peers, torch=target)
+
+    small = torch.ones(64, 64, device="cuda")
+    yield with_dropout("24 small layers with dropout", small_layers, small, small / 64, target=0.85)
+
     x = torch.ones(2**16, 2**10, device="cuda")
     half = x.bfloat16()
     images = half.view(256, 256, 32, 32).contiguous(memory_format=torch.channels_last)
@@ -60,18 +69,11 @@ def compiled_rows() -> Iterator[Case]:
         )
 
     first, second = (half.clone().requires_grad_() for _ in range(2))
-    for work, function, inputs, target in [
-        ("dropout, residual and layer norm, both ways, 2^26", norm, (first, second), 1.2),
-        ("gelu and dropout, both ways, 2^26", gelu, (first,), 1.2),
-        (
-            "24 small layers with dropout",
-            small_layers,
-            (x[:64, :64].clone(), x[:64, :64] / 64),
-            0.85,
-        ),
+    for work, function, inputs in [
+        ("dropout, residual and layer norm, both ways, 2^26", norm, (first, second)),
+        ("gelu and dropout, both ways, 2^26", gelu, (first,)),
     ]:
-        peers = {"torch": compiled(function, *inputs, F.dropout)}
-        yield case(work, compiled(function, *inputs, pr.dropout), peers, torch=target)
+        yield with_dropout(work, function, *inputs, target=1.2)
 
 
 def routed(section: str, work: str, ours: Any, peer: Any, **targets: float) -> Case:
@@ -123,11 +125,17 @@ class Gpt2(nn.Module):
         return F.cross_entropy(F.linear(x, self.words.weight).flatten(0, 1), tokens.flatten())
 
 
-def step(model: Any, tokens: Tensor) -> None:
+def step(model: nn.Module, forward: Any, tokens: Tensor) -> None:
     with torch.autocast(tokens.device.type, torch.bfloat16):
-        loss = model(tokens)
+        loss = forward(tokens)
     loss.backward()
     model.zero_grad()
+
+
+def compiled_twice(model: nn.Module) -> tuple[Any, Any]:
+    """As separate functions, or a graph with torch's own draws could serve our turn too."""
+    static = torch.compile(dynamic=False)
+    return static(lambda tokens: model(tokens)), static(lambda tokens: model(tokens))
 
 
 def whole_model() -> Iterator[Case]:
@@ -137,6 +145,6 @@ def whole_model() -> Iterator[Case]:
         (0.1, "exact attention dropout", {"eager": 1 / 1.3, "compiled": 1 / 1.2}),
     ]:
         model = Gpt2(rate).cuda()
-        for mode, run in ("eager", model), ("compiled", torch.compile(model)):
-            call = partial(step, run, tokens)
-            yield routed("model", f"GPT-2 step, {name}, {mode}", call, call, torch=targets[mode])
+        for mode, forwards in ("eager", (model, model)), ("compiled", compiled_twice(model)):
+            ours, peer = (partial(step, model, forward, tokens) for forward in forwards)
+            yield routed("model", f"GPT-2 step, {name}, {mode}", ours, peer, torch=targets[mode])

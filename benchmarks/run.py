@@ -14,15 +14,16 @@ import platform
 import re
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import cpu_cases
 import cuda_cases
 import torch
-from case import Calls, Case
+from case import Case
 from report import figure, ratio, table
 
 import paddle_rng as pr
@@ -70,11 +71,24 @@ def show_to_profiler(case: Case) -> None:
         case.ours()
 
 
-def median_seconds(calls: Calls, clock: Clock) -> dict[str, float]:
-    warm = {name: min(clock(call, 1) for _ in "ab") for name, call in calls.items()}
-    times: dict[str, list[float]] = {name: [] for name in calls}
+def turns(case: Case) -> Iterator[tuple[str, Callable[[], object]]]:
+    """Each contender once, with torch taken over during our turn if the case asks for that."""
+    for name, call in {"ours": case.ours, **case.peers}.items():
+        if case.takes_over:
+            if name == "ours":
+                with patch("torch.compiler.reset"):  # Or every turn would compile anew.
+                    pr.take_over_torch()
+            call()  # The first call after a change of kernels is slower.
+        yield name, call
+        pr.release_torch()
+
+
+def median_seconds(case: Case, clock: Clock) -> dict[str, float]:
+    """The contenders take turns, so that a drift in the machine's speed reaches them all."""
+    warm = {name: min(clock(call, 1) for _ in "ab") for name, call in turns(case)}
+    times: dict[str, list[float]] = {name: [] for name in warm}
     for turn in range(ROUNDS):
-        for name, call in calls.items():
+        for name, call in turns(case):
             if turn < 3 or warm[name] < SLOW_SECONDS:
                 repeats = int(SECONDS_PER_ROUND / warm[name]) + 1
                 times[name].append(clock(call, repeats))
@@ -82,21 +96,11 @@ def median_seconds(calls: Calls, clock: Clock) -> dict[str, float]:
 
 
 def measure(case: Case, wait: Callable[[], None]) -> dict[str, Any]:
-    """The contenders take turns, so that a drift in the machine's speed reaches them all.
-
-    Taking torch over resets its compiler, so there each has one long turn.
-    """
     prepare(case)
-    calls = {"ours": case.ours, **case.peers}
     clock = kernel_seconds if case.in_kernels else partial(wall_seconds, wait)
-    seconds, peaks = {}, {}
-    for group in [{name: calls[name]} for name in calls] if case.takes_over else [calls]:
-        if case.takes_over and "ours" in group:
-            pr.take_over_torch()
-        seconds |= median_seconds(group, clock)
-        if case.section in ("compiled", "model"):
-            peaks |= {name: peak_bytes(call) for name, call in group.items()}
-        pr.release_torch()
+    seconds, peaks = median_seconds(case, clock), {}
+    if case.section in ("compiled", "model"):
+        peaks = {name: peak_bytes(call) for name, call in turns(case)}
     return {
         "section": case.section,
         "stream": case.stream,
