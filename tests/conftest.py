@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, settings
 
 import paddle_rng as pr
 
+pytest_plugins = ["passed"]
+
 HAS_CUDA = torch.cuda.is_available() and pr.build_info()["cuda_kernels"]
 
 _common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
