@@ -1,7 +1,7 @@
 """One row of the benchmark."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
@@ -26,6 +26,16 @@ class Case:
     threads: int = 1
     in_kernels: bool = False  # The time is that of the GPU's kernels, without the host's.
     takes_over: bool = False  # For `ours`. The peers run in torch as it comes.
+
+
+def with_order_checked(cases: Iterable[Case]) -> Iterator[Case]:
+    """The profiler times the rows ``in_kernels``, and launches stay slower once it has run."""
+    profiled = False
+    for case in cases:
+        if profiled and not case.in_kernels:
+            raise ValueError(f"'{case.work}' must come before the rows that the profiler times")
+        profiled = case.in_kernels
+        yield case
 
 
 def optional(name: str) -> Any:

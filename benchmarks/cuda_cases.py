@@ -225,5 +225,4 @@ def cases() -> Iterator[Case]:
     yield part_of_a_permutation("cuda")
     yield from models.routed_calls(1024, "cuda")
     yield from models.whole_model()
-    # Last, as these end with the profiler's rows, and launches stay slower once it has run.
-    yield from models.compiled_rows()
+    yield from models.compiled_rows()  # Last, as these end with the profiler's rows.

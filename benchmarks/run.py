@@ -23,7 +23,7 @@ from unittest.mock import patch
 import cpu_cases
 import cuda_cases
 import torch
-from case import Case
+from case import Case, with_order_checked
 from report import figure, ratio, table
 
 import paddle_rng as pr
@@ -132,7 +132,7 @@ def main() -> None:
     options = parser.parse_args()
     reuse_freed_memory()
     on_cuda = options.device == "cuda"
-    cases = (
+    cases = with_order_checked(
         case
         for case in (cuda_cases if on_cuda else cpu_cases).cases()
         if re.search(options.only, f"{case.section} {case.stream} {case.work}")

@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -95,3 +96,15 @@ def test_generated_files_are_current():
     assert (
         run_python("-c", script + "print(r.page_with_tables() == r.PAGE.read_text())") == "True\n"
     )
+
+
+def test_the_benchmark_times_no_row_by_the_clock_after_the_profiler_has_run():
+    benchmark = runpy.run_path(ROOT / "benchmarks/case.py")
+    clocked, profiled = (
+        benchmark["Case"]("small", "portable", work, list, {}, in_kernels=work == "profiled")
+        for work in ("clocked", "profiled")
+    )
+    fair = [clocked, clocked, profiled, profiled]
+    assert list(benchmark["with_order_checked"](fair)) == fair
+    with pytest.raises(ValueError, match="'clocked' must come before"):
+        list(benchmark["with_order_checked"]([*fair, clocked]))
