@@ -144,7 +144,9 @@ def main() -> None:
     results = {
         "device": torch.cuda.get_device_name() if on_cuda else processor(),
         "threads": torch.get_num_threads(),
-        "build": pr.build_info(),
+        "build": {
+            name: pr.build_info()[name] for name in ("torch", "cuda", "cuda_kernels", "cpu_isa")
+        },
     }
     rows = [measure(case, torch.cuda.synchronize if on_cuda else lambda: None) for case in cases]
     print(table(rows))

@@ -4,6 +4,7 @@ import platform
 import re
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -44,12 +45,17 @@ def build_info() -> dict[str, Any]:
     it has kernels for NVIDIA cards. "cpu_isa" is the instruction set in use. The environment
     variable ``PADDLE_RNG_CPU_ISA`` caps that at ``scalar``, ``avx2`` or ``avx512``.
 
+    For a C++ program, "library" is the path of the shared library with the operators, which needs
+    no Python, and "include" is the folder of its header.
+
     >>> sorted(pr.build_info())
-    ['cpu_isa', 'cuda', 'cuda_kernels', 'torch']
+    ['cpu_isa', 'cuda', 'cuda_kernels', 'include', 'library', 'torch']
     """
     return {
         "torch": _built_for,
         "cuda": torch.version.cuda if control.has_cuda else None,
         "cuda_kernels": control.has_cuda,
         "cpu_isa": _isa,
+        "library": str(Path(control.__file__).with_name(f"lib{control.__name__.lstrip('_')}.so")),
+        "include": str(Path(__file__).with_name("include")),
     }

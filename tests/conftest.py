@@ -6,8 +6,6 @@ from hypothesis import HealthCheck, settings
 
 import paddle_rng as pr
 
-pytest_plugins = ["passed"]
-
 HAS_CUDA = torch.cuda.is_available() and pr.build_info()["cuda_kernels"]
 
 _common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
@@ -18,6 +16,7 @@ settings.load_profile("quick")
 
 def pytest_addoption(parser):
     parser.addoption("--require-cuda", action="store_true", help="fail, not skip, without a GPU")
+    parser.addoption("--all", action="store_true", help="also the tests that are marked slow")
     parser.addoption("--long", action="store_true", help="full-size statistical and stress tests")
 
 
@@ -33,6 +32,8 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a GPU")
     if item.get_closest_marker("long") and not item.config.getoption("--long"):
         pytest.skip("needs --long")
+    if item.get_closest_marker("slow") and not item.config.getoption("--all"):
+        pytest.skip("needs --all")
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import torch
 
 import paddle_rng as pr
@@ -18,6 +19,16 @@ FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 INTEGERS = [torch.bool, *(getattr(torch, f"{u}int{n}") for u in ("", "u") for n in (8, 16, 32, 64))]
 STREAMS = ["paddle_cpu", "paddle_gpu", "portable"]
 _names = itertools.count()
+
+
+def slow(*values):
+    """A case that runs only with --all."""
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
+def slow_except(values, *quick):
+    assert all(each in values for each in quick)
+    return [each if each in quick else slow(each) for each in values]
 
 
 def new_name():

@@ -17,7 +17,7 @@ from attention_cases import (
 )
 from offline import compile_for, philox_multiplications
 from packaging.version import Version
-from support import ROOT, run_python
+from support import ROOT, run_python, slow, slow_except
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import paddle_rng as pr
@@ -36,7 +36,7 @@ def _taken_over():
     Version(triton.__version__) < Version("3.7") and Version(np.__version__) >= Version("2.4"),
     reason="this Triton's interpreter cannot run a loop with this NumPy",
 )
-@pytest.mark.parametrize("mode", ["eager", "compiled"])
+@pytest.mark.parametrize("mode", slow_except(["eager", "compiled"], "eager"))
 def test_in_tritons_interpreter(mode):
     run_python(ROOT / "tests/attention_cases.py", mode, TRITON_INTERPRET="1")
 
@@ -154,11 +154,11 @@ SHARED_KIB = {89: 99, 90: 227}  # The most that such a card gives a program.
     ("capability", "dtype", "width", "length"),
     [
         (90, torch.bfloat16, 64, 1024),
-        (89, torch.bfloat16, 128, 1023),
-        (89, torch.bfloat16, 256, 64),
-        (89, torch.float32, 32, 64),
-        (89, torch.float32, 64, 64),
-        (89, torch.float32, 256, 64),
+        slow(89, torch.bfloat16, 128, 1023),
+        slow(89, torch.bfloat16, 256, 64),
+        slow(89, torch.float32, 32, 64),
+        slow(89, torch.float32, 64, 64),
+        slow(89, torch.float32, 256, 64),
     ],
     ids=str,
 )

@@ -11,6 +11,8 @@ from torch.utils.checkpoint import (
 
 import paddle_rng as pr
 
+pytestmark = pytest.mark.every_torch
+
 both_kinds = pytest.mark.parametrize("reentrant", [False, True])
 UNAIDED = ["torch", "seed", "key"]
 

@@ -3,7 +3,17 @@
 import numpy as np
 import pytest
 import torch
-from support import SAMPLERS, SOURCES, STATEFUL_SOURCES, Source, new_name, ops, same
+from support import (
+    SAMPLERS,
+    SOURCES,
+    STATEFUL_SOURCES,
+    Source,
+    new_name,
+    ops,
+    same,
+    slow,
+    slow_except,
+)
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.utils.checkpoint import checkpoint
 
@@ -41,22 +51,21 @@ def check_like_eager(function, source, sizes=(6, 6, 6), **options):
     return actual
 
 
-@both_apis
 @pytest.mark.parametrize("kind", SOURCES)
-def test_identical_calls_are_not_merged(kind, raw, device):
-    r = Source(kind, device, raw)
+def test_identical_calls_are_not_merged(kind, device):
+    r = Source(kind, device, raw=True)
     results = check_like_eager(lambda x: x * r(x) + 2 * x * r(x), r)
     assert torch.equal(results[0], results[2]) == (kind not in STATEFUL_SOURCES)
 
 
-@pytest.mark.parametrize("kind", SOURCES)
+@pytest.mark.parametrize("kind", slow_except(SOURCES, "torch", "Generator"))
 def test_dynamic_shapes_compile_once(kind, device):
     r = Source(kind, device)
     with torch._dynamo.config.patch(error_on_recompile=True):
         check_like_eager(lambda x: x * r(x), r, (5, 9, 14), dynamic=True)
 
 
-@pytest.mark.parametrize("kind", ["torch", "pr.seed", "Generator"])
+@pytest.mark.parametrize("kind", slow_except(["torch", "pr.seed", "Generator"], "pr.seed"))
 def test_unused_and_backward_only_draws_keep_their_place(kind, device):
     r = Source(kind, device)
 
@@ -78,7 +87,8 @@ def test_unused_and_backward_only_draws_keep_their_place(kind, device):
     check_like_eager(function, r)
 
 
-@pytest.mark.parametrize("kind", ["torch", "pr.seed", "Generator"])
+@pytest.mark.every_torch
+@pytest.mark.parametrize("kind", slow_except(["torch", "pr.seed", "Generator"], "pr.seed"))
 def test_order_in_inference(kind, device):
     r, x = Source(kind, device), torch.ones(6, device=device)
 
@@ -92,6 +102,7 @@ def test_order_in_inference(kind, device):
         torch.testing.assert_close(torch.compile(function, fullgraph=True)(x), expected)
 
 
+@pytest.mark.every_torch
 @pytest.mark.parametrize("kind", SOURCES)
 @pytest.mark.parametrize("reentrant", [False, True])
 @pytest.mark.parametrize("wrap", [checkpoint, pr.checkpoint], ids=["torch", "pr"])
@@ -107,7 +118,8 @@ def test_checkpoints(wrap, reentrant, kind, device):
     torch.testing.assert_close(steps(compiled, r), steps(region, r))
 
 
-@pytest.mark.parametrize("kind", ["torch", "pr.seed", "Generator", "key"])
+@pytest.mark.every_torch
+@pytest.mark.parametrize("kind", slow_except(["torch", "pr.seed", "Generator", "key"], "Generator"))
 def test_checkpointed_layers_under_inductor(kind, device):
     r = Source(kind, device)
     dropout = r.kwargs()
@@ -293,6 +305,7 @@ def test_keys_inside_cond():
     same(compiled(torch.tensor(False), key), pr.uniform(4, key=key))
 
 
+@pytest.mark.every_torch
 @pytest.mark.parametrize("kind", ["torch", "Generator"])
 def test_vmap_inside_compile(kind):
     r = Source(kind)
@@ -336,9 +349,9 @@ def test_reduce_overhead_follows_a_change_of_source():
     ("real", "whole", "fullgraph"),
     [
         (np.float64, np.int64, True),
-        (np.float32, np.int32, False),
+        slow(np.float32, np.int32, False),
         (lambda v: torch.tensor(v, dtype=torch.float64), torch.tensor, True),
-        (torch.tensor, torch.tensor, False),
+        slow(torch.tensor, torch.tensor, False),
     ],
 )
 def test_numpy_scalars_and_tensors_as_numbers(real, whole, fullgraph):

@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from offline import fusing_on
-from support import same
+from support import same, slow_except
 from torch._dynamo.utils import counters
 from torch._higher_order_ops import while_loop
 from torch._inductor.utils import fresh_cache, is_cudagraph_unsafe_op
@@ -84,7 +84,8 @@ def test_a_key_may_be_overwritten_before_backward(inside, device):
     same(torch.autograd.grad(y.sum(), x)[0], y.detach())
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.every_torch
+@pytest.mark.parametrize("kind", slow_except(KINDS, "routed"))
 def test_a_graph_is_cached_until_the_lowering_changes(kind, device, monkeypatch):
     def function(x):
         return drop(x) * 2
@@ -106,7 +107,7 @@ def test_a_graph_is_cached_until_the_lowering_changes(kind, device, monkeypatch)
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+@pytest.mark.parametrize("backend", slow_except(["aot_eager", "inductor"], "aot_eager"))
 def test_a_nested_region(kind, backend, device):
     drop = Dropping(kind, device)
     region = torch.compiler.nested_compile_region(lambda x: drop(x.sin()))
@@ -171,6 +172,7 @@ def _loop(draw, x):
     return while_loop(lambda i, x: i < 3, lambda i, x: (i + 1, draw(x)), (torch.tensor(0), x))[1]
 
 
+@pytest.mark.every_torch
 @pytest.mark.parametrize(
     ("flow", "kind"),
     [
@@ -188,6 +190,7 @@ def test_a_stateful_draw_in_control_flow_is_refused_with_the_cure(flow, kind):
         compiled(torch.ones(9))
 
 
+@pytest.mark.slow
 def test_the_cure_for_control_flow():
     def function(x):
         key = pr.next_key()

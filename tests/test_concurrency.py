@@ -8,13 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from support import STATEFUL_SOURCES, Source, new_name, run_python, same
+from support import STATEFUL_SOURCES, Source, new_name, run_python, same, slow, slow_except
 from torch.utils.data import DataLoader, get_worker_info
 
 import paddle_rng as pr
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*", "ignore:This DataLoader will create")
-both_starts = pytest.mark.parametrize("start", ["fork", "spawn"])
+both_starts = pytest.mark.parametrize("start", ["fork", slow("spawn")])
 
 
 def sorted_rows(rows):
@@ -105,8 +105,10 @@ def two_epochs(dataset, start, **options):
     return [value.item() for _ in range(2) for item in loader for value in item]
 
 
-@both_starts
-@pytest.mark.parametrize("kind", ["torch", "pr.seed"])
+@pytest.mark.parametrize(
+    ("kind", "start"),
+    [("torch", "fork"), ("pr.seed", "fork"), slow("torch", "spawn"), ("pr.seed", "spawn")],
+)
 def test_workers_differ_and_repeat(kind, start):
     named = pr.set_random_seed_generator(name := new_name(), 0)
 
@@ -137,6 +139,7 @@ class FromModule(Noise):
         return [pr.randint(0, 9, (), generator=MADE_AT_IMPORT)]
 
 
+@pytest.mark.slow
 def test_a_generator_that_each_worker_imports_anew_is_noticed():
     with pytest.raises(RuntimeError, match="worker_init_fn"):
         two_epochs(FromModule(), "spawn")
@@ -186,7 +189,7 @@ def test_a_state_without_a_count_of_workers():
     assert list(loader) == [one_draw(generator=child_generator(7, 5))]
 
 
-@pytest.mark.parametrize("start", ["forkserver", "spawn"])
+@pytest.mark.parametrize("start", slow_except(["forkserver", "spawn"], "forkserver"))
 def test_modules_that_seed_when_a_worker_imports_them(start, tmp_path):
     (tmp_path / "seeding.py").write_text("""
 import paddle_rng as pr

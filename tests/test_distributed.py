@@ -2,13 +2,14 @@
 
 import functools
 import itertools
+import multiprocessing
 import os
 import warnings
 
 import pytest
 import torch
 import torch.distributed as dist
-from support import ramp, same
+from support import ramp, same, slow_except
 from torch import nn
 from torch.distributed import checkpoint
 from torch.distributed.checkpoint.state_dict import StateDictOptions, set_model_state_dict
@@ -47,7 +48,9 @@ def in_group(rank, check, size, store):
 
 
 def run(check, size, tmp_path):
-    start_processes(in_group, (check, size, tmp_path / "store"), size)
+    # A server imports these once. Each process that was spawned would take seconds to.
+    multiprocessing.set_forkserver_preload(["torch.distributed.fsdp", "torch._dynamo"])
+    start_processes(in_group, (check, size, tmp_path / "store"), size, start_method="forkserver")
 
 
 def check_fill(fill, shape, mesh, placements):
@@ -170,7 +173,7 @@ def check_two_axes(rank, size):
     check_model(shard)
 
 
-@pytest.mark.parametrize("size", [2, 3])
+@pytest.mark.parametrize("size", slow_except([2, 3], 3))
 def test_one_mesh_axis(size, tmp_path):
     run(check_one_axis, size, tmp_path)
 

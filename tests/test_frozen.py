@@ -19,13 +19,12 @@ ISAS = ["scalar", "avx2", "avx512"]
 
 @pytest.mark.parametrize("isa", ISAS)
 def test_every_instruction_set(isa):
-    script = "import paddle_rng as pr; print(pr.build_info()['cpu_isa'])"
-    in_use = run_python("-c", script, PADDLE_RNG_CPU_ISA=isa).strip()
-    assert ISAS.index(in_use) <= ISAS.index(isa)
-    if in_use != isa:
+    if ISAS.index(isa) > ISAS.index(pr.build_info()["cpu_isa"]):
         assert torch.backends.cpu.get_cpu_capability().lower() != isa
         pytest.skip(f"this processor has no {isa}")
-    assert json.loads(run_python(frozen.__file__, PADDLE_RNG_CPU_ISA=isa)) == HASHES
+    script = "import json, frozen, paddle_rng as pr; "
+    script += "print(json.dumps([pr.build_info()['cpu_isa'], frozen.hashes('cpu')]))"
+    assert json.loads(run_python("-c", script, PADDLE_RNG_CPU_ISA=isa)) == [isa, HASHES]
 
 
 @pytest.mark.cuda
@@ -33,6 +32,7 @@ def test_cuda():
     assert frozen.hashes("cuda") == HASHES
 
 
+@pytest.mark.every_torch
 @pytest.mark.parametrize(("threads", "flush"), [(1, True), (3, False)])
 def test_threads_and_flushed_denormals(threads, flush):
     before = torch.get_num_threads()
@@ -50,6 +50,7 @@ def stored():
     return torch.load(DATA / "release_0_1.pt", weights_only=True)
 
 
+@pytest.mark.every_torch
 def test_stored_generators(stored, device):
     for case in stored["generators"]:
         generator = pr.Generator(0, device=device).set_state(case["state"])
@@ -59,6 +60,7 @@ def test_stored_generators(stored, device):
         same(pr.randint(0, 10**9, 5, generator=model.generator), case["next"])
 
 
+@pytest.mark.every_torch
 def test_stored_global_states(stored):
     for case in stored["globals"]:
         pr.set_rng_state(case["state"])
@@ -66,6 +68,7 @@ def test_stored_global_states(stored):
         same(pr.seed_tensor(0, True, "stored"), case["seed"])
 
 
+@pytest.mark.every_torch
 def test_stored_keys_and_samplers(stored, device):
     same(pr.fold_in(pr.split(pr.key(5, device), 3), 9), stored["keys"])
     same(pr.gaussian(5, key=stored["keys"][2].to(device)), stored["from_key"])

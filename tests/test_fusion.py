@@ -7,7 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from offline import fusing_on, kernels_in, philox_multiplications, triton_source
-from support import ramp, same
+from support import ramp, same, slow, slow_except
 from torch._inductor.utils import run_and_get_code
 from torch.utils.checkpoint import checkpoint
 
@@ -69,7 +69,8 @@ def inputs(shape, dtype, device):
     return x.view(shape), wide.view(shape).to(device)
 
 
-@pytest.mark.parametrize("dtype", FUSED_DTYPES, ids=str)
+@pytest.mark.every_torch
+@pytest.mark.parametrize("dtype", slow_except(FUSED_DTYPES, torch.bfloat16), ids=str)
 def test_every_fused_sampler_has_eagers_bits(dtype, device):
     def function(x, wide, key):
         return every_sampler(x, wide, key=key)
@@ -89,12 +90,12 @@ def _some_samplers(x, wide, shape=None, **source):
 @pytest.mark.parametrize(
     ("key_axes", "region", "fuses"),
     [
-        (0, (), True),
-        (1, (), True),
+        slow(0, (), True),
+        slow(1, (), True),
         (2, (slice(1, None),), True),
-        (0, (slice(1, None), slice(-3, None, 2), slice(4, None)), True),
-        (1, (slice(None), slice(2, 99), slice(-8, -4)), True),
-        (0, (..., slice(2, None, 3)), False),
+        slow(0, (slice(1, None), slice(-3, None, 2), slice(4, None)), True),
+        slow(1, (slice(None), slice(2, 99), slice(-8, -4)), True),
+        slow(0, (..., slice(2, None, 3)), False),
     ],
     ids=str,
 )
@@ -113,6 +114,7 @@ def test_batches_of_keys_regions_and_dynamic_sizes(key_axes, region, fuses, devi
     assert (compiled_run(function, *arguments, device=device)[1] == 0) == fuses
 
 
+@pytest.mark.slow
 def test_a_gradient_is_right_when_rows_stop_being_whole_blocks(device):
     def function(x, keys):
         return pr.dropout(x, key=keys) * 2
@@ -191,7 +193,7 @@ def close(actual, expected):
     torch.testing.assert_close(actual, expected, rtol=1e-3, atol=1e-3)
 
 
-@pytest.mark.parametrize("kind", SOURCES)
+@pytest.mark.parametrize("kind", slow_except(SOURCES, SOURCES[0]))
 def test_stateful_and_routed_draws_fuse_and_each_source_is_fetched_once(kind, device):
     compiled = torch.compile(_layers, fullgraph=True)
     with fusing_on(device):
@@ -270,7 +272,7 @@ KERNELS = {
 BLOCKS = {"pointwise": {"XBLOCK": 1024}, "reduction": {"R0_BLOCK": 1024}}
 
 
-@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("name", slow_except(KERNELS, "noise", "norm", "channels last"))
 def test_neighbours_share_a_block_or_the_draw_keeps_its_own_kernel(name, tmp_path):
     pytest.importorskip("triton")
     function, make_input, key, fuses = KERNELS[name]
@@ -283,6 +285,7 @@ def test_neighbours_share_a_block_or_the_draw_keeps_its_own_kernel(name, tmp_pat
         assert 30 <= philox_multiplications(kernel, tmp_path) <= 40
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "dtype"),
     [
@@ -304,6 +307,7 @@ def test_neighbours_share_a_block_in_every_sampler(name, dtype, tmp_path):
     assert 30 <= philox_multiplications(kernel, tmp_path) <= 40
 
 
+@pytest.mark.every_torch
 def test_a_torch_that_fails_the_check_gets_a_warning_and_no_lowering(monkeypatch):
     registered = []
     monkeypatch.setattr(lowering, "_register", lambda *arguments: registered.append(arguments))

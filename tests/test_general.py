@@ -8,7 +8,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import FLOATS, INTEGERS, PORTABLE_SAMPLERS, ops, ramp, same
+from support import FLOATS, INTEGERS, PORTABLE_SAMPLERS, ops, ramp, same, slow_except
 
 import paddle_rng as pr
 
@@ -321,7 +321,7 @@ def test_channels_last(stream, shape, dtype, device):
 
 
 @pytest.mark.parametrize("name", DRAWS)
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("dtype", slow_except([torch.float32, torch.float64], torch.float32))
 def test_threads_that_take_many_tiles(name, dtype, device):
     draw, x, keys = DRAWS[name], values([3, 517, 1028], 1, dtype), keys_for([3])
     expected = draw(x, key=keys)

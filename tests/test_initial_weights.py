@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from support import ROOT
+from support import ROOT, slow
 from torch import nn
 
 import paddle_rng as pr
@@ -53,9 +53,13 @@ def without_torchs_draws(build, **arguments):
 @pytest.mark.parametrize(
     ("name", "needs_recipe"),
     [
-        *[(name, True) for name in ("resnet18", "resnet50", "resnext50_32x4d", "wide_resnet50_2")],
-        *[(name, True) for name in ("alexnet", "densenet121")],
-        *[(name, False) for name in ("vgg11", "mobilenet_v2", "squeezenet1_0", "squeezenet1_1")],
+        *[
+            slow(name, True)
+            for name in ("resnet50", "resnext50_32x4d", "wide_resnet50_2", "alexnet")
+        ],
+        *[(name, True) for name in ("resnet18", "densenet121")],
+        slow("vgg11", False),
+        *[(name, False) for name in ("mobilenet_v2", "squeezenet1_0", "squeezenet1_1")],
         *[(f"mobilenet_v3_{size}", False) for size in ("small", "large")],
         *[(f"shufflenet_v2_x{scale}", False) for scale in ("0_5", "1_0", "1_5")],
     ],

@@ -59,6 +59,7 @@ def test_a_docstring_lists_the_keywords_that_its_function_takes():
     assert keywords(pr.init.normal_) == {"generator", "key", "seed", "stream", "card"}
 
 
+@pytest.mark.slow
 def test_the_package_imports_without_docstrings():
     assert run_python("-OO", "-c", "import paddle_rng as pr; print(len(pr.gaussian(3)))") == "3\n"
 

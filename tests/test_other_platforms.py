@@ -9,10 +9,10 @@ import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
+import compile_units
 import frozen
 import pytest
 import torch
-from distribution_sources import distribution_sources
 from support import ROOT
 from toolchain import HOST_FLAGS
 
@@ -34,10 +34,10 @@ NOT_SERVED = [
 
 def build(compiler, folder):
     """The core alone, with no header of torch's in reach."""
-    sources = [Path(__file__).with_name("draw_server.cpp"), *ROOT.glob("csrc/core/**/*.cpp")]
-    text = "".join(f'#include "{path}"\n' for path in sources)
-    text += "".join(code for name, code in distribution_sources().items() if name.endswith(".cpp"))
-    flags = [*HOST_FLAGS, "-I", ROOT / "csrc", "-static", "-o", folder / "draw_server"]
+    server = f'#include "{Path(__file__).with_name("draw_server.cpp")}"\n'
+    text = "".join([server, *compile_units.core_for_cpu(), compile_units.distribution_table()])
+    flags = [*HOST_FLAGS, "-DPADDLE_RNG_WITH_CUDA=false", "-I", ROOT / "csrc"]
+    flags += ["-static", "-o", folder / "draw_server"]
     subprocess.run([*compiler, *flags, "-xc++", "-"], input=text, text=True, check=True)
     return folder / "draw_server"
 

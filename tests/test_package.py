@@ -9,7 +9,7 @@ from importlib.util import find_spec
 
 import pytest
 import torch
-from support import ROOT, run_python
+from support import ROOT, run_python, slow
 
 import paddle_rng as pr
 
@@ -26,9 +26,9 @@ def test_build_info():
     ("installer", "origin", "cure"),
     [
         ("pip", {"url": "file:///my%20copy", "dir_info": {}}, "-m pip .* file:///my%20copy"),
-        ("pip", {"url": "file:///a", "dir_info": {"editable": True}}, "--editable file:///a"),
-        ("pip", {"url": "file:///a.whl", "archive_info": {}}, r"--no-deps \."),
-        (
+        slow("pip", {"url": "file:///a", "dir_info": {"editable": True}}, "--editable file:///a"),
+        slow("pip", {"url": "file:///a.whl", "archive_info": {}}, r"--no-deps \."),
+        slow(
             "uv",
             {"url": "https://example.org/a", "vcs_info": {"vcs": "git", "commit_id": "12ab"}},
             r"uv pip install .* git\+https://example.org/a@12ab",
@@ -68,6 +68,7 @@ def test_the_porting_example():
     assert (ordinary.count("False"), ported.count("True")) == (3, 3)
 
 
+@pytest.mark.slow
 def test_the_generation_example():
     pytest.importorskip("transformers")
     lines = run_python(ROOT / "examples/generate.py").splitlines()[-3:]
@@ -75,6 +76,7 @@ def test_the_generation_example():
     assert alone == in_a_batch != another_seed and len(set(alone)) > 9
 
 
+@pytest.mark.slow
 def test_the_example_of_a_whole_model():
     pytest.importorskip("transformers")
     output = run_python(ROOT / "examples/same_losses.py", "--steps", "5")
@@ -82,6 +84,7 @@ def test_the_example_of_a_whole_model():
     assert ours < 1e-5 < 1e-3 < stock
 
 
+@pytest.mark.slow
 def test_the_sharding_example():
     launcher = "-m", "torch.distributed.run", "--standalone", "--nproc-per-node"
     outputs = [run_python(*launcher, n, ROOT / "examples/sharded_init.py") for n in (1, 2, 3)]

@@ -49,6 +49,7 @@ PUBLISHED = {
 }
 
 
+@pytest.mark.slow
 def test_the_published_values(device):
     pr.seed(100, "paddle_gpu", "V100")
     weights = pr.randint(0, 100, (1024, 10000), device=device).float()

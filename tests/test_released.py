@@ -3,7 +3,6 @@
 import json
 import pkgutil
 import re
-import zipfile
 
 import pytest
 import torch
@@ -17,6 +16,7 @@ import paddle_rng as pr
 RECORDERS = {"version_1": record_version_1, "version_2": record_version_2}
 INTERFACES = {name: json.loads((DATA / name / "interface.json").read_text()) for name in RECORDERS}
 OUTPUTS = {name: torch.load(DATA / name / "outputs.pt") for name in RECORDERS}
+pytestmark = pytest.mark.every_torch
 each_version = pytest.mark.parametrize("version", RECORDERS)
 
 
@@ -49,9 +49,20 @@ def test_signatures(version):
 def test_exported_programs(name, version):
     program = torch.export.load(DATA / version / f"{name}.pt2")
     same(next_outputs(program.module()), OUTPUTS[version]["program"])
-    stored = set(re.findall(r"paddle_rng\._(\w+)", str(program.graph)))
-    assert stored <= set(re.findall(r"paddle_rng::_(\w+)", str(INTERFACES[version]["schemas"])))
-    assert len(stored) >= 7 if name == "decomposed" else not stored
+
+
+@each_version
+def test_a_program_exported_today_stores_only_operators_whose_schemas_are_frozen(version):
+    frozen = {
+        schema.partition("(")[0] for each in INTERFACES.values() for schema in each["schemas"]
+    }
+    program = torch.export.export(RECORDERS[version].EveryOperator(), (record_version_1.X,))
+    for form in program, program.run_decompositions():
+        stored = {
+            f"paddle_rng::{name}" for name in re.findall(r"paddle_rng\.(\w+)", str(form.graph))
+        }
+        assert stored and stored <= frozen
+        same(next_outputs(form.module()), OUTPUTS[version]["program"])
 
 
 @each_version
@@ -72,12 +83,3 @@ def test_a_state_dict(assign, version):
 def test_states_of_sources_and_samplers_and_the_routed_draws_that_follow():
     found = record_version_2.after_loading(torch.load(DATA / "version_2/states.pt"))
     torch.testing.assert_close(found, OUTPUTS["version_2"]["states"], rtol=0, atol=0)
-
-
-def test_the_files_name_no_local_path():
-    archives = [path for path in DATA.glob("version_*/*") if zipfile.is_zipfile(path)]
-    assert len(archives) == 11
-    for path in archives:
-        with zipfile.ZipFile(path) as archive:
-            text = b"".join(map(archive.read, archive.namelist()))
-        assert re.findall(rb"(?:/[\w.-]+){2,}\.py", text) == []

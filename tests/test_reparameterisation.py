@@ -3,7 +3,7 @@
 import pytest
 import scipy.stats
 import torch
-from support import PORTABLE_SAMPLERS, Source, ops, ramp, same
+from support import PORTABLE_SAMPLERS, Source, ops, ramp, same, slow_except
 
 import paddle_rng as pr
 
@@ -190,7 +190,7 @@ class General(torch.nn.Module):
         )
 
 
-@pytest.mark.parametrize("tool", ["inductor", "export"])
+@pytest.mark.parametrize("tool", slow_except(["inductor", "export"], "export"))
 def test_general_draws_keep_their_numbers_and_layouts(tool, device):
     def inputs(rows):
         x = ramp(rows * 60, 8, device=device).view(rows, 3, 4, 5)

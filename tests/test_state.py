@@ -4,7 +4,16 @@ import copy
 
 import pytest
 import torch
-from support import SAMPLERS, STATEFUL_SOURCES, Source, new_name, run_python, same, through_a_file
+from support import (
+    SAMPLERS,
+    STATEFUL_SOURCES,
+    Source,
+    new_name,
+    run_python,
+    same,
+    slow_except,
+    through_a_file,
+)
 
 import paddle_rng as pr
 
@@ -43,7 +52,7 @@ print(torch.ops.paddle_rng.randint(0, 10**9, [3], device="cuda").tolist())
     assert run_python("-c", script).strip() == str(pr.randint(0, 10**9, 3, device="cuda").tolist())
 
 
-@pytest.mark.parametrize("kind", STATEFUL_SOURCES)
+@pytest.mark.parametrize("kind", slow_except(STATEFUL_SOURCES, "pr.seed", "Generator portable"))
 def test_resuming_in_a_new_process(kind, device, tmp_path):
     r, x = Source(kind, device), torch.empty(501, device=device)
     pr.set_random_seed_generator(name := new_name(), 3)

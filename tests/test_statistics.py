@@ -25,7 +25,7 @@ from laws import (
     chunks,
 )
 from scipy.stats import norm
-from support import FLOATS, same
+from support import FLOATS, same, slow_except
 
 import paddle_rng as pr
 
@@ -172,7 +172,12 @@ def cycle_counts(rows):
     return (least == indices).sum(1)
 
 
-@pytest.mark.parametrize("n", [15, 16, 17, 31, 32, 33, 255, 256, 257, 1024, 1025, 4095, 4096, 4097])
+@pytest.mark.parametrize(
+    "n",
+    slow_except(
+        [15, 16, 17, 31, 32, 33, 255, 256, 257, 1024, 1025, 4095, 4096, 4097], 17, 257, 4097
+    ),
+)
 def test_longer_orders_look_uniform(n, size, device):
     count = min(4 * size, 2**28) // n
     rows = pr.randperm(n, batch=count, key=pr.key(n, device))

@@ -8,7 +8,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from portable_model import block
-from support import run_python, same, through_a_file
+from support import run_python, same, slow, through_a_file
 from torch import distributions, nn
 from torch.nn.utils.rnn import pack_padded_sequence
 from torch.utils.checkpoint import CheckpointFunction, checkpoint
@@ -18,6 +18,8 @@ from torch_calls import CALLS, IN_EVERY_STREAM, PORTABLE_ONLY, an_input, assert_
 
 import paddle_rng as pr
 from paddle_rng._library import control
+
+pytestmark = pytest.mark.every_torch
 
 aten = torch.ops.aten
 
@@ -153,6 +155,42 @@ def test_recurrent_layers_drop_between_layers(kind, batch_first, device):
     hidden = last[0] if kind is nn.LSTM else last
     assert len(hidden) == 6
     same(hidden[-2], output[-1, :, : hidden.shape[-1]])
+
+
+@pytest.mark.parametrize("bias", [False, True])
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        (nn.RNN, {}),
+        (nn.RNN, {"nonlinearity": "relu", "batch_first": True}),
+        (nn.GRU, {"bidirectional": True}),
+        (nn.LSTM, {}),
+        (nn.LSTM, {"proj_size": 3, "bidirectional": True}),
+    ],
+    ids=lambda each: getattr(each, "__name__", None) or "-".join(each),
+)
+@pytest.mark.parametrize(
+    "form", ["padded", "packed", pytest.param("autocast", marks=pytest.mark.cuda)]
+)
+def test_recurrent_layers_that_drop_nothing_equal_stock_torchs(form, kind, options, bias, device):
+    def outputs_and_gradients():
+        is_packed = form == "packed"
+        given = pack_padded_sequence(x, [5, 4, 4, 2, 1]) if is_packed else x
+        with (
+            torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
+            torch.autocast("cuda", enabled=form == "autocast"),
+        ):
+            output, last = rnn(given)
+        output = output.data if is_packed else output
+        return output, last, torch.autograd.grad(output.square().sum(), [x, *rnn.parameters()])
+
+    pr.release_torch()
+    rnn = kind(6, 7, 3, bias=bias, dropout=1e-9, **options).to(device)
+    x = torch.randn(5, 5, 6, device=device, requires_grad=True)
+    expected = outputs_and_gradients()
+    pr.take_over_torch()
+    tolerance = 1e-2 if (form, device) == ("autocast", "cuda") else 1e-4
+    torch.testing.assert_close(outputs_and_gradients(), expected, rtol=tolerance, atol=tolerance)
 
 
 def test_a_packed_sequence_of_equal_lengths_is_dropped_as_a_padded_one(device):
@@ -410,7 +448,7 @@ class _Noise:
         return routed, pr.gaussian(3)
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", ["fork", slow("spawn")])
 def test_workers_are_taken_over_and_seeded_apart(method):
     loader = DataLoader(_Noise(), None, num_workers=2, multiprocessing_context=method)
     routed, ours = map(torch.stack, zip(*seeded(list, loader)[0], strict=True))

@@ -14,6 +14,8 @@ from support import FLOATS, INTEGERS
 
 import paddle_rng as pr
 
+pytestmark = pytest.mark.every_torch
+
 DTYPES = [*FLOATS, *INTEGERS, torch.complex64, torch.complex128, torch.float8_e4m3fn]
 INF, NAN, LEAST, GREATEST = math.inf, math.nan, -(2**63), 2**63 - 1
 

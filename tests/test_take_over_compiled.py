@@ -6,7 +6,7 @@ import threading
 import pytest
 import torch
 import torch.nn.functional as F
-from support import run_python, same
+from support import run_python, same, slow_except
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch._dynamo.utils import counters
 from torch._subclasses.fake_tensor import unset_fake_temporarily
@@ -45,13 +45,16 @@ def assert_as_eager(function, compiled, x, stream=None):
     same(after, expected[1])
 
 
-@pytest.mark.parametrize("stream", [None, "portable", "paddle"])
+@pytest.mark.parametrize("stream", slow_except([None, "portable", "paddle"], None))
 def test_inductor_gives_the_numbers_of_eager_mode(stream, device):
     function = every([n for n in TRACEABLE if stream != "paddle" or n in IN_EVERY_STREAM])
     assert_as_eager(function, torch.compile(function, fullgraph=True), an_input(device), stream)
 
 
-@pytest.mark.parametrize("context", [torch.enable_grad, torch.inference_mode])
+@pytest.mark.every_torch
+@pytest.mark.parametrize(
+    "context", slow_except([torch.enable_grad, torch.inference_mode], torch.enable_grad)
+)
 def test_no_random_operator_of_torchs_is_left_in_a_graph_with_dynamic_shapes(context):
     graphs = []
 
@@ -94,7 +97,7 @@ def close(actual, expected):
     torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("stream", [None, "paddle_gpu"])
+@pytest.mark.parametrize("stream", slow_except([None, "paddle_gpu"], "paddle_gpu"))
 def test_a_compiled_checkpoint_has_the_right_gradient(stream, device):
     def seeded(function):
         pr.seed(5, stream, "A100") if stream else torch.manual_seed(5)
@@ -125,6 +128,7 @@ def test_a_draw_in_a_compiled_backward_comes_after_those_made_since_the_forward(
     close(run(step, compiled), run(step, NoisyGradient.apply))
 
 
+@pytest.mark.slow
 def test_a_graph_has_room_for_any_number_of_keys():
     def many(x):
         return sum(torch.rand_like(x) for _ in range(260))
@@ -143,6 +147,7 @@ def test_torchs_own_draws_keep_their_turn_when_it_is_only_followed():
     close(run(compiled, torch.ones(2)), run(mixed, torch.ones(2)))
 
 
+@pytest.mark.every_torch
 def test_one_compiled_function_follows_each_change_of_source_and_a_release():
     def function(x):
         return {"noise": F.rrelu(torch.randn_like(x), training=True) + pr.gaussian_like(x)}
@@ -176,9 +181,31 @@ assert torch.equal(draw(compiled), stock)
 """
 
 
+@pytest.mark.slow
 def test_what_is_in_the_caches_does_not_matter(tmp_path):
     for _ in range(2):
         run_python("-c", CACHED, TORCHINDUCTOR_CACHE_DIR=str(tmp_path))
+
+
+FIRST_GRAPH = """
+import torch, paddle_rng as pr
+pr.take_over_torch()
+layer, x = torch.nn.Linear(3, 3), torch.ones(2, 3)
+torch.testing.assert_close(torch.compile(layer)(x), layer(x))
+
+def draw(function):
+    torch.manual_seed(0)
+    return function(x)
+assert torch.equal(draw(torch.compile(torch.rand_like)), draw(pr.uniform_like))
+"""
+
+
+@pytest.mark.every_torch
+def test_the_first_graph_of_a_process_may_have_no_draw():
+    """Inductor traces its own patterns during the first graph that misses its caches."""
+    run_python(
+        "-c", FIRST_GRAPH, TORCHINDUCTOR_FX_GRAPH_CACHE="0", TORCHINDUCTOR_AUTOGRAD_CACHE="0"
+    )
 
 
 def test_it_holds_for_a_graph_that_another_thread_compiles():
@@ -225,6 +252,7 @@ class _Model(torch.nn.Module):
         return _noisy(x) + torch.distributions.Gamma(x, 1, validate_args=False).sample()
 
 
+@pytest.mark.every_torch
 @pytest.mark.parametrize("decomposed", [False, True])
 def test_an_exported_program_gives_the_numbers_of_eager_mode(decomposed, device):
     x = an_input(device)

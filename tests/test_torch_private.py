@@ -4,12 +4,13 @@ A failure here names the part that changed. What each is for is tested in test_c
 test_transforms.py, test_export.py, test_loaders.py and the tests of the take-over.
 """
 
-import inspect
 import re
 
 import numpy as np
 import pytest
 import torch
+import torch.distributed as dist
+from functorch.compile import aot_function, nop
 from support import ROOT, ops, same
 from torch._functorch import partitioners
 from torch._higher_order_ops.effects import has_effects
@@ -20,12 +21,24 @@ import paddle_rng as pr
 from paddle_rng._torch_private import checkpoints, guards
 from paddle_rng._torch_private.loader import SeedingLoader, is_starting_workers
 
+pytestmark = pytest.mark.every_torch
+
+
+def _spy(owner, name, monkeypatch):
+    """The positional arguments of each call of that function from now on."""
+    calls, function = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *a, **k: calls.append(a) or function(*a, **k))
+    return calls
+
 
 @pytest.mark.parametrize("name", ["default_partition", "min_cut_rematerialization_partition"])
-def test_both_partitioners_end_in_the_function_that_we_wrap(name):
-    assert "_extract_fwd_bwd_modules(" in inspect.getsource(getattr(partitioners, name))
-    parameters = inspect.signature(partitioners._extract_fwd_bwd_modules).parameters
-    assert list(parameters)[:3] == ["joint_module", "saved_values", "saved_sym_nodes"]
+def test_both_partitioners_end_in_the_function_that_we_wrap(name, monkeypatch):
+    calls = _spy(partitioners, "_extract_fwd_bwd_modules", monkeypatch)
+    traced = aot_function(torch.sin, nop, partition_fn=getattr(partitioners, name))
+    traced(torch.ones(3, requires_grad=True))
+    ((joint, saved, saved_sizes, *_),) = calls
+    assert isinstance(joint, torch.fx.GraphModule) and saved_sizes == []
+    assert isinstance(saved, list) and [node.name for node in saved] == ["primals_1"]
 
 
 def test_global_draws_are_effects():
@@ -155,13 +168,29 @@ def test_a_backend_runs_in_a_compile_context_and_under_our_tag():
     assert at_work and guards.circumstances() in tag and not guards.is_compiler_at_work()
 
 
-def test_torchs_truncated_normal_and_dtensor_factories_end_in_what_we_patch():
+def test_torchs_truncated_normal_ends_in_what_we_patch(monkeypatch):
+    calls, x = _spy(torch.nn.init, "_no_grad_trunc_normal_", monkeypatch), torch.empty(3)
+    torch.nn.init.trunc_normal_(x, 0.5, 2.0, -1.0, 3.0)
+    assert [arguments[:5] for arguments in calls] == [(x, 0.5, 2.0, -1.0, 3.0)]
+
+
+@pytest.mark.filterwarnings("ignore:DTensor random operators")
+def test_dtensors_factories_and_operators_end_in_what_we_patch(monkeypatch):
     from torch.distributed import tensor
 
-    assert "_no_grad_trunc_normal_(" in inspect.getsource(torch.nn.init.trunc_normal_)
-    for factory in tensor.rand, tensor.randn:
-        assert "_dtensor_init_helper(" in inspect.getsource(factory)
-    assert isinstance(tensor.DTensor._op_dispatcher._custom_op_handlers, dict)
+    calls = _spy(tensor._api, "_dtensor_init_helper", monkeypatch)
+    handlers = tensor.DTensor._op_dispatcher._custom_op_handlers
+    handled = []
+    monkeypatch.setitem(handlers, torch.ops.aten.sin.default, lambda *call: handled.append(call))
+    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    try:
+        mesh = tensor.init_device_mesh("cpu", (1,))
+        tensor.rand(3, device_mesh=mesh)
+        (x := tensor.randn(3, device_mesh=mesh)).sin()
+    finally:
+        dist.destroy_process_group()
+    assert [arguments[0] for arguments in calls] == [torch.rand, torch.randn]
+    assert handled == [(torch.ops.aten.sin.default, (x,), {})]
 
 
 PRIVATE_USES = {

@@ -7,6 +7,8 @@ from test_export import Noisy, both_apis, check_like_eager, round_trip
 
 import paddle_rng as pr
 
+pytestmark = pytest.mark.every_torch
+
 pytestmark = [
     pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no TorchScript"),
     pytest.mark.filterwarnings("ignore:.*torch.jit.*", "ignore:Converting a tensor"),

@@ -7,6 +7,8 @@ from support import FLOATS, SAMPLERS, STATEFUL_SOURCES, Source, new_name, ops, r
 
 import paddle_rng as pr
 
+pytestmark = pytest.mark.every_torch
+
 both_apis = pytest.mark.parametrize("raw", [False, True], ids=["python", "ops"])
 
 

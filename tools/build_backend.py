@@ -24,26 +24,57 @@ print(json.dumps([os.path.abspath(entry) for entry in sys.path[1:]] if usable el
 """
 
 
+def _is_base_of_conda(environment: dict[str, str]) -> bool:
+    """conda activates its base in every shell, so uv does not take that for the user's choice."""
+    prefix, name = environment.get("CONDA_PREFIX", ""), environment.get("CONDA_DEFAULT_ENV")
+    if prefix == environment.get("_CONDA_ROOT"):
+        return True
+    # Any other environment is named after its folder, or by its whole path. pixi has no base.
+    is_pixis = Path(prefix, "conda-meta/pixi").is_file()
+    return not is_pixis and name not in (None, prefix, Path(prefix).name)
+
+
 def _interpreters(command: list[str], environment: dict[str, str], folder: Path) -> Iterator[Path]:
     """Where an installer may be installing. pip runs in its target; uv looks in this order."""
 
     def on_path(program: str) -> Path:
         return folder / (shutil.which(program, path=environment.get("PATH")) or program)
 
+    def named_by(*variables: str) -> list[Path]:
+        return [folder / environment[name] for name in variables if environment.get(name)]
+
+    def nearest(start: Path, name: str) -> list[Path]:
+        return [each / name for each in (start, *start.parents)]
+
     if Path(command[0]).name.startswith("python"):
         yield on_path(command[0])
     options = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     options.add_argument("-p", "--python", default=environment.get("UV_PYTHON"))
-    options.add_argument("--system", action="store_true", default="UV_SYSTEM_PYTHON" in environment)
-    given = options.parse_known_args(command[1:])[0]
-    if given.python and "pip" in command:  # For a project it only says what to make .venv from.
-        yield from (on_path(given.python), folder / given.python / "bin/python3")
-    if given.system:
-        yield on_path("python3")
-    variables = "UV_PROJECT_ENVIRONMENT", "VIRTUAL_ENV", "CONDA_PREFIX"
-    named = [Path(environment[name]) for name in variables if environment.get(name)]
-    for prefix in named + [each / ".venv" for each in (folder, *folder.parents)]:
-        yield folder / prefix / "bin/python3"
+    options.add_argument("--project", default=environment.get("UV_PROJECT", "."))
+    options.add_argument("--active", action="store_true")
+    is_system = environment.get("UV_SYSTEM_PYTHON", "").lower() in (
+        "1",
+        "y",
+        "yes",
+        "t",
+        "true",
+        "on",
+    )
+    options.add_argument("--system", action=argparse.BooleanOptionalAction, default=is_system)
+    given, rest = options.parse_known_args(command[1:])
+
+    if "pip" in rest:
+        if given.python:
+            yield from (on_path(given.python), folder / given.python / "bin/python3")
+        if given.system:
+            yield on_path("python3")
+        conda = [] if _is_base_of_conda(environment) else ["CONDA_PREFIX"]
+        prefixes = named_by("VIRTUAL_ENV", *conda) + nearest(folder, ".venv")
+    else:  # A project's commands, such as `uv add`, pass over an active environment unless told.
+        prefixes = named_by("VIRTUAL_ENV") if given.active else []
+        own = environment.get("UV_PROJECT_ENVIRONMENT") or ".venv"
+        prefixes += nearest((folder / given.project).resolve(), own)
+    yield from (prefix / "bin/python3" for prefix in prefixes)
 
 
 def _expose_installed_torch() -> None:

@@ -16,16 +16,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
+from architectures import KNOWN_TO_EVERY_NVCC, Card, choose
+
 OLDEST_TORCH = "2.11"
 MACHINES = {"Linux": ("x86_64", "aarch64"), "Darwin": ("arm64",)}
-# With PTX, for the cards that came later. torch cannot choose where no GPU is visible.
-DEFAULT_ARCHITECTURES = "7.5 8.0 9.0+PTX"
 WITHOUT_KERNELS = "For a build without CUDA kernels, set CUDA_HOME=none."
 
 HOST_FLAGS = [
     "-std=c++20",
     "-O3",
-    "-g0",
+    "-fPIC",
+    "-DNDEBUG",
+    "-fwrapv",
     # The streams are defined to the last bit, so no multiply-add may be fused unasked.
     "-ffp-contract=off",
     # These two change no result, and let loops with sqrt and selections vectorise.
@@ -34,14 +36,19 @@ HOST_FLAGS = [
     "-fvisibility=hidden",
     # macOS declares lgamma_r only with this.
     "-D_REENTRANT",
+    "-Wall",
     # GCC 12 says the first two of its own intrinsics and of torch's headers. clang lacks one.
     "-Wno-maybe-uninitialized",
     "-Wno-unused-but-set-variable",
     "-Wno-unknown-warning-option",
     "-Werror=switch",
 ]
-# torch drops its architecture flags if one of these holds "arch", so none may hold a path.
-NVCC_FLAGS = ["-std=c++20", "-O3", "-Xcompiler=-ffp-contract=off,-fvisibility=hidden"]
+NVCC_FLAGS = [
+    "-std=c++20",
+    "-O3",
+    "--expt-relaxed-constexpr",
+    "-Xcompiler=-fPIC,-ffp-contract=off,-fvisibility=hidden",
+]
 
 # What the code uses that g++ 12 and clang 16 were the first to have.
 _LANGUAGE_PROBE = """
@@ -119,6 +126,7 @@ class Toolkit:
 
     home: Path
     version: str
+    known_cards: frozenset[Card] = KNOWN_TO_EVERY_NVCC
 
     @property
     def nvcc(self) -> str:
@@ -156,29 +164,22 @@ class Toolkit:
                 WITHOUT_KERNELS,
             )
 
-    def architectures(self, cards: list[tuple[int, int]]) -> str:
-        """The value for TORCH_CUDA_ARCH_LIST. An empty one lets torch take the visible cards."""
-        oldest = (7, 0) if self.major == "12" else (7, 5)  # CUDA 13 dropped sm_70 itself.
-        floor = f"with CUDA {self.major} the kernels need sm_{oldest[0]}{oldest[1]} or later"
-        asked = os.environ.get("TORCH_CUDA_ARCH_LIST", "").replace(";", " ").split()
-        if asked in ([], ["native"]):
-            if cards and min(cards) < oldest:
-                stop(
-                    f"{floor}, but this machine has an sm_{min(cards)[0]}{min(cards)[1]} card.",
-                    "To build for other cards, name them in TORCH_CUDA_ARCH_LIST.",
-                    WITHOUT_KERNELS,
-                )
-            return "" if cards else DEFAULT_ARCHITECTURES
+    def architectures(self, cards: list[Card]) -> str:
+        """What to compile for, given the visible cards, in the form of TORCH_CUDA_ARCH_LIST."""
+        try:
+            return choose(os.environ.get("TORCH_CUDA_ARCH_LIST", ""), cards, self.known_cards)
+        except ValueError as error:
+            stop(
+                f"with CUDA {self.version}, {error}.",
+                "TORCH_CUDA_ARCH_LIST names the cards to build for, as in '8.0 9.0+PTX'.",
+                WITHOUT_KERNELS,
+            )
 
-        def is_too_old(entry: str) -> bool:
-            if number := re.match(r"(\d+)\.(\d)", entry):
-                return (int(number[1]), int(number[2])) < oldest
-            return entry.startswith(("Kepler", "Maxwell", "Pascal"))
 
-        # Container images and conda set long lists, which begin with old cards.
-        if not (kept := [entry for entry in asked if not is_too_old(entry)]):
-            stop(f"{floor}, but TORCH_CUDA_ARCH_LIST is {' '.join(asked)}.", WITHOUT_KERNELS)
-        return " ".join(kept)
+def _output_of(*command: str) -> str:
+    return subprocess.run(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ).stdout
 
 
 def toolkits() -> Iterator[Toolkit]:
@@ -189,12 +190,15 @@ def toolkits() -> Iterator[Toolkit]:
         programs = [Path("nvcc"), *_from_wheels("*/bin/nvcc"), Path("/usr/local/cuda/bin/nvcc")]
     for nvcc in filter(None, map(shutil.which, programs)):
         # Ask nvcc where it lies, because this one may be a link or a wrapper script.
-        dry_run = [nvcc, "--dryrun", "-ccbin", host_compiler(), "-c", "none.cu"]
-        plan = subprocess.run(dry_run, capture_output=True, text=True).stderr
+        plan = _output_of(nvcc, "--dryrun", "-ccbin", host_compiler(), "-c", "none.cu")
         here = re.search(r"^#\$ _HERE_=(.+)$", plan, re.MULTILINE)
-        banner = subprocess.run([nvcc, "--version"], capture_output=True, text=True).stdout
-        if version := re.search(r"release (\d+\.\d+)", banner):
-            yield Toolkit(Path(here[1] if here else Path(nvcc).parent).resolve().parent, version[1])
+        if version := re.search(r"release (\d+\.\d+)", _output_of(nvcc, "--version")):
+            codes = re.findall(r"sm_(\d+)", _output_of(nvcc, "--list-gpu-code"))
+            yield Toolkit(
+                Path(here[1] if here else Path(nvcc).parent).resolve().parent,
+                version[1],
+                frozenset(divmod(int(code), 10) for code in codes),
+            )
 
 
 def choose_toolkit() -> tuple[Toolkit | None, str]:
@@ -206,6 +210,8 @@ def choose_toolkit() -> tuple[Toolkit | None, str]:
         return None, f"{name} is for AMD cards, which get the CPU's numbers copied over"
     if not torch.version.cuda:
         return None, f"{name} has no CUDA"
+    if os.environ.get("CUDA_HOME") == "none":
+        return None, "CUDA_HOME is none"
     major, found = torch.version.cuda.partition(".")[0], list(toolkits())
     for toolkit in found:
         if toolkit.major == major:

@@ -9,13 +9,6 @@
 
 namespace paddle_rng {
 
-// Code under `if constexpr (kWithCuda)` is checked by every build, and linked only where true.
-#ifdef PADDLE_RNG_WITH_CUDA
-inline constexpr bool kWithCuda = true;
-#else
-inline constexpr bool kWithCuda = false;
-#endif
-
 namespace host {
 
 // Throws the error for a bad argument.

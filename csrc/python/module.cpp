@@ -127,7 +127,7 @@ struct Tape {
 }  // namespace
 }  // namespace paddle_rng::python
 
-PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
+PYBIND11_MODULE(PADDLE_RNG_MODULE_NAME, module) {
   using namespace paddle_rng;
   using namespace paddle_rng::python;
   // Without the GIL, since these may wait for a lock that a long draw holds.

@@ -4,11 +4,12 @@
 #include <ATen/core/Tensor.h>
 
 #include "core/dtype.h"
+#include "core/exported.h"
 
 namespace paddle_rng::ops {
 
 // Empty for one that the core does not have.
-std::optional<Dtype> core_dtype(at::ScalarType dtype);
+EXPORTED std::optional<Dtype> core_dtype(at::ScalarType dtype);
 
 // As Python prints it.
 using paddle_rng::name_of;

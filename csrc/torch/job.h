@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/host.h"
+#include "core/with_cuda.h"
 #include "torch/request.h"
 
 namespace paddle_rng::ops {

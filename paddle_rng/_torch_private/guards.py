@@ -12,7 +12,7 @@ from unittest.mock import patch
 from weakref import WeakSet
 
 import torch
-from torch._guards import CompileContext
+from torch._guards import CompileContext, TracingContext
 from torch.fx import Graph, GraphModule
 
 from .._library import control
@@ -100,6 +100,8 @@ def note_draw(is_global: bool, is_stateful: bool) -> None:
     translator = getattr(tracing.tls, "current_tx", None) if tracing else None
     if translator is None or torch.compiler.is_exporting():
         return
+    if TracingContext.try_get() is None:
+        return  # Inductor leaves the user's trace to trace its own patterns, and some of them draw.
     output = translator.output
     if not isinstance(output.call_user_compiler, _Compilation):
         output.call_user_compiler = _Compilation(output)

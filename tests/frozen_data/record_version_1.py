@@ -6,6 +6,7 @@ Each stored model comes with what it gave next, twice over, after pr.seed(5) and
 
 import inspect
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -81,6 +82,7 @@ def save_program(program, path):
     for node in program.graph.nodes:
         node.meta.pop("stack_trace", None)  # It names local files.
     torch.export.save(program, path)
+    assert not re.search(rb"(?:/[\w.-]+){2,}\.py", path.read_bytes()), f"{path} names a local file"
 
 
 def our_schemas():

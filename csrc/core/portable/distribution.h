@@ -4,6 +4,7 @@
 #include <span>
 #include <string_view>
 
+#include "core/exported.h"
 #include "core/launch/ticket.h"
 #include "core/portable/spec.h"
 
@@ -41,9 +42,9 @@ struct Distribution : Spec {
   void (*on_cuda)(const Draw&, const Ticket&, Origin);
 };
 
-// One for each header in core/distributions. tools/distribution_sources.py lists them.
+// One for each header in core/distributions. tools/compile_units.py lists them.
 extern const std::span<const Distribution* const> kDistributions;
 
-const Distribution& distribution_named(std::string_view name);
+EXPORTED const Distribution& distribution_named(std::string_view name);
 
 }  // namespace paddle_rng::portable

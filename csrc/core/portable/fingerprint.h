@@ -3,9 +3,11 @@
 
 #include <cstdint>
 
+#include "core/exported.h"
+
 namespace paddle_rng::portable {
 
 // A hash of a few draws and of some arithmetic that is easy to get wrong. It takes microseconds.
-uint64_t fingerprint();
+EXPORTED uint64_t fingerprint();
 
 }  // namespace paddle_rng::portable

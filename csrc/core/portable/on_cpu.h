@@ -1,4 +1,4 @@
-// Makes a Distribution from a header in core/distributions.
+// Draws from a distribution on the CPU, and checks the elements of its tensor parameters.
 #pragma once
 
 #include <mutex>
@@ -12,7 +12,7 @@
 #include "core/launch/cpu/rows.h"
 #include "core/launch/cpu/staged.h"
 #include "core/launch/cpu/tokens.h"
-#include "core/portable/distribution.h"
+#include "core/portable/check_scalars.h"
 #include "core/portable/layouts.h"
 
 namespace paddle_rng::portable {
@@ -54,26 +54,6 @@ struct OnCpu {
 template <class D>
 void draw_on_cpu(const Draw& draw, const Ticket& ticket, Origin origin) {
   D::launch(draw, OnCpu{draw, ticket.read(), origin, {Origin::kGiven, D::kSpec.domain}});
-}
-
-// on_cuda.cuh defines it.
-template <class D>
-void draw_on_cuda(const Draw& draw, const Ticket& ticket, Origin origin);
-
-template <class D, bool kForPortable>
-void check_scalars(const Refusal& require) {
-  const auto check = [&](auto... each) {
-    if constexpr (kForPortable) {
-      D::check_portable(require, require.dtype, each...);
-    } else {
-      D::check(require, require.dtype, each...);
-    }
-  };
-  if constexpr (D::kSpec.takes_integers()) {
-    spread<kParameterCount<D>>(check, require.scalars.integer);
-  } else {
-    spread<kParameterCount<D>>(check, require.scalars.real);
-  }
 }
 
 // The parameters of an element that D does not accept, if there is one.
@@ -138,14 +118,6 @@ void check_elements(const Draw& draw) {
     check_scalars<D, false>({D::kSpec, draw.dtype(), *bad});
     check_scalars<D, true>({D::kSpec, draw.dtype(), *bad});
   }
-}
-
-template <class D>
-constexpr Distribution describe() {
-  Distribution distribution = {D::kSpec, check_scalars<D, false>, check_scalars<D, true>,
-                               check_elements<D>, draw_on_cpu<D>};
-  if constexpr (kWithCuda) distribution.on_cuda = draw_on_cuda<D>;
-  return distribution;
 }
 
 }  // namespace paddle_rng::portable

@@ -3,6 +3,7 @@
 
 #include <torch/library.h>
 
+#include "core/exported.h"
 #include "torch/sources/source.h"
 
 namespace paddle_rng::ops {
@@ -47,6 +48,6 @@ void define_sampler(torch::Library& library, const char* name, const Distributio
                     const std::string& arguments, at::Tensor (*sampler)(Call&));
 
 // Of all that define_sampler has defined.
-std::vector<std::string>& sampler_names();
+EXPORTED std::vector<std::string>& sampler_names();
 
 }  // namespace paddle_rng::ops

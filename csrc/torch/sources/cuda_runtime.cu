@@ -15,7 +15,7 @@ __global__ void write_words(GeneratorState* to, const __grid_constant__ Generato
       reinterpret_cast<const uint64_t*>(&from)[threadIdx.x];
 }
 
-bool is_capturing(c10::cuda::CUDAStream stream) {
+bool is_being_captured(c10::cuda::CUDAStream stream) {
   if (stream.id() == 0) return false;  // The default stream cannot be captured.
   cudaStreamCaptureStatus status;
   C10_CUDA_CHECK(cudaStreamIsCapturing(stream, &status));
@@ -27,10 +27,10 @@ bool is_capturing(c10::cuda::CUDAStream stream) {
 Card card() { return {multiprocessors(), attribute(cudaDevAttrMaxThreadsPerMultiProcessor)}; }
 
 bool is_capturing(int device, int64_t stream_id) {
-  return is_capturing(c10::cuda::CUDAStream::unpack3(stream_id, device, c10::kCUDA));
+  return is_being_captured(c10::cuda::CUDAStream::unpack3(stream_id, device, c10::kCUDA));
 }
 
-bool is_capturing() { return is_capturing(c10::cuda::getCurrentCUDAStream()); }
+bool is_capturing() { return is_being_captured(c10::cuda::getCurrentCUDAStream()); }
 
 void copy_and_wait(void* to, const void* from, size_t bytes) {
   const auto stream = c10::cuda::getCurrentCUDAStream();

@@ -6,7 +6,7 @@
 #include <functional>
 
 #include "core/engines/generator_state.h"
-#include "core/host.h"
+#include "core/with_cuda.h"
 
 namespace paddle_rng::cuda {
 

@@ -4,6 +4,7 @@
 // whichever device draws from it. Its state moves to the first CUDA device that does.
 #pragma once
 
+#include "core/exported.h"
 #include "torch/sources/state.h"
 
 namespace paddle_rng::ops::global {
@@ -14,15 +15,15 @@ struct Snapshot {
   std::vector<int64_t> cuda_offsets;  // For "paddle", by device index. Missing ones are zero.
 };
 
-Snapshot get();
+EXPORTED Snapshot get();
 std::optional<StreamChoice> choice();
 
 // True if this strands a CUDA graph, because it captured draws from another stream or card.
-bool set(const Snapshot& snapshot);
+EXPORTED bool set(const Snapshot& snapshot);
 
 // While torch is followed: whether its CPU generator serves every device.
-void follow_cpu(bool follows);
-bool follows_cpu();
+EXPORTED void follow_cpu(bool follows);
+EXPORTED bool follows_cpu();
 
 // Calls `use` with the state that serves the job. False, without a call, if torch is followed.
 bool visit(const Job& job, FunctionRef<void(LockedState&, const StreamChoice&)> use);

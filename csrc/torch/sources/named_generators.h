@@ -3,9 +3,11 @@
 
 #include <ATen/core/Tensor.h>
 
+#include "core/exported.h"
+
 namespace paddle_rng::ops::named {
 
-void add(const std::string& name, const at::Tensor& state);
+EXPORTED void add(const std::string& name, const at::Tensor& state);
 at::Tensor state_of(std::string_view name);
 
 }  // namespace paddle_rng::ops::named

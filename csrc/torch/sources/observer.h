@@ -1,6 +1,7 @@
 // Tells pr.record_draws of each draw, in any thread, before it is made.
 #pragma once
 
+#include "core/exported.h"
 #include "torch/sources/source.h"
 
 namespace paddle_rng::ops::observer {
@@ -13,7 +14,7 @@ struct Sighting {
 };
 
 using Observer = void (*)(const Sighting&);
-void set(Observer observer);  // Null for none.
+EXPORTED void set(Observer observer);  // Null for none.
 bool is_set();
 
 // A checkpoint's recomputation is not reported.

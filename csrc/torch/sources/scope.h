@@ -1,6 +1,7 @@
 // What pr.use and pr.per_sample put in the global source's place, for one thread.
 #pragma once
 
+#include "core/exported.h"
 #include "torch/sources/source.h"
 
 namespace paddle_rng::ops {
@@ -30,12 +31,12 @@ struct Scope {
 
 namespace scope {
 
-void enter(Scope scope);
-void leave();
+EXPORTED void enter(Scope scope);
+EXPORTED void leave();
 
 // Null outside any. A backward pass is outside those in which it was started, as it has to be on a
 // GPU, where it runs in another thread.
-Scope* current();
+EXPORTED Scope* current();
 
 inline bool is_per_sample() { return current() && current()->samples; }
 

@@ -3,6 +3,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include "core/exported.h"
 #include "torch/checks.h"
 #include "torch/sources/stream.h"
 
@@ -32,7 +33,7 @@ struct Source {
     return card ? at::OptionalIntArrayRef(*card) : std::nullopt;
   }
 
-  void check() const;
+  EXPORTED void check() const;
   // A seed that data decides is taken not to be zero, which the graph checks when it runs.
   bool has_seed() const { return seed.has_hint() ? seed != 0 : holds(seed.sym_ne(0)); }
   bool is_pure() const { return key || seed_tensor || has_seed(); }
@@ -40,7 +41,7 @@ struct Source {
   std::optional<c10::Device> device() const;
 
   // For the global source, the stream that is in force now.
-  StreamChoice choice() const;
+  EXPORTED StreamChoice choice() const;
 
   // Its key, if that is a batch of them.
   at::Tensor batch_of_keys() const { return key && key->dim() > 1 ? *key : at::Tensor(); }
@@ -54,6 +55,6 @@ struct Source {
 
 // Whether the global source lies where a CUDA graph would not see it move: on the host, or in a
 // scope.
-bool is_beyond_cuda_graphs();
+EXPORTED bool is_beyond_cuda_graphs();
 
 }  // namespace paddle_rng::ops

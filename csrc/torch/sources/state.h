@@ -3,6 +3,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include "core/exported.h"
 #include "torch/sources/state_lock.h"
 #include "torch/sources/stream.h"
 #include "torch/sources/turns.h"
@@ -12,7 +13,7 @@ namespace paddle_rng::ops {
 void check_state(const at::Tensor& state);
 
 // A CPU tensor of these words, which no torch mode sees being made.
-at::Tensor tensor_of(const GeneratorState& words);
+EXPORTED at::Tensor tensor_of(const GeneratorState& words);
 
 // The next word of mt19937_64 in a CPU state, for a graph's host function. That may not wait for
 // a LockedState, whose holder may itself be waiting for the graph.
@@ -24,22 +25,22 @@ void draw_from_copy(const at::Tensor& copy, const Job& job, const StreamChoice& 
 class LockedState {
  public:
   LockedState(GeneratorState* words, c10::Device device, const c10::Storage* memory = nullptr);
-  explicit LockedState(const at::Tensor& state);
-  ~LockedState();
+  EXPORTED explicit LockedState(const at::Tensor& state);
+  EXPORTED ~LockedState();
 
   // Throws if other code has overwritten a CUDA tensor's words. It looks, and so waits, only after
   // an in-place operation on the tensor. Words on the host are checked at each draw.
   void check_intact();
 
-  GeneratorState read() const;  // Waits for a CUDA device.
-  void write(const GeneratorState& words);
+  EXPORTED GeneratorState read() const;  // Waits for a CUDA device.
+  EXPORTED void write(const GeneratorState& words);
   at::Tensor clone() const;
 
   // The job may be on another device. If it throws, the state is unmoved.
   void draw(const Job& job, const StreamChoice& choice);
 
   // The next word of mt19937_64.
-  uint64_t next_word();
+  EXPORTED uint64_t next_word();
 
  private:
   GeneratorState* words_;

@@ -3,6 +3,7 @@
 
 #include <string_view>
 
+#include "core/exported.h"
 #include "torch/job.h"
 
 namespace paddle_rng::ops {
@@ -10,7 +11,7 @@ namespace paddle_rng::ops {
 // kPaddle stands for one of the next two, by the device.
 enum class Stream { kPaddle, kPaddleCpu, kPaddleGpu, kPortable };
 
-const char* name_of(Stream stream);
+EXPORTED const char* name_of(Stream stream);
 
 // A stream, with all else that decides its numbers.
 struct StreamChoice {
@@ -20,7 +21,7 @@ struct StreamChoice {
 
   bool operator==(const StreamChoice&) const = default;
 
-  static StreamChoice parse(std::string_view stream, c10::OptionalArrayRef<int64_t> card);
+  EXPORTED static StreamChoice parse(std::string_view stream, c10::OptionalArrayRef<int64_t> card);
 
   // The stream that serves this distribution there: never kPaddle.
   Stream on(c10::Device device, const Request& request) const;

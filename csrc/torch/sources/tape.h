@@ -7,6 +7,7 @@
 
 #include <memory>
 
+#include "core/exported.h"
 #include "torch/sources/scope.h"
 
 namespace paddle_rng::ops::tape {
@@ -49,23 +50,23 @@ struct Tape {
 };
 
 // For this thread. Tapes nest, as checkpoints do.
-void begin(std::shared_ptr<Tape> tape, bool replay);
-void end(const std::shared_ptr<Tape>& tape);
+EXPORTED void begin(std::shared_ptr<Tape> tape, bool replay);
+EXPORTED void end(const std::shared_ptr<Tape>& tape);
 
 bool is_recording();
-bool is_replaying();
+EXPORTED bool is_replaying();
 void record(const Entry& entry);
 
 // The entry that this draw must repeat, if a tape is being replayed.
 std::optional<Entry> replay(Use use);
 
 // draw(), or the word that it gave in the forward pass.
-uint64_t take_word(FunctionRef<uint64_t()> draw);
+EXPORTED uint64_t take_word(FunctionRef<uint64_t()> draw);
 
 // A draw during backward is almost always a recomputation that would give a wrong gradient.
 void check_not_in_backward();
 // So it is from torch's generator too, if the forward pass had another source.
 void check_scope_is_not_lost();
-void allow_in_backward(bool allow);  // Calls nest, and hold for all threads.
+EXPORTED void allow_in_backward(bool allow);  // Calls nest, and hold for all threads.
 
 }  // namespace paddle_rng::ops::tape

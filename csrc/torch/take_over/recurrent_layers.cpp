@@ -50,6 +50,17 @@ class GapDropout {
   at::Tensor factors_;
 };
 
+// cuDNN keeps all layers' weights in one buffer, followed by room for their biases. Given the first
+// layer alone, torch would take the start of that buffer for a whole one, and so read the second
+// layer's weights as biases. Copies make it lay out a new buffer, with zeros there.
+std::vector<at::Tensor> apart_from_later_layers(at::TensorList weights, bool has_biases) {
+  std::vector<at::Tensor> own = weights.vec();
+  for (at::Tensor& weight : own) {
+    if (!has_biases && weight.is_cuda()) weight = weight.clone();
+  }
+  return own;
+}
+
 void layer_by_layer(Routed& call) {
   const bool is_packed = call.op.operator_name().overload_name == "data";
   const int first = is_packed ? 2 : 1;
@@ -82,7 +93,9 @@ void layer_by_layer(Routed& call) {
     torch::jit::Stack stack = call.arguments.vec();
     stack[0] = layer == 0 ? x : drop(x);
     stack[first + kHidden] = is_lstm ? c10::IValue(states) : states[0];
-    stack[first + kWeights] = at::TensorList(weights).slice(layer * weights_each, weights_each);
+    stack[first + kWeights] =
+        apart_from_later_layers(at::TensorList(weights).slice(layer * weights_each, weights_each),
+                                given[kHasBiases].toBool());
     stack[first + kLayers] = 1;
     stack[first + kRate] = 0.0;
     call.op.callBoxed(stack);

@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 
+#include "core/exported.h"
 #include "torch/take_over/route.h"
 
 namespace paddle_rng::ops::routes {
@@ -21,7 +22,7 @@ struct Hooks {
 // It must not run beside a call of a random operator in another thread, and nor must release().
 // The result says, for each operator that torch tags as seeded, whether it is a "leaf" or a
 // "composite" with a route, is "made of others", is "silent" since it draws nothing, or "warns".
-std::map<std::string, std::string> take_over(bool exact_attention, Hooks hooks);
-void release();
+EXPORTED std::map<std::string, std::string> take_over(bool exact_attention, Hooks hooks);
+EXPORTED void release();
 
 }  // namespace paddle_rng::ops::routes

@@ -1,13 +1,15 @@
 // One loop, compiled for each instruction set and chosen at run time.
 #pragma once
 
+#include "core/exported.h"
+
 namespace paddle_rng::cpu {
 
 enum class Isa { kScalar, kAvx2, kAvx512 };
 
 // The best that the processor has, capped by PADDLE_RNG_CPU_ISA.
 Isa isa();
-const char* isa_name();
+EXPORTED const char* isa_name();
 
 // `flatten` inlines all that the body calls, so all of it is compiled for the target. No function
 // that uses the wider instructions is left for the linker to share with baseline code.

@@ -1,0 +1,37 @@
+#include <paddle_rng.h>
+
+#include "torch/sources/global_generator.h"
+#include "torch/sources/named_generators.h"
+
+namespace paddle_rng {
+namespace {
+
+GeneratorState seeded_with(uint64_t seed) {
+  GeneratorState state;
+  state.seed(seed);
+  return state;
+}
+
+void set_global_source(const ops::global::Snapshot& source) {
+  if (ops::global::set(source)) {
+    TORCH_WARN("CUDA graphs have captured draws from the previous stream. Capture them anew");
+  }
+}
+
+}  // namespace
+
+void seed(uint64_t seed, const std::string& stream, std::optional<std::array<int64_t, 2>> card) {
+  const auto sizes = card ? at::OptionalIntArrayRef(*card) : std::nullopt;
+  set_global_source({ops::StreamChoice::parse(stream, sizes), seeded_with(seed)});
+}
+
+void follow_torch(bool from_cpu) {
+  set_global_source({});
+  ops::global::follow_cpu(from_cpu);
+}
+
+void set_random_seed_generator(const std::string& name, uint64_t seed) {
+  ops::named::add(name, ops::tensor_of(seeded_with(seed)));
+}
+
+}  // namespace paddle_rng
