@@ -157,9 +157,11 @@ def check_around_the_compiler(device):
 if __name__ == "__main__":
     _attention.has_kernels = lambda _: True
     pr.take_over_torch()
-    if sys.argv[1] == "eager":
+    if sys.argv[1] == "every case":
         for number, case in enumerate(CASES):
             check(case, "cpu", torch.float32, scoped=number % 2 == 0)
+    elif sys.argv[1] == "eager":
+        check("padded and causal", "cpu", torch.float32, scoped=True)
         check("grouped", "cpu", torch.float16, False, checkpointed)
         check_odd_strides("cpu")
         check_record("cpu")

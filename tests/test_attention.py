@@ -36,7 +36,7 @@ def _taken_over():
     Version(triton.__version__) < Version("3.7") and Version(np.__version__) >= Version("2.4"),
     reason="this Triton's interpreter cannot run a loop with this NumPy",
 )
-@pytest.mark.parametrize("mode", slow_except(["eager", "compiled"], "eager"))
+@pytest.mark.parametrize("mode", slow_except(["eager", "every case", "compiled"], "eager"))
 def test_in_tritons_interpreter(mode):
     run_python(ROOT / "tests/attention_cases.py", mode, TRITON_INTERPRET="1")
 

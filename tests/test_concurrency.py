@@ -4,6 +4,7 @@ import hashlib
 import multiprocessing
 import sys
 import threading
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -102,7 +103,12 @@ class Noise(torch.utils.data.Dataset):
 
 def two_epochs(dataset, start, **options):
     loader = DataLoader(dataset, None, num_workers=2, multiprocessing_context=start, **options)
-    return [value.item() for _ in range(2) for item in loader for value in item]
+    try:
+        return [value.item() for _ in range(2) for item in loader for value in item]
+    except Exception as error:
+        # If the garbage collector frees the loader's iterator, it waits 5 s for each worker.
+        traceback.clear_frames(error.__traceback__)
+        raise
 
 
 @pytest.mark.parametrize(

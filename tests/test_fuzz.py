@@ -1,6 +1,8 @@
 """Whatever the arguments, a right result or a clear error."""
 
+import collections
 import contextlib
+import functools
 import math
 
 import pytest
@@ -41,24 +43,44 @@ def generators(draw):
     return lambda device: pr.Generator(*arguments, device=device)
 
 
+_outcomes = collections.Counter()
+
+
 def attempt(call, generator):
     """The result, or None after a refusal that has left the generator alone."""
     before = generator.get_state()
     try:
-        return call(generator=generator)
+        result = call(generator=generator)
     except REFUSAL:
         same(generator.get_state(), before)
-        return None
+        result = None
+    _outcomes["refused" if result is None else "served"] += 1
+    return result
 
 
-@given(integers, integers, shapes, dtypes, generators())
-def test_randint(device, low, high, shape, dtype, make):
+def often_served(test):
+    """A property of results holds trivially if the calls are refused, so a tenth must not be."""
+
+    @functools.wraps(test)
+    def counted(*args, **kwargs):
+        _outcomes.clear()
+        test(*args, **kwargs)
+        assert _outcomes["served"] > _outcomes.total() / 10, _outcomes
+
+    return counted
+
+
+@often_served
+@given(integers, integers | st.integers(1, 2**40), shapes, st.booleans(), dtypes, generators())
+def test_randint(device, low, width, shape, has_dtype, dtype, make):
+    high, dtype = low + width, dtype if has_dtype else None
     values = attempt(lambda **o: pr.randint(low, high, shape, dtype=dtype, **o), make(device))
     if values is not None:
         assert list(values.shape) == shape
         assert all(low <= value < high for value in values.flatten().tolist())
 
 
+@often_served
 @given(
     st.integers(-2, 3000),
     st.none() | st.lists(st.integers(-1, 3), max_size=2),
@@ -71,18 +93,38 @@ def test_randperm(device, n, batch, dtype, make):
         assert (rows.sort().values == torch.arange(n, device=device)).all()
 
 
-@pytest.mark.parametrize(
-    ("name", "count"),
-    [("gaussian", 2), ("uniform", 2), ("exponential", 1), ("truncated_normal", 4)],
-)
+# Chance seldom makes all of a sampler's parameters valid at once, so some keep these values.
+USUAL = {
+    "gaussian": (0.5, 2.0),
+    "uniform": (-1.0, 50.0),
+    "exponential": (0.3,),
+    "truncated_normal": (0.25, 0.5, -1.0, 41.0),
+    "cauchy": (0.5, 2.0),
+    "log_normal": (0.5, 2.0),
+    "geometric": (0.1,),
+    "gamma": (2.5,),
+    "beta": (0.5, 3.0),
+    "binomial": (40.0, 0.3),
+    "dirichlet": ([0.5, 1.0, 7.0],),
+}
+four_flags = st.lists(st.sampled_from([True, True, False]), min_size=4, max_size=4)
+
+
+def mixed(usual, parameters, flags):
+    return [a if flag else b for a, b, flag in zip(usual, parameters, flags, strict=False)]
+
+
+@pytest.mark.parametrize("name", ["gaussian", "uniform", "exponential", "truncated_normal"])
+@often_served
 @given(
     shapes,
     st.lists(scalars, min_size=4, max_size=4),
+    four_flags,
     st.sampled_from(FLOATS) | dtypes,
     generators(),
 )
-def test_real_factories(name, count, device, shape, parameters, dtype, make):
-    generator, parameters = make(device), parameters[:count]
+def test_real_factories(name, device, shape, parameters, keep_usual, dtype, make):
+    generator, parameters = make(device), mixed(USUAL[name], parameters, keep_usual)
     values = attempt(lambda **o: getattr(pr, name)(shape, *parameters, dtype=dtype, **o), generator)
     if values is None or generator.stream != "portable":
         return
@@ -97,6 +139,7 @@ def test_real_factories(name, count, device, shape, parameters, dtype, make):
         assert ((values >= parameters[2]) & (values <= parameters[3])).all()
 
 
+@often_served
 @given(st.lists(scalars, max_size=40), st.sampled_from(FLOATS), generators())
 def test_poisson_at_any_rate(device, rates, dtype, make):
     x = torch.tensor(rates, dtype=torch.float64).abs().to(dtype).to(device)
@@ -124,6 +167,7 @@ def test_any_view_in_and_an_overlapping_one_out(name, device, view, out_offset, 
 @pytest.mark.parametrize(
     "name", ["normal_", "uniform_", "exponential_", "truncated_normal_", "bernoulli_"]
 )
+@often_served
 @given(views(st.sampled_from([*FLOATS, torch.int32])), generators())
 def test_filling_any_view_touches_nothing_else(name, device, view, make):
     (buffer, x), (expected, same_view) = view(device), view(device)
@@ -132,6 +176,7 @@ def test_filling_any_view_touches_nothing_else(name, device, view, make):
     same(buffer, expected)
 
 
+@often_served
 @given(views(st.sampled_from([torch.int32, torch.int64])), generators())
 def test_randint_into_any_view(device, view, make):
     (buffer, x), (expected, same_view) = view(device), view(device)
@@ -142,9 +187,12 @@ def test_randint_into_any_view(device, view, make):
 
 @given(st.lists(st.integers(-50, 50) | int64, max_size=7), st.lists(st.integers(0, 30), max_size=2))
 def test_raw_regions(device, region, shape):
-    with contextlib.suppress(*REFUSAL, RuntimeError):
+    index = tuple(slice(*region[i : i + 3]) for i in range(0, len(region), 3))
+    try:
         part = ops.uniform(shape, key=pr.key(1, device), region=region)
-        index = tuple(slice(*region[i : i + 3]) for i in range(0, len(region), 3))
+    except (*REFUSAL, RuntimeError):
+        assert len(region) % 3 or len(index) > len(shape) or any(each.step < 1 for each in index)
+    else:
         assert part.tolist() == pr.uniform(shape, key=pr.key(1)).numpy()[index].tolist()
 
 
@@ -153,9 +201,9 @@ elements = st.sampled_from([*EXTREMES, math.inf]) | st.floats(0, 1) | st.integer
 
 
 @st.composite
-def tensors(draw):
+def tensors(draw, shapes=((), (1,), (3,), (2, 1), (2, 3), (2, 0), (2, 130))):
     """Of a few values, so that all of them are often valid, and of shapes that often broadcast."""
-    shape = draw(st.sampled_from([(), (1,), (3,), (2, 1), (2, 3), (2, 0), (2, 130)]))
+    shape = draw(st.sampled_from(shapes))
     palette = torch.tensor(draw(st.lists(elements, min_size=1, max_size=3)), dtype=torch.float64)
     picks = torch.arange(math.prod(shape)).view(shape) % len(palette)
     return palette[picks].to(draw(st.sampled_from(FLOATS)))
@@ -174,45 +222,58 @@ def of_shape(sampler):
     return lambda *parameters, **options: sampler((2, 3), *parameters, **options)
 
 
-# The sampler, its number of parameters, and what holds of its values.
+# The sampler, and what holds of its values.
 SUPPORTS = {
-    "gaussian": (of_shape(pr.gaussian), 2, lambda x, mean, std: ~x.isnan()),
-    "uniform": (of_shape(pr.uniform), 2, lambda x, min, max: (x < max) | (min == max)),
-    "exponential": (of_shape(pr.exponential), 1, lambda x, lam: x >= 0),
-    "truncated_normal": (of_shape(pr.truncated_normal), 4, lambda x, *p: (x >= p[2]) & (x <= p[3])),
-    "cauchy": (of_shape(pr.cauchy), 2, lambda x, median, sigma: ~x.isnan()),
-    "log_normal": (of_shape(pr.log_normal), 2, lambda x, mean, std: x >= 0),
-    "geometric": (of_shape(pr.geometric), 1, lambda x, p: (x >= 1) & (x == x.floor())),
-    "gamma": (pr.gamma, 1, lambda x, concentration: x >= 0),
-    "beta": (pr.beta, 2, lambda x, a, b: (x >= 0) & (x <= 1)),
-    "binomial": (pr.binomial, 2, lambda x, n, p: (x >= 0) & (x <= n) & (x == x.floor())),
-    "dirichlet": (pr.dirichlet, 1, lambda x, _: ((x.sum(-1) - 1).abs() < 0.02) | (x.numel() == 0)),
+    "gaussian": (of_shape(pr.gaussian), lambda x, mean, std: ~x.isnan()),
+    "uniform": (of_shape(pr.uniform), lambda x, min, max: (x < max) | (min == max)),
+    "exponential": (of_shape(pr.exponential), lambda x, lam: x >= 0),
+    "truncated_normal": (of_shape(pr.truncated_normal), lambda x, *p: (x >= p[2]) & (x <= p[3])),
+    "cauchy": (of_shape(pr.cauchy), lambda x, median, sigma: ~x.isnan()),
+    "log_normal": (of_shape(pr.log_normal), lambda x, mean, std: x >= 0),
+    "geometric": (of_shape(pr.geometric), lambda x, p: (x >= 1) & (x == x.floor())),
+    "gamma": (pr.gamma, lambda x, concentration: x >= 0),
+    "beta": (pr.beta, lambda x, a, b: (x >= 0) & (x <= 1)),
+    "binomial": (pr.binomial, lambda x, n, p: (x >= 0) & (x <= n) & (x == x.floor())),
+    "dirichlet": (pr.dirichlet, lambda x, _: ((x.sum(-1) - 1).abs() < 0.02) | (x.numel() == 0)),
 }
 
 
 @pytest.mark.parametrize("name", SUPPORTS)
-@given(st.lists(tensors(), min_size=4, max_size=4))
-# Chance seldom makes four parameters valid at once.
-@example([torch.tensor(each) for each in (0.25, 0.5, [-1e38, 0.0, 40.0], 41.0)])
-def test_any_tensors_as_parameters(name, device, parameters):
-    sampler, count, is_in_support = SUPPORTS[name]
-    values = on_cpu_and(device, sampler, parameters[:count])
+@often_served
+@given(st.lists(tensors(), min_size=4, max_size=4), four_flags)
+@example([torch.tensor([-1e38, 0.0, 40.0])] * 4, [True, True, False, True])
+def test_any_tensors_as_parameters(name, device, parameters, keep_usual):
+    sampler, is_in_support = SUPPORTS[name]
+    parameters = mixed(map(torch.tensor, USUAL[name]), parameters, keep_usual)
+    values = on_cpu_and(device, sampler, parameters)
     if values is not None:
-        assert is_in_support(values.double(), *(each.double() for each in parameters[:count])).all()
+        assert is_in_support(values.double(), *(each.double() for each in parameters)).all()
 
 
-shares = st.none() | st.floats(0, 1) | elements | tensors()
+shares = st.floats(0, 1) | elements | tensors()
+# The first kind is finite, and has positive weights at its even places.
+rows = (
+    tensors([(3,), (2, 3), (2, 130)]).map(
+        lambda x: x.nan_to_num().abs().clamp(max=99) + (torch.arange(x.shape[-1]) % 2 == 0)
+    )
+    | tensors()
+)
 
 
-@given(tensors(), st.booleans(), elements | tensors(), st.none() | integers, shares, shares)
-def test_a_token_is_one_that_may_be_chosen(device, logits, negates, temperature, k, top_p, min_p):
-    logits = -logits if negates else logits
-    tokens = on_cpu_and(device, pr.categorical, (logits, temperature, k, top_p, min_p))
+@often_served
+@given(rows, st.booleans(), st.tuples(elements | tensors(), integers, shares, shares), four_flags)
+def test_a_token_is_one_that_may_be_chosen(device, logits, negates, filters, keep_usual):
+    logits, filters = (
+        -logits if negates else logits,
+        mixed((1.0, None, None, None), filters, keep_usual),
+    )
+    tokens = on_cpu_and(device, pr.categorical, (logits, *filters))
     if tokens is not None:
         assert (logits.gather(-1, tokens[..., None]) > -math.inf).all()
 
 
-@given(tensors(), st.integers(-1, 4), st.booleans())
+@often_served
+@given(rows, st.integers(1, 2) | st.integers(-1, 4), st.booleans())
 def test_multinomial_takes_only_positive_weights(device, weights, count, replaces):
     indices = on_cpu_and(device, pr.multinomial, (weights, count, replaces))
     if indices is not None:

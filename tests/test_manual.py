@@ -11,7 +11,7 @@ from support import ROOT, run_python
 
 import paddle_rng as pr
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 PUBLIC = [
     f"{module.__name__}:{name}"
     for module in (pr, pr.data, pr.init, pr.nn, pr.porting)
@@ -31,7 +31,8 @@ def test_code_and_links(page, tmp_path):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         target = page.parent / (file or page.name)
         assert target.exists() and (not anchor or anchor in anchors(target)), (file, anchor)
-    if blocks := re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+    blocks = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    if blocks and page.name != "cpp.md":  # test_cpp_program.py runs that page.
         run_python("-c", "\n".join([f"import os; os.chdir({str(tmp_path)!r})", *blocks]))
 
 

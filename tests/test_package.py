@@ -6,6 +6,7 @@ import runpy
 import subprocess
 import sys
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 import torch
@@ -20,6 +21,7 @@ def test_build_info():
     info = pr.build_info()
     assert torch.__version__.startswith(info["torch"])
     assert info["cuda"] == (torch.version.cuda if info["cuda_kernels"] else None)
+    assert Path(info["include"], "paddle_rng.h").is_file() and Path(info["library"]).is_file()
 
 
 @pytest.mark.parametrize(

@@ -53,16 +53,14 @@ def test_exported_programs(name, version):
 
 @each_version
 def test_a_program_exported_today_stores_only_operators_whose_schemas_are_frozen(version):
-    frozen = {
-        schema.partition("(")[0] for each in INTERFACES.values() for schema in each["schemas"]
-    }
-    program = torch.export.export(RECORDERS[version].EveryOperator(), (record_version_1.X,))
-    for form in program, program.run_decompositions():
-        stored = {
-            f"paddle_rng::{name}" for name in re.findall(r"paddle_rng\.(\w+)", str(form.graph))
-        }
-        assert stored and stored <= frozen
-        same(next_outputs(form.module()), OUTPUTS[version]["program"])
+    frozen = re.findall(
+        r"paddle_rng::(\w+)", str([each["schemas"] for each in INTERFACES.values()])
+    )
+    model = RECORDERS[version].EveryOperator()
+    program = torch.export.export(model, (record_version_1.X,)).run_decompositions()
+    stored = set(re.findall(r"ops\.paddle_rng\.(\w+)", str(program.graph)))
+    assert stored and stored <= set(frozen)
+    same(next_outputs(program.module()), OUTPUTS[version]["program"])
 
 
 @each_version

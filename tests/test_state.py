@@ -120,3 +120,12 @@ def test_the_seed_operator_skips_zero():
     generator.random64(), words.random64(), words.random64()
     generator.state[4 + 1] = 0  # The next word of the engine.
     assert pr.seed_tensor(0, True, name).item() % 2**32 == words.random64() % 2**32
+
+
+@pytest.mark.cuda
+def test_torchs_seed_reaches_a_draw_that_is_the_first_use_of_cuda():
+    script = "import torch, paddle_rng as pr; torch.manual_seed(3); "
+    script += "print(pr.randint(0, 2**60, (), device='cuda').item())"
+    torch.cuda.init()
+    torch.manual_seed(3)
+    assert int(run_python("-c", script)) == pr.randint(0, 2**60, (), device="cuda").item()

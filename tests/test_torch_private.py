@@ -5,6 +5,7 @@ test_transforms.py, test_export.py, test_loaders.py and the tests of the take-ov
 """
 
 import re
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
@@ -24,21 +25,17 @@ from paddle_rng._torch_private.loader import SeedingLoader, is_starting_workers
 pytestmark = pytest.mark.every_torch
 
 
-def _spy(owner, name, monkeypatch):
-    """The positional arguments of each call of that function from now on."""
-    calls, function = [], getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *a, **k: calls.append(a) or function(*a, **k))
-    return calls
-
-
 @pytest.mark.parametrize("name", ["default_partition", "min_cut_rematerialization_partition"])
 def test_both_partitioners_end_in_the_function_that_we_wrap(name, monkeypatch):
-    calls = _spy(partitioners, "_extract_fwd_bwd_modules", monkeypatch)
+    def wrapper(joint, saved, saved_sym_nodes, *args, **kwargs):
+        seen.append((isinstance(joint, torch.fx.GraphModule), str(saved[0]), saved_sym_nodes))
+        return split(joint, saved, saved_sym_nodes, *args, **kwargs)
+
+    seen, split = [], partitioners._extract_fwd_bwd_modules
+    monkeypatch.setattr(partitioners, "_extract_fwd_bwd_modules", wrapper)
     traced = aot_function(torch.sin, nop, partition_fn=getattr(partitioners, name))
     traced(torch.ones(3, requires_grad=True))
-    ((joint, saved, saved_sizes, *_),) = calls
-    assert isinstance(joint, torch.fx.GraphModule) and saved_sizes == []
-    assert isinstance(saved, list) and [node.name for node in saved] == ["primals_1"]
+    assert seen == [(True, "primals_1", [])]
 
 
 def test_global_draws_are_effects():
@@ -135,7 +132,7 @@ def test_a_loader_starts_workers_in_get_iterator_and_deals_by_a_cycle(persistent
 
     class Loader(SeedingLoader):
         def _next_worker_init_fn(self):
-            seen.append(self)
+            seen.append(id(self))
             return int
 
     def worker(_):
@@ -168,29 +165,28 @@ def test_a_backend_runs_in_a_compile_context_and_under_our_tag():
     assert at_work and guards.circumstances() in tag and not guards.is_compiler_at_work()
 
 
-def test_torchs_truncated_normal_ends_in_what_we_patch(monkeypatch):
-    calls, x = _spy(torch.nn.init, "_no_grad_trunc_normal_", monkeypatch), torch.empty(3)
-    torch.nn.init.trunc_normal_(x, 0.5, 2.0, -1.0, 3.0)
-    assert [arguments[:5] for arguments in calls] == [(x, 0.5, 2.0, -1.0, 3.0)]
+def test_torchs_truncated_normal_ends_in_what_we_patch():
+    with patch.object(torch.nn.init, "_no_grad_trunc_normal_") as stand_in:
+        torch.nn.init.trunc_normal_(x := torch.empty(3), 0.5, 2.0, -1.0, 3.0)
+    stand_in.assert_called_once_with(x, 0.5, 2.0, -1.0, 3.0, generator=None)
 
 
-@pytest.mark.filterwarnings("ignore:DTensor random operators")
-def test_dtensors_factories_and_operators_end_in_what_we_patch(monkeypatch):
+def test_dtensors_factories_and_operators_end_in_what_we_patch():
     from torch.distributed import tensor
 
-    calls = _spy(tensor._api, "_dtensor_init_helper", monkeypatch)
-    handlers = tensor.DTensor._op_dispatcher._custom_op_handlers
-    handled = []
-    monkeypatch.setitem(handlers, torch.ops.aten.sin.default, lambda *call: handled.append(call))
+    with patch.object(tensor._api, "_dtensor_init_helper") as stand_in:
+        tensor.rand(3), tensor.randn(3)
+    assert [call.args[0] for call in stand_in.mock_calls] == [torch.rand, torch.randn]
+
+    handlers, sine = tensor.DTensor._op_dispatcher._custom_op_handlers, torch.ops.aten.sin.default
     dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
     try:
-        mesh = tensor.init_device_mesh("cpu", (1,))
-        tensor.rand(3, device_mesh=mesh)
-        (x := tensor.randn(3, device_mesh=mesh)).sin()
+        x = tensor.ones(3, device_mesh=tensor.init_device_mesh("cpu", (1,)))
+        with patch.dict(handlers, {sine: (handler := Mock(return_value=x))}):
+            x.sin()
     finally:
         dist.destroy_process_group()
-    assert [arguments[0] for arguments in calls] == [torch.rand, torch.randn]
-    assert handled == [(torch.ops.aten.sin.default, (x,), {})]
+    handler.assert_called_once_with(sine, (x,), {})
 
 
 PRIVATE_USES = {

@@ -13,6 +13,7 @@
 #include "torch/sources/named_generators.h"
 #include "torch/sources/observer.h"
 #include "torch/sources/tape.h"
+#include "torch/sources/torch_generator.h"
 #include "torch/take_over/take_over.h"
 
 namespace paddle_rng::python {
@@ -130,6 +131,10 @@ struct Tape {
 PYBIND11_MODULE(PADDLE_RNG_MODULE_NAME, module) {
   using namespace paddle_rng;
   using namespace paddle_rng::python;
+  ops::before_first_cuda_draw([] {
+    const py::gil_scoped_acquire gil;
+    py::module_::import("torch.cuda").attr("init")();
+  });
   // Without the GIL, since these may wait for a lock that a long draw holds.
   const auto define = [&](const char* name, auto function) {
     module.def(name, torch::wrap_pybind_function_no_gil(std::move(function)));

@@ -6,7 +6,6 @@
 #include <c10/core/impl/VirtualGuardImpl.h>
 #include <torch/csrc/autograd/VariableTypeUtils.h>
 #include <torch/csrc/autograd/graph_task.h>
-#include <torch/csrc/utils/device_lazy_init.h>
 
 namespace paddle_rng::ops {
 
@@ -63,8 +62,6 @@ void mark_written(const at::Tensor& tensor) {
 at::Tensor unseen_empty_on_cpu(c10::IntArrayRef shape, at::ScalarType dtype) {
   return at::detail::empty_cpu(shape, dtype);
 }
-
-void start_cuda_in_python() { torch::utils::device_lazy_init(at::kCUDA); }
 
 void resize_out(const at::Tensor& out, c10::SymIntArrayRef shape) {
   at::native::resize_output_symint(out, shape);

@@ -47,9 +47,6 @@ void mark_written(const at::Tensor& tensor);
 // No mode sees it being made.
 at::Tensor unseen_empty_on_cpu(c10::IntArrayRef shape, at::ScalarType dtype);
 
-// Until Python has started CUDA, it only queues what torch.manual_seed gives it.
-void start_cuda_in_python();
-
 // Resizes an operator's `out`, with torch's warning if it was not empty.
 void resize_out(const at::Tensor& out, c10::SymIntArrayRef shape);
 

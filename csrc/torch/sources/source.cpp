@@ -69,17 +69,8 @@ void draw_from_torch_call(const Job& job, Ticket ticket) {
   run(job, kPortable, ticket, Origin::kTorchCall);
 }
 
-const at::Generator& torch_default(c10::Device device) {
-  static std::atomic<bool> cuda_started = false;
-  if (device.is_cuda() && !cuda_started) {
-    start_cuda_in_python();
-    cuda_started = true;
-  }
-  return at::globalContext().defaultGenerator(device);
-}
-
 const at::Generator& followed_generator(const Job& job) {
-  return torch_default(global::follows_cpu() ? at::kCPU : job.device);
+  return default_generator(global::follows_cpu() ? at::kCPU : job.device);
 }
 
 void repeat(const Job& job, const tape::Entry& entry) {
@@ -215,7 +206,7 @@ void Source::draw(const Job& job) const {
   if (seed_tensor) return draw_from_words(job, given, *seed_tensor, Origin::kSeed);
   if (generator) {
     // torch's checkpoint restores only its default generators.
-    if (*generator != torch_default(generator->device())) tape::check_not_in_backward();
+    if (*generator != default_generator(generator->device())) tape::check_not_in_backward();
     return draw_from_torch(job, *generator, /*is_global=*/false);
   }
   if (state) {

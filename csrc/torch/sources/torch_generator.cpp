@@ -1,8 +1,24 @@
 #include "torch/sources/torch_generator.h"
 
 #include <ATen/CPUGeneratorImpl.h>
+#include <ATen/Context.h>
 
 namespace paddle_rng::ops {
+namespace {
+
+std::atomic<void (*)()> pending_cuda_start = nullptr;
+
+}  // namespace
+
+void before_first_cuda_draw(void (*start_cuda)()) { pending_cuda_start = start_cuda; }
+
+const at::Generator& default_generator(c10::Device device) {
+  if (const auto start_cuda = device.is_cuda() ? pending_cuda_start.load() : nullptr) {
+    start_cuda();
+    pending_cuda_start = nullptr;
+  }
+  return at::globalContext().defaultGenerator(device);
+}
 
 Ticket take_from_cpu_generator(at::Generator generator, bool with_whole_seed) {
   const std::lock_guard lock(generator.mutex());

@@ -4,9 +4,17 @@
 #include <ATen/core/Generator.h>
 #include <ATen/core/Tensor.h>
 
+#include "core/exported.h"
 #include "core/launch/ticket.h"
 
 namespace paddle_rng::ops {
+
+// The one that torch.manual_seed seeds on that device.
+const at::Generator& default_generator(c10::Device device);
+
+// Until Python has started CUDA, torch.manual_seed only queues the GPUs' seeds. So the binding
+// gives a function that starts it, which default_generator calls. A C++ program needs none.
+EXPORTED void before_first_cuda_draw(void (*start_cuda)());
 
 // Each advances the generator past what it returns. The CUDA one follows graph replays.
 // torch's CPU engine ignores the high half of its seed, which `with_whole_seed` brings in.
