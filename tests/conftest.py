@@ -23,6 +23,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.getoption("--require-cuda") and not HAS_CUDA:
         raise pytest.UsageError(f"--require-cuda, but no GPU or no kernels: {pr.build_info()}")
+    # For the workers, which have more threads than there are cores. A waiting thread must not spin.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     if "PYTEST_XDIST_WORKER" in os.environ:
         torch.set_num_threads(2)
 

@@ -1,5 +1,7 @@
 """Refused calls name the argument and its value, and change nothing. Sound but odd ones work."""
 
+import contextlib
+import gc
 import math
 
 import numpy as np
@@ -328,7 +330,15 @@ def test_running_out_of_memory_moves_no_generator(stream):
         lambda **o: pr.dropout(x, out=torch.empty(0, device="cuda"), **o),
     ]
     generator, total = pr.Generator(1, stream, device="cuda"), torch.cuda.mem_get_info()[1]
+    gc.collect()
+    torch.cuda.empty_cache()
     try:
+        # Earlier tests leave gaps in torch's reserved memory, in which a call would fit at once.
+        torch.cuda.set_per_process_memory_fraction(torch.cuda.memory_reserved() / total)
+        gap_fillers = []
+        with contextlib.suppress(torch.OutOfMemoryError):
+            while True:
+                gap_fillers.append(torch.empty(2**20, device="cuda"))
         for call in calls:
             before = generator.get_state()
             for spare in range(1, 20):

@@ -75,11 +75,11 @@ def build(operators: Path, binding: Path, toolkit: Toolkit | None, architectures
 
     # The version is in the name, since an upgraded torch's headers may be older than the object.
     layer = f"torch_{torch.__version__}"
+    add(f"{layer}.cpp", ["".join(units.sources_in("torch", ".cpp"))], cxx + with_torch)
     if toolkit:
         nvcc = _nvcc_command(toolkit, architectures)
         add("core.cu", units.dealt(units.core_for_cuda(), jobs), nvcc)
         add(f"{layer}.cu", ["".join(units.sources_in("torch", ".cu"))], nvcc + with_torch)
-    add(f"{layer}.cpp", ["".join(units.sources_in("torch", ".cpp"))], cxx + with_torch)
     with_python = [f"-I{sysconfig.get_path(name)}" for name in ("include", "platinclude")]
     with_python.append(f"-DPADDLE_RNG_MODULE_NAME={binding.name.partition('.')[0]}")
     binding_object = graph.compile(

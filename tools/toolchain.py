@@ -34,6 +34,10 @@ HOST_FLAGS = [
     "-fno-math-errno",
     "-fno-trapping-math",
     "-fvisibility=hidden",
+    # These three shorten the calls within and out of a shared library, which a small draw feels.
+    "-fvisibility-inlines-hidden",
+    "-fno-semantic-interposition",
+    "-fno-plt",
     # macOS declares lgamma_r only with this.
     "-D_REENTRANT",
     "-Wall",
