@@ -156,6 +156,13 @@ class Source(torch.nn.Module):
         return self.api.gaussian(like.shape, device=like.device, **self.kwargs())
 
 
+def script(path, body):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{body}\n")
+    path.chmod(0o755)
+    return path
+
+
 def run_python(*arguments, **environment):
     """The output of a new interpreter, which can import the tests' modules."""
     path = os.pathsep.join([str(ROOT / "tests"), str(Path(pr.__file__).parents[1])])

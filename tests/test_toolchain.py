@@ -8,15 +8,9 @@ import pytest
 import toolchain
 import torch
 from architectures import gencode_flags
+from support import script
 from torch.torch_version import TorchVersion
 from torch.utils import cpp_extension
-
-
-def script(path, body):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(f"#!/bin/sh\n{body}\n")
-    path.chmod(0o755)
-    return path
 
 
 def check_stops(step, message):

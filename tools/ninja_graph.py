@@ -56,11 +56,15 @@ class Graph:
     def link(self, output: Path, compiler: str, inputs: list[Path], flags: list[str]) -> None:
         self._add("link", output, inputs, [compiler, *map(str, inputs), *flags, "-o", str(output)])
 
-    def run(self, jobs: int) -> None:
+    def run(self, jobs: int | None) -> None:
+        """With None, ninja chooses how many steps run at once."""
         # A build without isolation may run in an environment that is not active.
         path = os.pathsep.join([*os.get_exec_path(), sysconfig.get_path("scripts")])
         if not (ninja := shutil.which("ninja", path=path)):
             stop("there is no ninja on the PATH.", "Install it (pip install ninja).")
         (plan := self.folder / "build.ninja").write_text("\n".join([*self.lines, ""]))
-        if subprocess.run([ninja, "-f", plan, f"-j{jobs}"]).returncode != 0:
+        if (
+            subprocess.run([ninja, "-f", str(plan), *([f"-j{jobs}"] if jobs else [])]).returncode
+            != 0
+        ):
             stop("the compiler has failed. Its messages are above.")

@@ -16,7 +16,7 @@ import jump_table
 import torch
 from architectures import gencode_flags
 from ninja_graph import Graph, write_if_changed
-from toolchain import HOST_FLAGS, NVCC_FLAGS, Toolkit, host_compiler
+from toolchain import HOST_FLAGS, NVCC_FLAGS, Toolkit, host_compiler, stop
 from torch.utils.cpp_extension import include_paths, library_paths
 
 OBJECTS = Path("build", "objects")
@@ -25,6 +25,21 @@ IS_MAC = sys.platform == "darwin"
 
 def _users_flags(*variables: str) -> list[str]:
     return [flag for name in variables for flag in shlex.split(os.environ.get(name, ""))]
+
+
+def _max_jobs() -> int | None:
+    if not (asked := os.environ.get("MAX_JOBS")):
+        return None
+    if not asked.isdecimal() or int(asked) < 1:
+        stop(f"MAX_JOBS must be a positive integer, got {asked!r}.")
+    return int(asked)
+
+
+def _cores() -> int:
+    """On a cluster, a job may use only a few of its machine's."""
+    if sys.platform == "darwin":
+        return os.cpu_count() or 1
+    return len(os.sched_getaffinity(0))
 
 
 def _nvcc_command(toolkit: Toolkit, architectures: str) -> list[str]:
@@ -64,8 +79,9 @@ def _binding_link_flags() -> list[str]:
 
 def build(operators: Path, binding: Path, toolkit: Toolkit | None, architectures: str) -> None:
     """Without a toolkit there are no CUDA kernels."""
-    jobs = int(os.environ.get("MAX_JOBS") or os.cpu_count() or 1)
-    graph, objects = Graph(OBJECTS), []
+    jobs, graph = _max_jobs(), Graph(OBJECTS)
+    core_units = jobs or _cores()
+    objects: list[Path] = []
     cxx = [host_compiler(), *_users_flags("CPPFLAGS", "CFLAGS", "CXXFLAGS"), *HOST_FLAGS, "-Icsrc"]
     with_cuda = f"-DPADDLE_RNG_WITH_CUDA={'true' if toolkit else 'false'}"
     with_torch = [with_cuda, "-Ipaddle_rng/include", *(f"-I{path}" for path in include_paths())]
@@ -78,7 +94,7 @@ def build(operators: Path, binding: Path, toolkit: Toolkit | None, architectures
     add(f"{layer}.cpp", ["".join(units.sources_in("torch", ".cpp"))], cxx + with_torch)
     if toolkit:
         nvcc = _nvcc_command(toolkit, architectures)
-        add("core.cu", units.dealt(units.core_for_cuda(), jobs), nvcc)
+        add("core.cu", units.dealt(units.core_for_cuda(), core_units), nvcc)
         add(f"{layer}.cu", ["".join(units.sources_in("torch", ".cu"))], nvcc + with_torch)
     with_python = [f"-I{sysconfig.get_path(name)}" for name in ("include", "platinclude")]
     with_python.append(f"-DPADDLE_RNG_MODULE_NAME={binding.name.partition('.')[0]}")
@@ -87,7 +103,7 @@ def build(operators: Path, binding: Path, toolkit: Toolkit | None, architectures
         "".join(units.sources_in("python", ".cpp")),
         cxx + with_torch + with_python,
     )
-    add("core.cpp", units.dealt(units.core_for_cpu(), jobs), cxx)
+    add("core.cpp", units.dealt(units.core_for_cpu(), core_units), cxx)
     add("table.cpp", [units.distribution_table()], [*cxx, with_cuda])
 
     graph.link(operators, host_compiler(), objects, _operators_link_flags(operators.name, toolkit))
