@@ -17,7 +17,7 @@ settings.load_profile("quick")
 def pytest_addoption(parser):
     parser.addoption("--require-cuda", action="store_true", help="fail, not skip, without a GPU")
     parser.addoption("--all", action="store_true", help="also the tests that are marked slow")
-    parser.addoption("--long", action="store_true", help="full-size statistical and stress tests")
+    parser.addoption("--long", action="store_true", help="--all, and the full-size stress tests")
 
 
 def pytest_configure(config):
@@ -34,7 +34,7 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a GPU")
     if item.get_closest_marker("long") and not item.config.getoption("--long"):
         pytest.skip("needs --long")
-    if item.get_closest_marker("slow") and not item.config.getoption("--all"):
+    if item.get_closest_marker("slow") and not any(map(item.config.getoption, ["--all", "--long"])):
         pytest.skip("needs --all")
 
 

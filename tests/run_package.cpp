@@ -13,7 +13,7 @@
 int main(int, char** arguments) {
   torch::inductor::AOTIModelPackageLoader model(arguments[1]);
   const std::string source = arguments[3];
-  paddle_rng::set_random_seed_generator("for C++", 4);
+  for (const int seed : {3, 4}) paddle_rng::set_random_seed_generator("for C++", seed);
   paddle_rng::seed(-5, "portable");
   at::manual_seed(-5);
   if (source.starts_with("torch")) {

@@ -67,6 +67,7 @@ def test_run_builds_for_the_machine_in_hand(cards, variables, cuda_home, tmp_pat
     script(tmp_path / "bin/python", python)
     environment = {"PATH": f"{tmp_path}/bin:{os.defpath}", "VIRTUAL_ENV": "active", **variables}
     command = [shutil.copy(ROOT / "run", tmp_path), "demo"]
+    (stale := tmp_path / "libpaddle_rng_2_11_0.so").touch()
     said = subprocess.check_output(command, env=environment, text=True)
-    assert f"CUDA_HOME is [{cuda_home}]" in said
+    assert f"CUDA_HOME is [{cuda_home}]" in said and not stale.exists()
     assert ("this is a CPU build" in said) == (cuda_home == "none")

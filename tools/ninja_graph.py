@@ -67,4 +67,4 @@ class Graph:
             subprocess.run([ninja, "-f", str(plan), *([f"-j{jobs}"] if jobs else [])]).returncode
             != 0
         ):
-            stop("the compiler has failed. Its messages are above.")
+            stop("the compiler has failed.")

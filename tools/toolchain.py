@@ -97,7 +97,9 @@ def check_host() -> None:
             "On Windows, use WSL.",
         )
     compiler = host_compiler()
-    cure = "Install g++ 12 or clang 16, or later (apt install g++), or name one in CXX."
+    cure = (
+        "Install g++ 12 or clang 16, or later (apt install g++), or set CXX to one, with no flags."
+    )
     if not shutil.which(compiler):
         stop(f"there is no C++ compiler: {compiler!r} is not on the PATH.", cure)
     if error := _first_error([compiler], _LANGUAGE_PROBE, ".cpp"):

@@ -31,7 +31,9 @@ void follow_torch(bool from_cpu) {
 }
 
 void set_random_seed_generator(const std::string& name, uint64_t seed) {
-  ops::named::add(name, ops::tensor_of(seeded_with(seed)));
+  if (!ops::named::exists(name)) return ops::named::add(name, ops::tensor_of(seeded_with(seed)));
+  const at::Tensor state = ops::named::state_of(name);
+  ops::LockedState(state).write(seeded_with(seed));
 }
 
 }  // namespace paddle_rng

@@ -19,7 +19,8 @@ void seed(uint64_t seed, const std::string& stream = "paddle",
 // `from_cpu`, the CPU's generator serves every device, as after pr.take_over_torch().
 void follow_torch(bool from_cpu = false);
 
-// Makes the generator that the seed operator's `rng_name` names.
+// Makes the generator that the seed operator's `rng_name` names. Unlike Python's function, it
+// reseeds one that exists.
 void set_random_seed_generator(const std::string& name, uint64_t seed);
 
 }  // namespace paddle_rng

@@ -19,6 +19,11 @@ void add(const std::string& name, const at::Tensor& state) {
       "' already exists: reseed it with pr.get_random_seed_generator(name).manual_seed");
 }
 
+bool exists(std::string_view name) {
+  const StateLock lock(&states);
+  return states.contains(name);
+}
+
 at::Tensor state_of(std::string_view name) {
   const StateLock lock(&states);
   const auto found = states.find(name);

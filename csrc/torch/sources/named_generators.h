@@ -8,6 +8,7 @@
 namespace paddle_rng::ops::named {
 
 EXPORTED void add(const std::string& name, const at::Tensor& state);
+bool exists(std::string_view name);
 at::Tensor state_of(std::string_view name);
 
 }  // namespace paddle_rng::ops::named
