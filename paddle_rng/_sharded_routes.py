@@ -1,4 +1,8 @@
-"""torch's random operators on DTensors while it is taken over. Each gives the one-device result."""
+"""torch's random operators on DTensors while it is taken over. Each gives the one-device result.
+
+They run below autograd, where torch 2.11 cannot redistribute a DTensor that requires grad. So they
+detach their inputs, and the gradients come from torch's own formulas.
+"""
 
 from typing import Any
 
@@ -25,7 +29,9 @@ def _gathered(op: Any, given: dict[str, Any]) -> Any:
     from torch.distributed.tensor import distribute_tensor
 
     like = next(filter(is_dtensor, given.values()))
-    whole = {name: x.full_tensor().clone() if is_dtensor(x) else x for name, x in given.items()}
+    whole = {
+        name: x.detach().full_tensor().clone() if is_dtensor(x) else x for name, x in given.items()
+    }
     results = op(**whole)
 
     def spread(tensor: Tensor, model: Any) -> Any:
@@ -50,8 +56,8 @@ def leaf(op: Any, given: dict[str, Any]) -> Any:
         ours, names = _FILLS[op]
         return _sharded.fill(ours, x, tuple(given[name] for name in names), options)
     if op is aten.poisson.default:
-        return _sharded.apply(ops.poisson, x, (), options)
+        return _sharded.apply(ops.poisson, x.detach(), (), options)
     is_dropout = op is aten.native_dropout.default and given["train"] is not False
     if is_dropout and 0 < given["p"] < 1 and is_portable(options):
-        return _sharded.dropout_with_mask(x, given["p"])
+        return _sharded.dropout_with_mask(x.detach(), given["p"])
     return _gathered(op, given)

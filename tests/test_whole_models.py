@@ -183,6 +183,11 @@ def check_dtensors(rank, size):
         result.full_tensor().sum().backward()
         same(x.grad.full_tensor(), torch.autograd.grad(expected.sum(), plain)[0])
 
+    x = distribute_tensor(whole, mesh, [Shard(0)]).requires_grad_()
+    for draw in torch.poisson, torch.bernoulli, torch.normal:
+        result, expected = both(draw, x, whole)
+        same(result.full_tensor().detach(), expected)
+
     torch.manual_seed(rank)
     drawn = dtensor.randn(5, 3, device_mesh=mesh, placements=[Shard(0)], requires_grad=True)
     torch.manual_seed(0)
@@ -200,6 +205,7 @@ def check_dtensors(rank, size):
     same(result.full_tensor(), expected)
 
 
+@pytest.mark.every_torch
 def test_routed_calls_on_dtensors_give_the_one_device_result(tmp_path):
     run(check_dtensors, 2, tmp_path)
 
