@@ -35,13 +35,14 @@ def _escaped(text: object) -> str:
 
 
 class Graph:
-    """ninja starts the steps in the order in which they were added, so add the longest first."""
+    """Add the units from the longest to the shortest, and then the links."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.lines = [f"builddir = {_escaped(folder)}", _RULES]
+        self.objects: list[Path] = []
 
-    def _add(self, rule: str, output: Path, inputs: list[Path], command: list[str]) -> None:
+    def _add(self, rule: str, output: Path, inputs: list[Path | str], command: list[str]) -> None:
         self.lines.append(f"build {_escaped(output)}: {rule} {' '.join(map(_escaped, inputs))}")
         self.lines.append(f"  command_line = {_escaped(shlex.join(command))}")
 
@@ -50,11 +51,15 @@ class Graph:
         digest = hashlib.sha256(repr((unit, command)).encode()).hexdigest()[:12]
         source = self.folder / f"{digest}_{name}"
         write_if_changed(source, unit)
-        self._add("compile", source.with_suffix(".o"), [source], command)
-        return source.with_suffix(".o")
+        self.objects.append(source.with_suffix(".o"))
+        self._add("compile", self.objects[-1], [source], command)
+        return self.objects[-1]
 
     def link(self, output: Path, compiler: str, inputs: list[Path], flags: list[str]) -> None:
-        self._add("link", output, inputs, [compiler, *map(str, inputs), *flags, "-o", str(output)])
+        # ninja starts the longest chain of steps first, and takes equal chains in the order added.
+        # Waiting for every object makes them equal, so that no long unit is left to run alone.
+        command = [compiler, *map(str, inputs), *flags, "-o", str(output)]
+        self._add("link", output, [*inputs, "||", *self.objects], command)
 
     def run(self, jobs: int | None) -> None:
         """With None, ninja chooses how many steps run at once."""
