@@ -50,6 +50,13 @@ def test_a_bad_number_of_jobs(jobs, objects_of, monkeypatch):
         objects_of("2.11.0", None)
 
 
+@pytest.mark.parametrize("variable", ["CXXFLAGS", "LDFLAGS"])
+def test_flags_with_an_open_quote(variable, objects_of, monkeypatch):
+    monkeypatch.setenv(variable, "-DNAME='open")
+    with pytest.raises(SystemExit, match=f"{variable} must be flags .*: No closing quotation"):
+        objects_of("2.11.0", None)
+
+
 @pytest.mark.parametrize(
     ("cards", "variables", "cuda_home"),
     [

@@ -24,7 +24,13 @@ IS_MAC = sys.platform == "darwin"
 
 
 def _users_flags(*variables: str) -> list[str]:
-    return [flag for name in variables for flag in shlex.split(os.environ.get(name, ""))]
+    flags = []
+    for name in variables:
+        try:
+            flags += shlex.split(os.environ.get(name, ""))
+        except ValueError as error:
+            stop(f"{name} must be flags as a shell would read them: {error}.")
+    return flags
 
 
 def _max_jobs() -> int | None:
