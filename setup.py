@@ -14,7 +14,7 @@ import toolchain
 
 
 def binding_name(has_kernels: bool) -> str:
-    """The name holds the torch version: paddle_rng/_library.py loads only one that fits."""
+    """The name holds the torch version, so that the package loads only a library that fits."""
     version = f"{torch.__version__}_cuda" if has_kernels else torch.__version__.partition("+")[0]
     return "_paddle_rng_" + re.sub(r"\W", "_", version)
 

@@ -16,27 +16,12 @@ Importing this package registers each sampler as an operator in ``torch.ops.padd
 take ``import torch`` and ``import paddle_rng as pr`` for granted.
 """
 
-from . import _wrappers, data, init, nn, porting
-from ._checkpoint import allow_draws_in_backward, checkpoint
-from ._generator import Generator
-from ._in_place import bernoulli_, exponential_, normal_, truncated_normal_, uniform_
-from ._keys import fold_in, key, next_key, split
-from ._library import build_info
-from ._paddle_state import from_paddle_state
-from ._portable_samplers import (
-    beta,
-    binomial,
-    categorical,
-    cauchy,
-    dirichlet,
-    gamma,
-    geometric,
-    gumbel,
-    log_normal,
-    stochastic_round,
-)
-from ._records import record_draws
-from ._samplers import (
+from . import _pickles, data, init, nn, porting
+from ._compiler import rules as _compiler_rules
+from ._extension import binding as _binding
+from ._extension.library import build_info
+from ._samplers import vmap as _vmap
+from ._samplers.every_stream import (
     bernoulli,
     dropout,
     dropout_mask,
@@ -52,8 +37,27 @@ from ._samplers import (
     uniform,
     uniform_like,
 )
-from ._scopes import per_sample, use
-from ._seeding import (
+from ._samplers.in_place import bernoulli_, exponential_, normal_, truncated_normal_, uniform_
+from ._samplers.keys import fold_in, key, next_key, split
+from ._samplers.portable import (
+    beta,
+    binomial,
+    categorical,
+    cauchy,
+    dirichlet,
+    gamma,
+    geometric,
+    gumbel,
+    log_normal,
+    stochastic_round,
+)
+from ._sources import wrappers as _wrappers
+from ._sources.blocks import per_sample, use
+from ._sources.checkpoint import allow_draws_in_backward, checkpoint
+from ._sources.generator import Generator
+from ._sources.paddle_state import from_paddle_state
+from ._sources.records import record_draws
+from ._sources.seeding import (
     follow_torch,
     fork_rng,
     get_random_seed_generator,
@@ -62,8 +66,7 @@ from ._seeding import (
     set_random_seed_generator,
     set_rng_state,
 )
-from ._take_over import release_torch, take_over_torch
-from ._torch_private import operators as _operators
+from ._take_over.switch import release_torch, take_over_torch
 
 manual_seed = seed
 
@@ -126,5 +129,8 @@ __all__ = [
     "use",
 ]
 
-_operators.register(globals())
+_binding.register(globals())
+_compiler_rules.register()
+_vmap.register()
+_pickles.register()
 _wrappers.register()

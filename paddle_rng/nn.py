@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 from torch.fx import Proxy
 
-from ._arguments import dropout_axes, plain_number
-from ._generator import Generator
-from ._in_place import uniform_
-from ._keys import key
-from ._samplers import dropout, gaussian, gaussian_like, poisson
-from ._torch_draws import warn_of_draws_left_to_torch
+from ._extension.arguments import dropout_axes, plain_number
+from ._samplers.every_stream import dropout, gaussian, gaussian_like, poisson
+from ._samplers.in_place import uniform_
+from ._samplers.keys import key
+from ._sources.generator import Generator
+from ._take_over.unreached import warn_of_draws_left_to_torch
 from ._torch_private.slots import EXTRA_STATE
 from ._torch_private.torchscript import not_scripted
 

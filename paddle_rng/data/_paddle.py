@@ -6,7 +6,7 @@ from typing import Any
 
 from torch.utils.data import Sampler
 
-from .._arguments import integer
+from .._extension.arguments import integer
 from ._passes import STATE_VERSION, Pass, at_least, check_state, flag, length_of
 
 _NumpyState = list[Any]  # RandomState.get_state(), in plain types.

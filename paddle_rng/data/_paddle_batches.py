@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sized
 
 from torch.utils.data import Sampler
 
-from .._arguments import integer
+from .._extension.arguments import integer
 from ._passes import at_least, flag, length_of, rank_and_world_size
 
 

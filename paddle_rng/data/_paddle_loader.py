@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from torch.utils.data import Dataset, IterableDataset
 
-from .._seeding import seed
+from .._sources.seeding import seed
 from .._torch_private.loader import SeedingLoader
 from ._paddle import PaddleRandomSampler, take_worker_seed
 from ._passes import at_least, flag

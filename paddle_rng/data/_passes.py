@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from .._arguments import integer
+from .._extension.arguments import integer
 
 STATE_VERSION = 1
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sized
 
 from torch.utils.data import DistributedSampler, Sampler
 
-from .._arguments import integer, word
-from .._keys import fold_in, key
-from .._samplers import randperm
+from .._extension.arguments import integer, word
+from .._samplers.every_stream import randperm
+from .._samplers.keys import fold_in, key
 from ._passes import STATE_VERSION, Pass, check_state, length_of, rank_and_world_size
 
 _CHUNK = 1 << 14

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 from typing_extensions import Unpack
 
-from .. import _in_place
-from .._call import is_dtensor
-from .._options import SeedOptions, with_keywords_described
-from .._samplers import gaussian
+from .._samplers import in_place
+from .._samplers.call import is_dtensor
+from .._samplers.every_stream import gaussian
+from .._samplers.options import SeedOptions, with_keywords_described
 
 
 def rewrite_whole(weight: Any, write: Callable[[Tensor], object]) -> None:
@@ -106,7 +106,7 @@ def uniform_(
     >>> bool(weight.abs().max() <= 0.1)
     True
     """
-    return _fill(_in_place.uniform_, tensor, (low, high), transposed, options)
+    return _fill(in_place.uniform_, tensor, (low, high), transposed, options)
 
 
 @with_keywords_described
@@ -130,7 +130,7 @@ def normal_(
     >>> round(pr.init.normal_(torch.empty(300, 300), std=0.02).std().item(), 3)
     0.02
     """
-    return _fill(_in_place.normal_, tensor, (mean, std), transposed, options)
+    return _fill(in_place.normal_, tensor, (mean, std), transposed, options)
 
 
 @with_keywords_described
@@ -158,7 +158,7 @@ def truncated_normal_(
     >>> bool(pr.init.truncated_normal_(torch.empty(1000)).abs().max() <= 2)
     True
     """
-    return _fill(_in_place.truncated_normal_, tensor, (mean, std, a, b), transposed, options)
+    return _fill(in_place.truncated_normal_, tensor, (mean, std, a, b), transposed, options)
 
 
 @with_keywords_described

@@ -8,7 +8,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from .._generator import Generator
+from .._sources.generator import Generator
 from ._initializers import normal_, rewrite_whole, uniform_, xavier_uniform_
 
 Rule = Callable[[Tensor], object]  # Fills a parameter.

@@ -13,7 +13,7 @@ from torch import nn
 
 import paddle_rng as pr
 
-# Only torch.compile makes these, so no stored program holds them.
+# Only torch.compile makes these, apart from _row_keys, whose schema record_objects.py records.
 UNSTORED = (
     "attention",
     "draw_by_key",

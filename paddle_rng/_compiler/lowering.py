@@ -1,0 +1,219 @@
+"""Tells Inductor how to compute a portable draw inside its own kernels. Importing this imports it.
+
+A lowering turns one of a graph's nodes into Inductor's loops. Those of the draws fall back to the
+operator's own kernel wherever they do not apply, or would be slower.
+"""
+
+import inspect
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import sympy
+import torch
+from torch._inductor import ir, lowering
+from torch._inductor.codegen.triton import TritonOverrides
+from torch._inductor.sizevars import SizeVarAllocator
+from torch._inductor.utils import convert_shape_to_inductor
+from torch._inductor.virtualized import V
+from torch._inductor.virtualized import ops as scalar_ops
+from torch.fx import Graph, Node
+from torch.utils._pytree import tree_leaves
+from torch.utils._sympy.functions import FloorDiv, Mod
+
+from .._extension.library import ops
+from .nodes import is_elementwise, is_view
+from .ptx_samplers import SAMPLERS, element_program, scaling_program
+
+Index = list[Any]  # A SymPy expression for each axis.
+
+
+def can_run_ptx(device: torch.device) -> bool:
+    return (
+        device.type == "cuda"
+        and torch.version.hip is None
+        and torch.cuda.get_device_capability(device) >= (8, 0)  # For bfloat16's conversion.
+    )
+
+
+def _is_known(condition: Any) -> bool:
+    """If that depends on symbolic sizes, the graph gets a guard. A backward graph can add none."""
+    sizes = V.graph.sizevars
+    decide = sizes.statically_known_true if V.graph.is_backward else sizes.guard_or_false
+    return bool(decide(sympy.sympify(condition)))
+
+
+def _neighbours_share_a_thread(draw: Node, width: Any) -> bool:
+    """Otherwise a fused draw does four times the work, and is slower than a kernel of its own.
+
+    It needs the kernels that use the draw to go through it in C order. One that reduces must also
+    be known to start each row on a boundary.
+    """
+    has_aligned_rows = V.graph.sizevars.statically_known_multiple_of(width, 16)
+    seen, waiting = {draw}, [draw]
+    while waiting:
+        node = waiting.pop()
+        # What any other operator reads is written to memory, so fusion ends there.
+        goes_on = all(is_elementwise(user) or is_view(user) for user in node.users)
+        for user in node.users.keys() - seen:
+            reduces = torch.Tag.reduction in getattr(user.target, "tags", ())
+            computed = [node, user] if is_elementwise(user) else [node] if reduces else []
+            values = tree_leaves([each.meta["val"] for each in computed])
+            if not all(each.is_contiguous() for each in values):
+                return False
+            if reduces and not has_aligned_rows:
+                return False
+            if goes_on and isinstance(user.meta["val"], torch.Tensor):
+                seen.add(user)
+                waiting.append(user)
+    return True
+
+
+def _blocks_ahead(shape: Index, region: Index, sizes: Index, key_axes: int) -> Index | None:
+    """By how many blocks an element's logical index is ahead of its place in the result.
+
+    That is a term for each axis, to multiply by the index along it, and then a constant. None if
+    those are not whole, since neighbours in the result would then have different blocks.
+    """
+    strides = ir.FlexibleLayout.contiguous_strides(shape)
+    strides[:key_axes] = [0] * key_axes  # The index starts again at each key.
+    constant = sympy.S.Zero
+    for axis, (start, step) in enumerate(zip(region[::3], region[2::3], strict=True)):
+        if _is_known(start < 0):
+            start = sympy.Max(start + shape[axis], 0)
+        elif not _is_known(start >= 0):
+            return None
+        constant += start * strides[axis]
+        strides[axis] *= step
+    own_strides = ir.FlexibleLayout.contiguous_strides(sizes)
+    pairs: list[Any] = [
+        (0, 0) if n == 1 else each for n, *each in zip(sizes, strides, own_strides, strict=True)
+    ]
+    if pairs[-1][0] != pairs[-1][1]:
+        return None
+    terms = sympy.sympify([*pairs, (constant, 0)])
+    if not all(_is_known(sympy.Eq(Mod(logical, 4), Mod(own, 4))) for logical, own in terms):
+        return None
+    return [FloorDiv(logical, 4) - FloorDiv(own, 4) for logical, own in terms]
+
+
+def _weighted_sum(index: Index, weights: Index) -> Any:
+    total = sum(a * b for a, b in zip(index, weights, strict=True))
+    return scalar_ops.index_expr(sympy.sympify(total), torch.int32)
+
+
+def _run(program: str, inputs: list[tuple[Any, str]], is_float: bool) -> Any:
+    values, constraints = zip(*inputs, strict=True)
+    return scalar_ops.inline_asm_elementwise(
+        *values,
+        asm=program,
+        constraints=",".join(["=f" if is_float else "=r", *constraints]),
+        dtype=torch.float32 if is_float else torch.int32,
+    )
+
+
+def _lower_sample(
+    like: Any, distribution: str, shape: Any, region: Any, scalars: Any, *rest: Any
+) -> Any:
+    key, *parameters = rest[2:8]
+    node, dtype, device = V.graph.current_node, like.get_dtype(), like.get_device()
+    sampler, tensors = SAMPLERS.get(distribution), [each for each in parameters if each is not None]
+    if not sampler or len(tensors) != sampler.reads_input or dtype == torch.float64:
+        return None
+    if not can_run_ptx(device) or key.get_device() != device:
+        return None
+    shape, region = sympy.sympify(list(shape)), sympy.sympify(list(region or []))
+    sizes = convert_shape_to_inductor(node.meta["val"].shape)
+    # An index has only as many bits as the result needs, however large the whole draw is.
+    if not sizes or not _is_known(sympy.Lt(math.prod(shape), 2**31)):
+        return None
+    key_axes = len(key.get_size()) - 1
+    ahead = _blocks_ahead(shape, region, sizes, key_axes)
+    if ahead is None or not _neighbours_share_a_thread(node, sizes[-1]):
+        return None
+
+    program = element_program(distribution, dtype, scalars)
+    load_key, input_loaders = key.make_loader(), [each.make_loader() for each in tensors]
+
+    def element(index: Index) -> Any:
+        place = _weighted_sum(index, ir.FlexibleLayout.contiguous_strides(sizes))
+        # Triton knows that neighbours have one quotient, but not after a shift or a remainder.
+        block = scalar_ops.truncdiv(place, scalar_ops.constant(4, torch.int32))
+        block += _weighted_sum([*index, 1], ahead)
+        keys = [load_key([*index[:key_axes], sympy.Integer(word)]) for word in (0, 1)]
+        half = scalar_ops.constant(32, torch.int64)
+        halves = (each for key in keys for each in (key, scalar_ops.bitwise_right_shift(key, half)))
+        words = block, scalar_ops.bitwise_and(place, scalar_ops.constant(3, torch.int32)), *halves
+        inputs = [(scalar_ops.to_dtype(word, torch.int32), "r") for word in words]
+        inputs += [(scalar_ops.to_dtype(load(index), torch.float32), "f") for load in input_loaders]
+        return scalar_ops.to_dtype(_run(program, inputs, sampler.gives_float), dtype)
+
+    result = ir.Pointwise.create(device=device, dtype=dtype, inner_fn=element, ranges=sizes)
+    # As a buffer, which the scheduler can fuse away, it is not repeated where it is broadcast.
+    result.realize()
+    result.freeze_layout()
+    return result
+
+
+def _lower_masked(x: Any, mask: Any, p: float, multiplies: bool) -> Any:
+    dtype, device = x.get_dtype(), x.get_device()
+    # Paddle's streams scale in other ways, and never come from _sample.
+    is_portable = V.graph.current_node.all_input_nodes[-1].target is ops._sample.default
+    if multiplies or not is_portable or dtype == torch.float64 or not can_run_ptx(device):
+        return None
+    program = scaling_program(dtype, p)
+    load, load_mask = x.make_loader(), lowering.expand(mask, x.get_size()).make_loader()
+
+    def element(index: Index) -> Any:
+        scaled = _run(program, [(scalar_ops.to_dtype(load(index), torch.float32), "f")], True)
+        is_kept = scalar_ops.to_dtype(load_mask(index), torch.bool)
+        kept = scalar_ops.where(is_kept, scaled, scalar_ops.constant(0.0, torch.float32))
+        return scalar_ops.to_dtype(kept, dtype)
+
+    return ir.Pointwise.create(device=device, dtype=dtype, inner_fn=element, ranges=x.get_size())
+
+
+def _lower_outside_cuda_graphs(op: Any, *arguments: Any) -> Any:
+    """Inductor looks for the tag cudagraph_unsafe on a kernel's node, but the node of an effect
+    has a wrapper for its target."""
+    first = len(V.graph.operations)
+    result = lowering.fallback_handler(op, add_to_fallback_set=False)(*arguments)
+    for kernel in V.graph.operations[first:]:
+        if isinstance(kernel, ir.ExternKernel):
+            kernel.fx_node = Graph().call_function(op)
+    return result
+
+
+def _register(op: Any, lower: Callable[..., Any]) -> None:
+    fall_back = lowering.fallback_handler(op, add_to_fallback_set=False)
+
+    @lowering.register_lowering(op, type_promotion_kind=None)
+    def lower_or_fall_back(*arguments: Any) -> Any:
+        lowered = lower(*arguments)
+        return fall_back(*arguments) if lowered is None else lowered
+
+
+def register() -> None:
+    """Raises an error if this torch lacks something that the lowerings would call."""
+    inspect.signature(TritonOverrides.inline_asm_elementwise).bind(
+        "input", asm="", constraints="", dtype=torch.float32
+    )
+    needed = {
+        ir: ["ExternKernel", "Pointwise"],
+        ir.TensorBox: ["realize", "freeze_layout", "make_loader"],
+        ir.FlexibleLayout: ["contiguous_strides"],
+        SizeVarAllocator: [
+            "guard_or_false",
+            "statically_known_true",
+            "statically_known_multiple_of",
+        ],
+        torch.Tag: ["reduction"],
+    }
+    for owner, names in needed.items():
+        for name in names:
+            getattr(owner, name)
+    _register(ops._sample.default, _lower_sample)
+    _register(ops._masked.default, _lower_masked)
+    for op in ops._host_keys.default, ops._row_keys.default:
+        _register(op, partial(_lower_outside_cuda_graphs, op))

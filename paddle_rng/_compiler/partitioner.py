@@ -1,0 +1,146 @@
+"""Makes a compiled backward pass save stateful draws. Drawing again would give other numbers.
+
+Tags on the nodes do not do that: a checkpoint overwrites them, and a memory budget may ignore them.
+So this wraps the function in which both of torch's partitioners end. In case a torch goes round
+the wrapper, each draw is followed by a tripwire, an operator that raises an error when it runs.
+Only the wrapper takes those out.
+
+The wrapper also saves a dropout's key in the place of its mask, which backward then draws again.
+"""
+
+from functools import cache, wraps
+from typing import Any, NoReturn
+
+import torch
+from torch import Tensor
+from torch.fx import Graph, GraphModule, Node
+
+from .._extension.library import ops
+from .nodes import is_elementwise, is_view, operator_of
+
+_IS_OWN_COPY = "paddle_rng_own_copy"
+
+
+def _refuse(*_: object) -> NoReturn:
+    raise RuntimeError(
+        f"paddle_rng could not make the partitioner of torch {torch.__version__} save a draw for "
+        "backward, so the gradient might be wrong. Draw with key=, or outside torch.compile, or "
+        "use torch's own partitioner with a newer paddle_rng"
+    )
+
+
+def _tripwires(graph: Graph) -> list[Node]:
+    return list(graph.find_nodes(op="call_function", target=ops._tripwire.default))
+
+
+def _forward_nodes(graph: Graph, joint: Graph) -> list[Node]:
+    """A custom backward's nodes may have no tag. Were none tagged, all would have to count."""
+
+    def is_tagged(node: Node) -> bool:
+        return node.meta.get("partitioner_tag") in ("is_forward", "must_be_in_forward")
+
+    has_tags = any(map(is_tagged, joint.nodes))
+    return [node for node in graph.nodes if is_tagged(node) or not has_tags]
+
+
+def _disarm(module: GraphModule) -> None:
+    for node in _tripwires(module.graph):
+        node.replace_all_uses_with(node.all_input_nodes[0])
+        module.graph.erase_node(node)
+    module.recompile()
+
+
+def _is_mask(node: Node) -> bool:
+    return bool(node.target is ops._sample.default and node.args[1] == "dropout_mask")
+
+
+def _is_cheap(node: Node) -> bool:
+    return (
+        is_view(node) or is_elementwise(node) or node.target is torch.ops.aten.empty.memory_format
+    )
+
+
+def _origins(node: Node) -> list[Node]:
+    """The nodes from which this one follows cheaply, and which have to be saved for that."""
+    if not _is_cheap(node) or node.meta.get(_IS_OWN_COPY):
+        return [node]
+    return [origin for each in node.all_input_nodes for origin in _origins(each)]
+
+
+def _copy_given_key(mask: Node) -> None:
+    """Whoever has passed it in may overwrite it before backward."""
+    key: Any = mask.args[7]
+    if any(each.op == "placeholder" and not _is_size(each) for each in _origins(key)):
+        with mask.graph.inserting_before(mask):
+            copy = mask.graph.call_function(torch.ops.aten.clone.default, (key,))
+        copy.meta = {**mask.meta, "val": key.meta["val"].clone(), _IS_OWN_COPY: True}
+        mask.update_arg(7, copy)
+
+
+def _mask_behind(node: Node) -> list[Node]:
+    """The way back to a mask, if that is all that ``node`` is made from. Else it is empty."""
+    if _is_mask(node):
+        return [node] if not any(node.args[8:13]) else []  # A tensor p may be as large as the mask.
+    tensors = [each for each in node.all_input_nodes if not _is_size(each)]
+    way = _mask_behind(tensors[0]) if _is_cheap(node) and len(tensors) == 1 else []
+    return [node, *way] if way else []
+
+
+def _is_size(node: Node) -> bool:
+    return isinstance(node.meta.get("val"), torch.SymInt)
+
+
+def _save_keys_for_masks(saved: list[Node], saved_sizes: list[Node]) -> None:
+    for node in list(saved):
+        if way := _mask_behind(node):
+            saved.remove(node)
+            _copy_given_key(way[-1])
+            inputs = [each for step in way for each in step.all_input_nodes if each not in way]
+            for origin in (origin for each in inputs for origin in _origins(each)):
+                kind = saved_sizes if _is_size(origin) else saved
+                if origin not in kind:
+                    kind.append(origin)
+
+
+@cache
+def wrap_partitioners(stateful: tuple[Any, ...]) -> None:
+    from torch._functorch import partitioners
+
+    split = partitioners._extract_fwd_bwd_modules
+
+    @wraps(split)
+    def split_saving_draws(
+        joint: GraphModule,
+        saved: list[Node],
+        saved_sym_nodes: list[Node],
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        _save_keys_for_masks(saved, saved_sym_nodes)
+        # The split drops the saved values that backward does not use.
+        unsaved = {*_forward_nodes(joint.graph, joint.graph)} - {*saved}
+        saved += [node for node in _tripwires(joint.graph) if node in unsaved]
+        forward, backward = split(joint, saved, saved_sym_nodes, *args, **kwargs)
+        for node in _forward_nodes(backward.graph, joint.graph):
+            if operator_of(node) in stateful:
+                _refuse()
+        _disarm(forward)
+        _disarm(backward)
+        return forward, backward
+
+    partitioners._extract_fwd_bwd_modules = split_saving_draws  # type: ignore[assignment]
+
+
+def saved_for_backward(result: Tensor, graph: Graph, stateful: tuple[Any, ...]) -> Tensor:
+    """For the result of one of the ``stateful`` operators, while ``graph`` is being traced."""
+    # Only a joint graph, of forward and backward together, has these inputs and is partitioned.
+    if not any(node.name.startswith("primals") for node in graph.find_nodes(op="placeholder")):
+        return result
+    wrap_partitioners(stateful)
+    return ops._tripwire(result)  # type: ignore[no-any-return]
+
+
+def register(library: torch.library.Library) -> None:
+    library.define("_tripwire(Tensor draw) -> Tensor")
+    library.impl("_tripwire", _refuse, "CompositeExplicitAutograd")
+    torch.library.register_fake("paddle_rng::_tripwire", torch.empty_like, lib=library)

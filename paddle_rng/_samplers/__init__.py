@@ -1,0 +1,1 @@
+"""The Python functions that draw, and those that make keys."""

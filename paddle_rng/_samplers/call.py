@@ -1,0 +1,137 @@
+"""The call into an operator."""
+
+import warnings
+from types import NoneType
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.compiler import is_dynamo_compiling
+
+from .._extension.arguments import card_sizes, dtype_named, flat_region, plain_number, sizes, word
+from .._extension.binding import tensor_parameters
+from .._extension.type_errors import check_argument_types
+from .._sources.generator import Generator
+from .._sources.seeding import stream_in_force
+from .._torch_private.eager import run_while_tracing
+
+
+def is_dtensor(tensor: object) -> bool:
+    """Without importing torch.distributed.tensor, which takes a second."""
+    return (
+        type(tensor) is not Tensor and isinstance(tensor, Tensor) and hasattr(tensor, "placements")
+    )
+
+
+def refuse_dtensor(name: str, tensor: object) -> None:
+    if type(tensor) is not Tensor and is_dtensor(tensor):
+        raise TypeError(
+            f"{name} is a DTensor, which this sampler does not take there. Pass its "
+            "full_tensor(), or its to_local() with key=, region= and full_shape="
+        )
+
+
+def is_pure(options: Any) -> bool:
+    """Whether the source is a key or a seed, which no draw changes."""
+    seed = options.get("seed")
+    tensors = options.get("key"), options.get("seed_tensor"), seed
+    return any(isinstance(each, Tensor) for each in tensors) or bool(seed)
+
+
+def is_portable(options: Any) -> bool:
+    generator = options.get("generator")
+    if isinstance(generator, Generator):
+        return generator.stream == "portable"
+    if generator is not None or options.get("key") is not None:
+        return True
+    return bool((options.get("stream") if is_pure(options) else stream_in_force()) == "portable")
+
+
+@run_while_tracing
+def _warn_of_seed_zero() -> None:
+    warnings.warn(
+        "seed=0 means no seed, as in Paddle, so this call will not repeat its numbers. Pass "
+        "another seed or, for the portable stream, key=pr.key(0)",
+        stacklevel=5,
+    )
+
+
+def _converted(options: Any, shape: Any, tensors: list[Tensor]) -> dict[str, Any]:
+    """``shape`` is a factory's, or None. ``tensors`` are its parameters."""
+    plain: dict[str, Any] = {}
+    device = next((each.device for each in tensors if each.dim() > 1 or each.numel() != 1), None)
+    for name, value in options.items():
+        if isinstance(value, NoneType):  # Under torch.compile, `is` would fix a slice's bounds.
+            continue
+        if name == "dtype":
+            value = value if isinstance(value, torch.dtype) else dtype_named(value)
+        elif name == "seed":
+            value = word(name, value)
+            if options.get("stream") is not None and value == 0:
+                _warn_of_seed_zero()
+        elif name == "generator" and isinstance(value, Generator):
+            continue
+        elif name == "key" or name == "generator":
+            device = device or getattr(value, "device", None)
+        elif name == "out":
+            refuse_dtensor(name, value)
+            device = getattr(value, "device", None)
+        elif name == "region":
+            whole = sizes(options.get("full_shape")) if shape is None else shape
+            value = flat_region(value, len(whole))
+        elif name == "card":
+            value = card_sizes(value)
+        elif name == "full_shape":
+            value = plain_number(sizes(value))
+        elif name == "batch":
+            value = plain_number(value)
+        plain[name] = value
+
+    generator = options.get("generator")
+    if isinstance(generator, Generator):
+        own = generator.kwargs()
+        for name in "stream", "card":
+            if name in plain and plain[name] != own[name]:
+                raise ValueError(f"{name} is {plain[name]!r}, but the generator's is {own[name]!r}")
+        plain.update(own)
+        device = device or own["state"].device
+    # The operator would choose the same, were it not for torch.set_default_device.
+    if shape is not None and device is not None:
+        plain.setdefault("device", device)
+    return plain
+
+
+def _tensors_to_keep(op: Any, arguments: tuple[Any, ...], options: Any) -> list[int]:
+    """The places of the arguments that stay tensors. Any other stands for a number."""
+    kept = []
+    for place, name in tensor_parameters(op):
+        if place < len(arguments) and isinstance(tensor := arguments[place], Tensor):
+            refuse_dtensor(name, tensor)
+            # The operator would read the number itself, but cannot in the middle of a trace.
+            is_number = is_dynamo_compiling() and tensor.dim() == 0 and not tensor.requires_grad
+            if not is_number or name == "x" or is_portable(options):
+                kept.append(place)
+    return kept
+
+
+def call(op: Any, arguments: tuple[Any, ...], options: Any, shape: Any = None) -> Tensor:
+    """Plain arguments go straight to C++, whose ``attempt`` gives None if any needs converting."""
+    may_warn = "stream" in options and options.get("seed") == 0
+    if not (is_dynamo_compiling() or may_warn or "region" in options):
+        plain = options
+        if "generator" in options and isinstance(generator := options["generator"], Generator):
+            if len(options) == 1:
+                plain = generator.kwargs()
+            elif "stream" not in options and "card" not in options:
+                plain = {**options, "generator": None, **generator.kwargs()}
+        if (result := op.attempt(arguments, plain)) is not None:
+            return result  # type: ignore[no-any-return]
+    kept = _tensors_to_keep(op, arguments, options)
+    options = _converted(options, shape, [arguments[i] for i in kept])
+    arguments = tuple(each if i in kept else plain_number(each) for i, each in enumerate(arguments))
+    try:
+        return op(*arguments, **options)  # type: ignore[no-any-return]
+    except RuntimeError:
+        if not is_dynamo_compiling():  # It cannot trace the check, and would report that instead.
+            check_argument_types(op, arguments, options)
+        raise

@@ -1,0 +1,222 @@
+"""A source of randomness that a model can own."""
+
+import os
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.compiler import is_dynamo_compiling
+from torch.utils.data import get_worker_info
+from typing_extensions import Self
+
+from .._extension.arguments import Card, Device, card_sizes, word
+from .._extension.library import control
+from .._torch_private.eager import not_compiled
+from .._torch_private.slots import EXTRA_STATE, add_extra_state_slot, without_slot
+from .._torch_private.torchscript import not_scripted
+from .state_format import State, decode, encode
+
+
+def seeded_state(seed: int, stream: str, card: Card | None) -> State:
+    if not isinstance(stream, str):
+        raise TypeError(f"stream must be a string, got {stream!r}")
+    sizes = card_sizes(card)
+    control.check_stream(stream, sizes)
+    return State(stream, sizes, control.seeded_state(word("seed", seed)))
+
+
+def _worker() -> int | None:
+    """None outside a DataLoader worker, and while a spawned one imports the main module again."""
+    return os.getpid() if get_worker_info() else None
+
+
+def _has_other_ranks() -> bool:
+    distributed = torch.distributed
+    return (
+        distributed.is_available()
+        and distributed.is_initialized()
+        and distributed.get_world_size() > 1
+    )
+
+
+class Generator(torch.nn.Module):
+    """A source of its own, which gives what the global one does after the same ``pr.seed``.
+
+    Pass it to a sampler as ``generator=``. It is a module: it moves with ``.to()``, its sequence
+    unbroken, and is saved in ``state_dict()``. Threads, CUDA streams and CUDA graphs can share one.
+    Change it only through ``manual_seed`` and ``set_state``: assigning a tensor to its buffer,
+    ``state``, only moves it to that tensor's device, and a draw from an overwritten one is an
+    error.
+
+    Args:
+        seed: An integer in [-2**63, 2**64).
+        stream: Which numbers to give. "paddle_cpu" and "paddle_gpu" are Paddle's on a CPU and on an
+            NVIDIA card, and "paddle" is whichever suits the device of each draw. "portable" is the
+            same on every device.
+        card: The card whose numbers "paddle_gpu" gives: a name such as "A100", or (multiprocessors,
+            threads of each). On CUDA the default is the card at hand, which is then remembered.
+        device: Where the state lies. Keep it where it draws, or a draw may wait for the GPU.
+
+    Raises:
+        TypeError, ValueError: If an argument is none of those.
+
+    >>> generator = pr.Generator(1, "portable")
+    >>> state = generator.get_state()
+    >>> first = pr.gaussian(3, generator=generator)
+    >>> torch.equal(pr.gaussian(3, generator=generator.set_state(state)), first)
+    True
+    """
+
+    state: Tensor
+
+    def __init__(
+        self,
+        seed: int,
+        stream: str = "paddle",
+        card: Card | None = None,
+        device: Device | None = None,
+    ) -> None:
+        super().__init__()
+        with torch.inference_mode(False):
+            self.stream, self.card, words = seeded_state(seed, stream, card)
+        self._seeded_in = _worker()
+        # state_dict() holds get_state() instead, which is checked and names the stream.
+        self.register_buffer("state", words, persistent=False)
+        add_extra_state_slot(self)
+        self._move(torch.empty(0, device=device).device)
+
+    @property
+    @not_scripted
+    def device(self) -> torch.device:
+        return self.state.device
+
+    @not_compiled
+    def manual_seed(self, seed: int) -> Self:
+        """Start again from ``seed``, in the same stream, and return this generator."""
+        return self._load(seeded_state(seed, self.stream, self.card))
+
+    @not_compiled
+    def get_state(self) -> Tensor:
+        """A copy of the state, stream and card included, as an int64 tensor on the CPU."""
+        return encode(State(self.stream, self.card, self._words()))
+
+    @not_compiled
+    def set_state(self, state: Tensor) -> Self:
+        """Go on from ``get_state()`` of any generator. The device stays as it is."""
+        return self._load(decode(state))
+
+    @not_compiled
+    def random64(self) -> int:
+        """The next raw word of ``paddle_cpu``, unsigned."""
+        if self.stream not in ("paddle", "paddle_cpu"):
+            raise ValueError(f"random64 is a word of paddle_cpu, but the stream is {self.stream!r}")
+        state = self.kwargs()["state"]
+        reachable = state if self._has_kernels() else state.cpu()
+        value: int = control.next_word(reachable)
+        if reachable is not state:
+            state.copy_(reachable)
+        return value
+
+    def kwargs(self) -> dict[str, Any]:
+        """What makes an operator draw from this: ``ops.gaussian(shape, **generator.kwargs())``."""
+        if not is_dynamo_compiling() and get_worker_info() and self._is_stale_in_worker():
+            raise RuntimeError(
+                "this Generator was not seeded in this DataLoader worker, so workers and epochs "
+                "would repeat its numbers. Call generator.manual_seed(get_worker_info().seed) in "
+                "worker_init_fn, or draw from the global source"
+            )
+        # self.state would go through Module.__getattr__, which is a fifth of a small call.
+        return {"state": self._buffers["state"], "stream": self.stream, "card": self.card}
+
+    def get_extra_state(self) -> Tensor:
+        return self.get_state()
+
+    def set_extra_state(self, state: Tensor) -> None:
+        loaded = decode(state)
+        if _has_other_ranks() and (own := int(self._words()[0])) != int(loaded.words[0]):
+            warnings.warn(
+                f"this rank's Generator, seeded with {own}, is loading a state seeded with "
+                f"{int(loaded.words[0])}. If that is another rank's, the two now draw the same "
+                "numbers: torch.distributed.checkpoint keeps one state for all. Also save "
+                "generator.get_state() under a key that holds the rank, and pass it to set_state",
+                stacklevel=2,
+            )
+        self._load(loaded)
+
+    @property
+    @not_scripted
+    def _extra_state(self) -> Tensor:
+        return self.get_state()
+
+    def extra_repr(self) -> str:
+        return f"stream={self.stream!r}, card={self.card}, device={self.device}"
+
+    def __getstate__(self) -> dict[str, Any]:
+        # As a list, or torch.multiprocessing would share one state, unlocked, among processes.
+        # The empty tensor carries the device, so that map_location applies.
+        attributes = without_slot(super().__getstate__(), state=self.state.new_empty(0))
+        return {**attributes, "stored": self.get_state().tolist()}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        words = decode(torch.tensor(attributes.pop("stored"), device="cpu")).words
+        super().__setstate__(attributes)
+        add_extra_state_slot(self)
+        self._place(words, self.device)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Loaders assign uninitialised memory for what a file lacks. It can be a freed state, which
+        # looks valid, so here too only the device is taken.
+        if name in ("state", EXTRA_STATE) and isinstance(value, Tensor):
+            self._move(value.device)
+        else:
+            super().__setattr__(name, value)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        # Only the device is taken from `fn`: to_empty() and type() would destroy the state.
+        self._move(fn(self.state.new_empty(0)).device)
+        return self
+
+    def _is_stale_in_worker(self) -> bool:
+        return self._seeded_in != _worker()
+
+    def _has_kernels(self) -> bool:
+        return self.state.is_cpu or (self.state.is_cuda and control.has_cuda)
+
+    def _write(self, words: Tensor) -> None:
+        if self._has_kernels():
+            control.write_state(self.state, words)
+        else:
+            self.state.copy_(words)
+
+    def _place(self, words: Tensor, device: torch.device) -> None:
+        self._buffers["state"] = words.to(device)
+        if self.state.is_cuda:
+            self._write(words)  # So that the first draw need not wait to check them.
+
+    def _words(self) -> Tensor:
+        words: Tensor = control.read_state(self.state) if self._has_kernels() else self.state.cpu()
+        return words
+
+    def _load(self, state: State) -> Self:
+        if control.is_replaying():
+            return self  # The forward pass has done it, and has drawn since.
+        self._write(state.words)  # In place, because compiled code and CUDA graphs hold the buffer.
+        self.stream, self.card, self._seeded_in = state.stream, state.card, _worker()
+        self._remember_card()
+        return self
+
+    def _move(self, device: torch.device) -> None:
+        # A state on meta would be lost, so a model that is built there keeps it where it is.
+        if device.type != "meta" and device != self.device:
+            with torch.inference_mode(False):
+                self._place(self._words(), device)
+            self._remember_card()
+
+    def _remember_card(self) -> None:
+        """So that the sequence goes on unbroken on the CPU, or on another card."""
+        on_nvidia = self.state.is_cuda and not torch.version.hip
+        if self.card is None and on_nvidia and self.stream in ("paddle", "paddle_gpu"):
+            card = torch.cuda.get_device_properties(self.device)
+            self.card = [card.multi_processor_count, card.max_threads_per_multi_processor]

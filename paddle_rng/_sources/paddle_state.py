@@ -1,0 +1,158 @@
+"""Turns the state of Paddle's generators into one of ours, without Paddle."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from .._extension.arguments import Card, word
+from .._extension.library import control
+from .generator import seeded_state
+from .paddle_file import is_generator_state, read
+from .state_format import encode
+
+_CPU = -1  # Paddle's number for it.
+_ENGINE_WORDS = 312
+
+
+class _PaddleState(NamedTuple):
+    device: int
+    seed: int
+    offset: int
+    engine: tuple[int, ...]  # How many of mt19937_64's words are used, and then those words.
+
+
+def _parsed(fields: Any, where: str) -> _PaddleState:
+    try:
+        device, seed, offset, text = fields
+        *words, used = map(int, bytes(iter(text)).split())
+        is_valid = (
+            all(type(number) is int for number in (device, seed, offset))
+            and _CPU <= device < 2**7  # torch numbers its devices with an int8.
+            and 0 <= offset < 2**63
+            and all(0 <= number < 2**64 for number in (seed, *words))
+            and 0 <= used <= len(words) == _ENGINE_WORDS
+        )
+    except (TypeError, ValueError):
+        is_valid = False
+    if not is_valid:
+        raise ValueError(
+            f"{where} is not what Paddle 3.3.1 on Linux stores, which is a device, a seed, an "
+            f"offset and an engine. It is damaged, or from another version: {fields!r:.100}"
+        )
+    if device == _CPU and offset:
+        raise ValueError(f"{where} is from a plug-in device, whose numbers no stream gives")
+    return _PaddleState(device, seed, offset, (used, *words))
+
+
+def _states_in(value: Any, where: str, seen: set[int]) -> Iterator[tuple[str, _PaddleState]]:
+    if is_generator_state(value):
+        yield where, _parsed(value.__getstate__(), where)
+    elif isinstance(value, Mapping | list | tuple) and id(value) not in seen:
+        seen.add(id(value))
+        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from _states_in(item, f"{where}[{key!r}]", seen)
+
+
+def _only(entries: Sequence[str], saved: Any) -> dict[str, Any]:
+    if not isinstance(entries, list | tuple):
+        raise TypeError(f"entries must be a list of keys, got {entries!r}")
+    keys = list(saved) if isinstance(saved, Mapping) else []
+    if not entries or any(entry not in keys for entry in entries):
+        raise ValueError(f"entries must be among the keys of state, {keys!r:.200}, got {entries}")
+    return {entry: saved[entry] for entry in entries}
+
+
+def _by_device(saved: Any) -> dict[int, _PaddleState]:
+    found: dict[int, tuple[str, _PaddleState]] = {}
+    for where, state in _states_in(saved, "state", set()):
+        first_where, first = found.setdefault(state.device, (where, state))
+        if first != state:
+            raise ValueError(
+                f"{first_where} and {where} are different states of one device. Pass only one, or "
+                "choose among the keys of a dict with entries="
+            )
+    if not found:
+        raise ValueError(f"state holds nothing from paddle.get_rng_state: {saved!r:.100}")
+    return {device: state for device, (_, state) in found.items()}
+
+
+def _used_by(stream: str, states: dict[int, _PaddleState]) -> dict[int, _PaddleState]:
+    if stream == "paddle":
+        return states
+    used = {
+        device: s for device, s in states.items() if (device == _CPU) == (stream == "paddle_cpu")
+    }
+    if not used:
+        raise ValueError(f"stream is {stream!r}, but state holds nothing for that kind of device")
+    # A process that sees several GPUs usually draws on one.
+    used = {device: state for device, state in used.items() if state.offset} or used
+    if len({state.offset for state in used.values()}) > 1:
+        raise ValueError(
+            f"stream {stream!r} is one sequence, but the GPUs {list(used)} are at different "
+            "places in state: pass only one"
+        )
+    return used
+
+
+def from_paddle_state(
+    state: Any,
+    stream: str = "paddle",
+    card: Card | None = None,
+    *,
+    entries: Sequence[str] | None = None,
+) -> dict[str, Any]:
+    """Make a state for ``set_rng_state``, from which draws go on as in a Paddle run.
+
+    Args:
+        state: The result of ``paddle.get_rng_state()``, lists and dicts that hold such results, or
+            the path of a file in which ``paddle.save`` has stored any of those. Reading a file
+            needs no Paddle, and runs no code from it.
+        stream: Under "paddle", a device that has no state in ``state`` starts as after
+            ``paddle.seed``. "paddle_cpu" goes on from the CPU's state, and "paddle_gpu" from that
+            of the GPU that has drawn. With those two, the result's "generator" is also a state for
+            ``Generator.set_state``.
+        card: As for ``seed``.
+        entries: The keys of a dict to which the search is limited.
+
+    Raises:
+        ValueError: If ``state`` holds no state that ``stream`` can use, a damaged one, two for one
+            device, or GPUs with different seeds.
+
+    >>> import paddle
+    >>> _ = paddle.seed(7), paddle.randn([5])
+    >>> pr.set_rng_state(pr.from_paddle_state(paddle.get_rng_state()))
+    >>> pr.gaussian(3).tolist() == paddle.randn([3]).tolist()
+    True
+    """
+    is_path = isinstance(state, str | os.PathLike)
+    if not (is_path or isinstance(state, Mapping | list | tuple) or is_generator_state(state)):
+        raise TypeError(
+            f"state must come from paddle.get_rng_state, or be a path, got {state!r:.99}"
+        )
+    fresh = seeded_state(0, stream, card)
+    if stream == "portable":
+        raise ValueError("stream must be one of Paddle's, got 'portable'")
+    saved = read(state) if is_path else state
+    states = _used_by(stream, _by_device(saved if entries is None else _only(entries, saved)))
+    gpus = {device: state for device, state in states.items() if device != _CPU}
+    if len(seeds := {gpu.seed for gpu in gpus.values()}) > 1:
+        raise ValueError(f"state has GPUs with different seeds, {sorted(seeds)}: pass only one")
+
+    # A GPU uses only the seed and the offset, and the CPU only the engine, so ours can hold both.
+    leader = next(iter((gpus or states).values()))
+    engine = states.get(_CPU, leader).engine
+    fields = leader.seed, leader.offset if stream == "paddle_gpu" else 0, 0, *engine
+    words = torch.tensor([word("state", field) for field in fields], device="cpu")
+    if not control.is_valid_state(words):
+        raise ValueError("state is damaged: no seed leads to its engine")
+    offsets = [gpus[i].offset if i in gpus else 0 for i in range(max(gpus, default=-1) + 1)]
+    return {
+        "version": 1,
+        "named": {},
+        "children": 0,
+        "workers": 0,
+        "generator": encode(fresh._replace(words=words)),
+        "cuda_offsets": offsets if stream == "paddle" else [],
+    }

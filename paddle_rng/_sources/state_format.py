@@ -1,0 +1,54 @@
+"""The stored form of a generator: one int64 tensor on the CPU. docs/api.md gives the layout."""
+
+import struct
+import zlib
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .._extension.library import control
+
+_MAGIC = int.from_bytes(b"PDLRNG\0\0", "little")
+_VERSION = 1
+_STREAMS = ("paddle", "paddle_cpu", "paddle_gpu", "portable")
+_LENGTH = 322
+
+
+class State(NamedTuple):
+    stream: str
+    card: list[int] | None
+    words: Tensor  # GeneratorState, in csrc/core/engines/generator_state.h.
+
+
+def _checksum(values: list[int]) -> int:
+    return zlib.crc32(struct.pack(f"<{len(values)}q", *values))
+
+
+def encode(state: State) -> Tensor:
+    header = [_MAGIC, _VERSION, _STREAMS.index(state.stream), *(state.card or (0, 0))]
+    values = header + state.words.tolist()
+    return torch.tensor([*values, _checksum(values)], dtype=torch.int64, device="cpu")
+
+
+def decode(stored: object) -> State:
+    if not isinstance(stored, Tensor):
+        raise TypeError(f"state must be a tensor from get_state, got {type(stored).__name__}")
+    if stored.is_meta:
+        raise ValueError(
+            "state is on meta, and has no words: keep a Generator off the disk and meta"
+        )
+    malformed = f"state is malformed (a {stored.dtype} tensor of shape {tuple(stored.shape)})"
+    values = stored.tolist() if stored.dtype == torch.int64 and stored.dim() == 1 else []
+    if len(values) < 2 or values[0] != _MAGIC:
+        raise ValueError(f"{malformed}: it does not come from get_state")
+    if values[1] != _VERSION:
+        raise ValueError(f"state has format {values[1]}, which needs a newer paddle_rng")
+    if len(values) != _LENGTH or values[-1] != _checksum(values[:-1]):
+        raise ValueError(f"{malformed}: it is truncated or corrupt")
+    stream, card = values[2], values[3:5] if any(values[3:5]) else None
+    words = torch.tensor(values[5:-1], dtype=torch.int64, device="cpu")
+    if not 0 <= stream < len(_STREAMS) or not control.is_valid_state(words):
+        raise ValueError(f"{malformed}: no seed leads to it")
+    control.check_stream(_STREAMS[stream], card)
+    return State(_STREAMS[stream], card, words)

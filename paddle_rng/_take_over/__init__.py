@@ -1,0 +1,1 @@
+"""Makes torch's own random operators draw from the global source."""

@@ -1,0 +1,162 @@
+"""Takes over the draws that never reach the C++ routes whole: those being compiled, which Inductor
+would replace with its own, those on DTensors, and the truncated normal, which torch has in Python.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from torch import Tensor
+from torch._C import DispatchKey
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch._subclasses.functional_tensor import FunctionalTensorMode
+
+from .._compiler.guards import note_draw
+from .._extension.library import ops
+from .._samplers.in_place import truncated_normal_
+from . import sharded_routes
+
+aten: Any = torch.ops.aten
+Arguments = dict[str, Any]
+
+
+def _named(op: Any, args: Any, kwargs: Any) -> Arguments:
+    """With the defaults."""
+    given = dict(zip((each.name for each in op._schema.arguments), args, strict=False), **kwargs)
+    defaults = {a.name: a.default_value for a in op._schema.arguments if a.has_default_value()}
+    return {**defaults, **given}
+
+
+def _fill_integers(x: Tensor, given: Arguments) -> Tensor:
+    low, high, generator = given.get("low", 0), given["high"], given.get("generator")
+    if isinstance(low, int) and isinstance(high, int):
+        return x.random_(low, high, generator=generator)
+    return x.copy_(ops.randint(low, high, x.shape, device=x.device, generator=generator))
+
+
+# torch's own kernels for these take no symbolic sizes.
+_FILLS: dict[str, Callable[[Tensor, Arguments], Any]] = {
+    "rand": lambda x, given: x.uniform_(generator=given.get("generator")),
+    "randn": lambda x, given: x.normal_(generator=given.get("generator")),
+    "normal": lambda x, given: x.normal_(given["mean"], given["std"], generator=given["generator"]),
+    "randint": _fill_integers,
+    "randperm": lambda x, given: aten.randperm.generator_out(
+        given["n"], generator=given.get("generator"), out=x
+    ),
+}
+
+
+def _from_size(op: Any, *args: Any, **kwargs: Any) -> Tensor:
+    given = _named(op, args, kwargs)
+    size = given["size"] if "size" in given else [given["n"]]
+    options = {name: given.get(name) for name in ("dtype", "layout", "device", "pin_memory")}
+    x: Tensor = given["out"].resize_(size) if "out" in given else aten.empty(size, **options)
+    _FILLS[op.overloadpacket.__name__](x, given)
+    return x
+
+
+def _taken_apart(op: Any, treatment: str) -> Callable[..., Any] | None:
+    """Does the operator's work with ours, or with others of torch's that end in ours."""
+    if treatment == "leaf":
+        return partial(op._op_dk, DispatchKey.BackendSelect)
+    if treatment != "made of others" or op.has_kernel_for_dispatch_key("CompositeImplicitAutograd"):
+        return None  # torch takes a composite apart itself.
+    if {"size", "n"} & {each.name for each in op._schema.arguments}:
+        return partial(_from_size, op)
+    keys = DispatchKey.CompositeExplicitAutograd, DispatchKey.CompositeExplicitAutogradNonFunctional
+    return partial(op._op_dk, next(filter(op.has_kernel_for_dispatch_key, keys)))
+
+
+def _is_plain(tensor: Any) -> bool:
+    if not isinstance(tensor, Tensor):
+        return True
+    return tensor.layout == torch.strided and not (tensor.is_nested or tensor.is_meta)
+
+
+def _while_compiling(
+    parts: Callable[..., Any], mode: Any, op: Any, types: Any, args: Any, kwargs: Any
+) -> Any:
+    given = _named(op, args, kwargs)
+    # A tensor subclass gets its turn from the mode, and comes back here with what it wraps.
+    has_subclass = any(hasattr(each, "__tensor_flatten__") for each in types)
+    if has_subclass or given.get("training") is False or not all(map(_is_plain, given.values())):
+        return mode.__torch_dispatch__(op, types, args, kwargs)
+    with mode:
+        return parts(*args, **kwargs)
+
+
+def _guarded(mode: Any, op: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    note_draw(is_global=True, is_stateful=True)
+    return mode.__torch_dispatch__(op, types, args, kwargs)
+
+
+def _fake_without_kernel(mode: Any, op: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    """To learn the result's shape torch would run the real kernel, and so move the source."""
+    note_draw(is_global=True, is_stateful=True)
+    with mode:
+        return op._op_dk(DispatchKey.BackendSelect, *args, **kwargs)
+
+
+def _route_dtensors(undo: ExitStack, treatments: dict[Any, str]) -> None:
+    from torch.distributed.tensor import DTensor, _api
+
+    def handle(op: Any, args: Any, kwargs: Any) -> Any:
+        with torch.no_grad():
+            if treatments[op] == "leaf":
+                return sharded_routes.leaf(op, _named(op, args, kwargs))
+            return parts[op](*args, **kwargs)
+
+    parts = {op: each for op, kind in treatments.items() if (each := _taken_apart(op, kind))}
+    handlers = dict.fromkeys(parts, handle)
+    undo.enter_context(patch.dict(DTensor._op_dispatcher._custom_op_handlers, handlers))
+
+    make = _api._dtensor_init_helper
+
+    def make_and_fill(factory: Any, *args: Any, **kwargs: Any) -> Any:
+        if factory not in (torch.rand, torch.randn):
+            return make(factory, *args, **kwargs)
+        x = make(torch.empty, *args, **kwargs)
+        with torch.no_grad():
+            return _FILLS[factory.__name__](x, {})
+
+    undo.enter_context(patch.object(_api, "_dtensor_init_helper", make_and_fill))
+
+
+def _truncated_normal_(
+    tensor: Tensor, mean: float, std: float, a: float, b: float, generator: Any = None
+) -> Tensor:
+    with torch.no_grad():
+        if std == 0 or a == b:
+            return tensor.fill_(min(max(mean, a), b))
+        return truncated_normal_(tensor, mean, std, a, b, generator=generator)
+
+
+def _operator(name: str) -> Any:
+    packet, _, overload = name.removeprefix("aten::").partition(".")
+    return getattr(getattr(aten, packet), overload or "default")
+
+
+@contextmanager
+def beyond_kernels(treatments: dict[str, str]) -> Iterator[None]:
+    """``treatments`` is what csrc/torch/take_over/take_over.h describes."""
+    by_operator = {_operator(name): treatment for name, treatment in treatments.items()}
+    with ExitStack() as undo:
+        library = torch.library.Library("aten", "FRAGMENT")
+        undo.callback(library._destroy)
+        add_rule = partial(torch.library.register_torch_dispatch, lib=library)
+        for op, treatment in by_operator.items():
+            if treatment == "leaf" and not op.has_kernel_for_dispatch_key(DispatchKey.Meta):
+                add_rule(op, FakeTensorMode, _fake_without_kernel)
+            elif treatment in ("leaf", "composite", "made of others"):
+                add_rule(op, FakeTensorMode, _guarded)
+            if parts := _taken_apart(op, treatment):
+                add_rule(op, FunctionalTensorMode, partial(_while_compiling, parts))
+        if torch.distributed.is_available():
+            _route_dtensors(undo, by_operator)
+        undo.enter_context(
+            patch.object(torch.nn.init, "_no_grad_trunc_normal_", _truncated_normal_)
+        )
+        yield

@@ -1,0 +1,100 @@
+"""Makes torch's own random operators draw from the global source."""
+
+import sys
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import torch
+
+from .._compiler import guards
+from .._extension.library import control
+from .._sources import children, tapes
+from .._sources.seeding import pass_seeds_to_spawned
+from .._torch_private.eager import not_compiled
+from . import routing
+from .attention import fused_attention
+
+
+@dataclass
+class _TakeOver:
+    attention: str
+    undo: ExitStack
+
+
+_current: _TakeOver | None = None
+
+
+@not_compiled
+def take_over_torch(attention: str = "exact") -> None:
+    """Make torch's random operators give this library's numbers, in the whole process.
+
+    ``torch.randn``, dropout, ``torch.nn.init`` and the rest then draw from the global source.
+    That becomes ``follow_torch("cpu")``, so ``torch.manual_seed`` gives the same numbers on every
+    device. A ``pr.seed`` that is in force stays so. Call it before other threads use torch.
+
+    Args:
+        attention: With ``"exact"``, dropout inside ``scaled_dot_product_attention`` is ours too.
+            ``"torch"`` leaves it to torch's fused kernels, whose masks differ by device.
+
+    Raises:
+        ValueError: If ``attention`` is anything else.
+
+    >>> pr.take_over_torch()
+    >>> _ = torch.manual_seed(0)
+    >>> routed = torch.randn(3)
+    >>> _ = torch.manual_seed(0)
+    >>> torch.equal(routed, pr.gaussian(3))
+    True
+    >>> pr.release_torch()
+    """
+    global _current
+    if attention not in ("exact", "torch"):
+        raise ValueError(f"attention must be 'exact' or 'torch', got {attention!r}")
+    if _current is None or _current.attention != attention:
+        release_torch()
+        with ExitStack() as undo:
+            undo.callback(control.follow_cpu, control.follows_cpu())
+            undo.callback(control.release)
+            treatments = control.take_over(
+                attention == "exact", guards.is_compiler_at_work, fused_attention
+            )
+            undo.enter_context(routing.beyond_kernels(treatments))
+            undo.enter_context(guards.routing_named(attention))
+            undo.enter_context(tapes.taped())
+            _current = _TakeOver(attention, undo.pop_all())
+        pass_seeds_to_spawned()  # First, since a child that has adopted anything ignores seeding.
+        children.pass_to_spawned("take-over", _attention_in_force, _adopt)
+        # What was compiled before has torch's numbers built in, and no guard of ours.
+        if "torch._dynamo" in sys.modules:
+            torch.compiler.reset()
+    control.follow_cpu(True)
+
+
+@not_compiled
+def release_torch() -> None:
+    """Undo ``take_over_torch``, if it is in force. A ``pr.seed`` that is in force stays so.
+
+    >>> pr.take_over_torch()
+    >>> pr.release_torch()
+    """
+    global _current
+    if _current is not None:
+        taken, _current = _current, None
+        taken.undo.close()
+
+
+def is_taken_over() -> bool:
+    return _current is not None
+
+
+def _attention_in_force() -> str | None:
+    return _current.attention if _current else None
+
+
+def _adopt(attention: str | None) -> None:
+    follows_cpu = control.follows_cpu()
+    if attention is None:
+        release_torch()
+    else:
+        take_over_torch(attention)
+    control.follow_cpu(follows_cpu)  # The child gets that with its seeds.

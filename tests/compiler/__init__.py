@@ -1,0 +1,1 @@
+"""Draws under torch.compile and torch.export."""

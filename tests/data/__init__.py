@@ -1,0 +1,1 @@
+"""Data samplers and loaders."""

@@ -1,0 +1,1 @@
+"""The build, the manual, and the package as a whole."""

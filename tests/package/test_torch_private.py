@@ -1,0 +1,214 @@
+"""The private parts of torch that paddle_rng/_torch_private relies on.
+
+A failure here names the part that changed. What each is for is tested in test_compile.py,
+test_transforms.py, test_export.py, test_loaders.py and the tests of the take-over.
+"""
+
+import re
+from unittest.mock import Mock, patch
+
+import numpy as np
+import pytest
+import torch
+import torch.distributed as dist
+from functorch.compile import aot_function, nop
+from support import ROOT, ops, same
+from torch._functorch import partitioners
+from torch._higher_order_ops.effects import has_effects
+from torch.overrides import TorchFunctionMode
+from torch.utils.checkpoint import checkpoint
+
+import paddle_rng as pr
+from paddle_rng._compiler import guards
+from paddle_rng._sources import tapes
+from paddle_rng._torch_private.loader import SeedingLoader, is_starting_workers
+
+pytestmark = pytest.mark.every_torch
+
+
+@pytest.mark.parametrize("name", ["default_partition", "min_cut_rematerialization_partition"])
+def test_both_partitioners_end_in_the_function_that_we_wrap(name, monkeypatch):
+    def wrapper(joint, saved, saved_sym_nodes, *args, **kwargs):
+        seen.append((isinstance(joint, torch.fx.GraphModule), str(saved[0]), saved_sym_nodes))
+        return split(joint, saved, saved_sym_nodes, *args, **kwargs)
+
+    seen, split = [], partitioners._extract_fwd_bwd_modules
+    monkeypatch.setattr(partitioners, "_extract_fwd_bwd_modules", wrapper)
+    traced = aot_function(torch.sin, nop, partition_fn=getattr(partitioners, name))
+    traced(torch.ones(3, requires_grad=True))
+    assert seen == [(True, "primals_1", [])]
+
+
+def test_global_draws_are_effects():
+    assert has_effects(ops._draw_global.default) and has_effects(ops._next_seed.default)
+    assert not has_effects(ops._draw_pure.default)
+
+
+def test_packets_call_through_op():
+    assert ops.gaussian._op.__name__ == "call" and ops.gaussian.op is ops.gaussian._op
+    expected = ops.gaussian.default([3], 1.0, seed=5)
+    same(ops.gaussian.attempt(([3], 1), {"seed": 5}), expected)
+    assert ops.gaussian.attempt(([np.int64(3)], 1), {"seed": 5}) is None
+    same(ops.gaussian([np.int64(3)], 1, seed=5), expected)
+
+
+def test_the_direct_call_leaves_modes_and_subclasses_their_turn():
+    seen = []
+
+    class Mode(TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            seen.append(func)
+            return func(*args, **(kwargs or {}))
+
+    class Subclass(torch.Tensor):
+        pass
+
+    with Mode():
+        pr.gaussian(3)
+    assert seen == [ops.gaussian]
+    assert type(pr.poisson(torch.ones(3).as_subclass(Subclass))) is Subclass
+
+
+def test_torchs_own_factories_still_follow_the_default_device():
+    with torch.device("meta"):
+        assert torch.ones(1).is_meta and ops.gaussian([1]).is_meta
+        assert torch.compile(lambda: torch.ones(1), fullgraph=True, backend="eager")().is_meta
+
+
+def test_module_conversions_go_through_apply():
+    generator = pr.Generator(1).to_empty(device="cpu").type(torch.float16)
+    same(generator.get_state(), pr.Generator(1).get_state())
+
+
+def _noisy_checkpoint(x):
+    return checkpoint(lambda x: x * pr.gaussian(x.shape), x, use_reentrant=False)
+
+
+@pytest.mark.parametrize("fault", ["the wrapper is bypassed", "saved values are ignored"])
+def test_a_partitioner_that_escapes_the_patch_is_refused(fault, monkeypatch):
+    def gradient_is_right():
+        torch.compiler.reset()
+        x = torch.ones(9, requires_grad=True)
+        y = torch.compile(_noisy_checkpoint, fullgraph=True, backend="aot_eager_decomp_partition")(
+            x
+        )
+        return torch.equal(torch.autograd.grad(y.sum(), x)[0], y)
+
+    pr.seed(1)
+    with torch._functorch.config.patch(enable_autograd_cache=False):
+        assert gradient_is_right()
+        wrapper = partitioners._extract_fwd_bwd_modules
+
+        class Unchanging(list):
+            def __iadd__(self, more):
+                return self
+
+        def ignoring(joint, saved, *args, **kwargs):
+            return wrapper(joint, Unchanging(saved), *args, **kwargs)
+
+        split = wrapper.__wrapped__ if "bypassed" in fault else ignoring
+        monkeypatch.setattr(partitioners, "_extract_fwd_bwd_modules", split)
+        with pytest.raises(RuntimeError, match="could not make the partitioner"):
+            gradient_is_right()
+
+
+def test_a_loader_starts_its_workers_while_it_makes_its_iterator():
+    seen = []
+
+    class Sampler(list):
+        def __iter__(self):
+            seen.append(is_starting_workers())
+            return super().__iter__()
+
+    iter(torch.utils.data.DataLoader([0], None, sampler=Sampler([0])))
+    assert seen[0] and not is_starting_workers()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*", "ignore:This DataLoader will create")
+@pytest.mark.parametrize(
+    ("persistent", "starts", "workers"), [(False, 2, [0, 1, 0] * 2), (True, 1, [0, 1] * 3)]
+)
+def test_a_loader_starts_workers_in_get_iterator_and_deals_by_a_cycle(persistent, starts, workers):
+    seen = []
+
+    class Loader(SeedingLoader):
+        def _next_worker_init_fn(self):
+            seen.append(id(self))
+            return int
+
+    def worker(_):
+        return torch.utils.data.get_worker_info().id
+
+    options = {"num_workers": 2, "collate_fn": worker, "multiprocessing_context": "fork"}
+    loader = Loader(range(3), persistent_workers=persistent, **options)
+    assert [*loader, *loader] == workers and len(seen) == starts
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_torchs_checkpoint_looks_up_what_we_patch(reentrant, monkeypatch):
+    made = []
+    monkeypatch.setattr(tapes.control, "Tape", lambda: made.append(1) or 1 / 0)
+    with tapes.taped(), pytest.raises(ZeroDivisionError):
+        checkpoint(torch.sin, torch.ones(1, requires_grad=True), use_reentrant=reentrant)
+    checkpoint(torch.sin, torch.ones(1, requires_grad=True), use_reentrant=reentrant)
+    assert made == [1]
+
+
+def test_a_backend_runs_in_a_compile_context_and_under_our_tag():
+    seen = []
+
+    def backend(graph, inputs):
+        seen.append((guards.is_compiler_at_work(), torch.compiler.config.cache_key_tag))
+        return graph
+
+    torch.compile(lambda: pr.gaussian(3), backend=backend, fullgraph=True)()
+    ((at_work, tag),) = seen
+    assert at_work and guards.circumstances() in tag and not guards.is_compiler_at_work()
+
+
+def test_torchs_truncated_normal_ends_in_what_we_patch():
+    with patch.object(torch.nn.init, "_no_grad_trunc_normal_") as stand_in:
+        torch.nn.init.trunc_normal_(x := torch.empty(3), 0.5, 2.0, -1.0, 3.0)
+    stand_in.assert_called_once_with(x, 0.5, 2.0, -1.0, 3.0, generator=None)
+
+
+def test_dtensors_factories_and_operators_end_in_what_we_patch():
+    from torch.distributed import tensor
+
+    with patch.object(tensor._api, "_dtensor_init_helper") as stand_in:
+        tensor.rand(3), tensor.randn(3)
+    assert [call.args[0] for call in stand_in.mock_calls] == [torch.rand, torch.randn]
+
+    handlers, sine = tensor.DTensor._op_dispatcher._custom_op_handlers, torch.ops.aten.sin.default
+    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    try:
+        x = tensor.ones(3, device_mesh=tensor.init_device_mesh("cpu", (1,)))
+        with patch.dict(handlers, {sine: (handler := Mock(return_value=x))}):
+            x.sin()
+    finally:
+        dist.destroy_process_group()
+    handler.assert_called_once_with(sine, (x,), {})
+
+
+PRIVATE_USES = {
+    "paddle_rng": (
+        r"\btorch(\.\w+)*\._[a-zA-Z]\w*[^\w\"]|from torch\S* import _",
+        ["_torch_private"],
+    ),
+    "csrc": (
+        r"::impl::|at::native::|at::_|::detail::|unsafeGet|_unsafe_|<torch/csrc/autograd",
+        ["private_api", "direct_call.cpp"],
+    ),
+}
+
+
+@pytest.mark.parametrize("folder", PRIVATE_USES)
+def test_private_parts_are_used_only_where_the_manual_says(folder):
+    pattern, places = PRIVATE_USES[folder]
+    sources = [
+        file
+        for kind in ["py", "h", "cpp", "cu", "cuh"]
+        for file in ROOT.glob(f"{folder}/**/*.{kind}")
+    ]
+    users = [file for file in sources if re.search(pattern, file.read_text())]
+    assert users and [file for file in users if not {*places} & {*file.parts}] == []

@@ -1,0 +1,1 @@
+"""What every sampler takes, gives and refuses, in any stream."""

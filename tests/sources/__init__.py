@@ -1,0 +1,1 @@
+"""Seeding, generators, blocks and checkpoints, among threads, processes and CUDA streams."""

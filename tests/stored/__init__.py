@@ -1,0 +1,1 @@
+"""Numbers and stored files that releases have frozen."""

@@ -1,0 +1,60 @@
+"""Hashes of every stream. In tests/, `python -m stored.frozen` prints those of the CPU as JSON."""
+
+import hashlib
+import json
+
+import torch
+from support import FLOATS, PORTABLE_SAMPLERS, ROOT, SAMPLERS, STREAMS, digest, ramp
+
+import paddle_rng as pr
+
+DATA = ROOT / "tests/frozen_data"
+HASHES = {
+    name: value
+    for path in sorted(DATA.glob("hashes*.json"))
+    for name, value in json.loads(path.read_text()).items()
+}
+A100 = (108, 2048)
+# These go through CUDA's approximate functions, so the CPU is only close.
+INEXACT_ON_CPU = {"gaussian", "truncated_normal", "exponential", "poisson"}
+MORE = {
+    "wide randint": lambda api, n, _, device, **s: api.randint(
+        -5, 3 * 2**61, [n], device=device, **s
+    ),
+    "short rows": lambda api, n, _, device, **s: api.randperm(9, batch=n // 99, device=device, **s),
+    "longer rows": lambda api, n, _, device, **s: api.randperm(
+        99, batch=n // 999, device=device, **s
+    ),
+    "tail": lambda api, n, t, device, **s: api.truncated_normal(
+        [n], 0, 1, 3, 9, dtype=t, device=device, **s
+    ),
+    "flat": lambda api, n, t, device, **s: api.truncated_normal(
+        [n], 0, 1, 0, 1, dtype=t, device=device, **s
+    ),
+    "large rates": lambda api, n, t, device, **s: api.poisson(ramp(n, 5e4, t, device), **s),
+    "denormal": lambda api, n, t, device, **s: api.gaussian(
+        [n], 0, 1e-310 if t == torch.float64 else 1e-40, dtype=t, device=device, **s
+    ),
+}
+
+
+def hashes(device, api=pr, left_out=()):
+    """For each sampler, one hash over four dtypes in turn. Some go past 2^22 in float32."""
+    result = {}
+    for stream in STREAMS:
+        samplers = SAMPLERS | MORE | PORTABLE_SAMPLERS if stream == "portable" else SAMPLERS
+        for name, sampler in samplers.items():
+            if name in left_out or (stream == "paddle_gpu" and name in INEXACT_ON_CPU):
+                continue
+            generator = api.Generator(2**40 + 7, stream, A100, device)
+            total = hashlib.sha256()
+            for dtype in FLOATS:
+                n = 2**22 + 4099 if stream == "portable" and dtype == torch.float32 else 300_007
+                n = 40_009 if name in PORTABLE_SAMPLERS else n
+                total.update(digest(sampler(api, n, dtype, device, generator=generator)).encode())
+            result[f"{stream} {name}"] = total.hexdigest()
+    return result
+
+
+if __name__ == "__main__":
+    print(json.dumps(hashes("cpu"), indent=1))

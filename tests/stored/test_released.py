@@ -1,0 +1,130 @@
+"""What was written against a release keeps working, and what it stored keeps opening."""
+
+import io
+import json
+import pickle
+import pkgutil
+import re
+
+import pytest
+import torch
+from frozen_data import record_objects, record_version_1, record_version_2
+from frozen_data.record_version_1 import next_outputs, parameters, public_callables
+from support import same
+
+import paddle_rng as pr
+from stored.frozen import DATA
+
+RECORDERS = {"version_1": record_version_1, "version_2": record_version_2}
+INTERFACES = {name: json.loads((DATA / name / "interface.json").read_text()) for name in RECORDERS}
+SCHEMAS = {name: interface["schemas"] for name, interface in INTERFACES.items()}
+SCHEMAS["version_2"] += (DATA / "version_2/per_sample_schemas.txt").read_text().splitlines()
+OUTPUTS = {name: torch.load(DATA / name / "outputs.pt") for name in RECORDERS}
+pytestmark = pytest.mark.every_torch
+each_version = pytest.mark.parametrize("version", RECORDERS)
+
+
+@pytest.fixture(autouse=True)
+def _named_generator():
+    pr.set_rng_state(pr.get_rng_state() | {"named": {"stored": pr.Generator(0).get_state()}})
+
+
+@each_version
+def test_schemas(version):
+    for released in map(torch._C.parse_schema, SCHEMAS[version]):
+        packet = getattr(torch.ops.paddle_rng, released.name.partition("::")[2])
+        schema = getattr(packet, released.overload_name or "default")._schema
+        assert schema.is_backward_compatible_with(released)
+
+
+@each_version
+def test_signatures(version):
+    def by_place(found):
+        return [each for each in found if each[1].startswith("POSITIONAL")]
+
+    for name, released in INTERFACES[version]["functions"].items():
+        now = parameters(pkgutil.resolve_name(name))
+        assert [each for each in released if each not in now] == [], name
+        assert by_place(now)[: len(by_place(released))] == by_place(released), name
+
+
+@each_version
+@pytest.mark.parametrize("name", ["plain", "decomposed"])
+def test_exported_programs(name, version):
+    program = torch.export.load(DATA / version / f"{name}.pt2")
+    same(next_outputs(program.module()), OUTPUTS[version]["program"])
+
+
+def check_stores_only_frozen_operators(program):
+    frozen = re.findall(r"paddle_rng::(\w+)", str(list(SCHEMAS.values())))
+    stored = set(re.findall(r"ops\.paddle_rng\.(\w+)", str(program.graph)))
+    assert stored and stored <= set(frozen)
+
+
+@each_version
+def test_a_program_exported_today_stores_only_operators_whose_schemas_are_frozen(version):
+    model = RECORDERS[version].EveryOperator()
+    program = torch.export.export(model, (record_version_1.X,)).run_decompositions()
+    check_stores_only_frozen_operators(program)
+    same(next_outputs(program.module()), OUTPUTS[version]["program"])
+
+
+@pytest.mark.parametrize("name", ["plain", "decomposed"])
+def test_a_program_exported_inside_per_sample(name):
+    pr.take_over_torch()
+    released = torch.export.load(DATA / f"version_2/per_sample_{name}.pt2")
+    check_stores_only_frozen_operators(todays := record_objects.export_in_a_block()[name])
+    expected = torch.load(DATA / "version_2/per_sample_outputs.pt")
+    for program in released, todays:
+        same(record_objects.in_a_block(program.module()), expected)
+
+
+def load_objects(version):
+    return torch.load(DATA / version / "objects.pickle", weights_only=False)
+
+
+@each_version
+def test_each_pickled_class_and_function(version):
+    objects = load_objects(version)
+    for name, loaded in objects["by name"].items():
+        assert loaded is pkgutil.resolve_name(name)
+    expected = torch.load(DATA / version / "objects_outputs.pt")
+    assert record_objects.what_they_give(objects) == expected
+
+
+def test_a_pickled_callback():
+    lightning = pytest.importorskip("paddle_rng.lightning", exc_type=ModuleNotFoundError)
+    loaded = pickle.loads((DATA / "version_2/callback.pickle").read_bytes())
+    assert type(loaded) is lightning.RandomState
+
+
+def test_a_pickle_of_today_names_only_public_modules():
+    class Reader(pickle.Unpickler):
+        def find_class(self, module, name):
+            modules.add(module)
+            return super().find_class(module, name)
+
+    modules = set()
+    Reader(io.BytesIO(pickle.dumps([load_objects("version_2"), dict(public_callables())]))).load()
+    ours = {each.removeprefix("paddle_rng") for each in modules if each.startswith("paddle_rng")}
+    assert ours == {"", ".data", ".init", ".nn", ".porting"}
+
+
+@each_version
+def test_pickled_layers(version):
+    model = torch.load(DATA / version / "layers.pickle", weights_only=False)
+    assert repr(model) == repr(RECORDERS[version].layers())
+    same(next_outputs(model), OUTPUTS[version]["layers"])
+
+
+@each_version
+@pytest.mark.parametrize("assign", [False, True])
+def test_a_state_dict(assign, version):
+    model = RECORDERS[version].layers()
+    model.load_state_dict(torch.load(DATA / version / "layers_state_dict.pt"), assign=assign)
+    same(next_outputs(model), OUTPUTS[version]["layers"])
+
+
+def test_states_of_sources_and_samplers_and_the_routed_draws_that_follow():
+    found = record_version_2.after_loading(torch.load(DATA / "version_2/states.pt"))
+    torch.testing.assert_close(found, OUTPUTS["version_2"]["states"], rtol=0, atol=0)

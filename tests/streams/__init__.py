@@ -1,0 +1,1 @@
+"""Each stream's numbers, against its definition, real Paddle and recorded vectors."""

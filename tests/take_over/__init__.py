@@ -1,0 +1,1 @@
+"""torch's own random operators, taken over."""

@@ -1,0 +1,173 @@
+"""Checks of the attention kernels. Run as a program, it makes them in Triton's interpreter."""
+
+import sys
+from contextlib import nullcontext
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.checkpoint import checkpoint
+
+import paddle_rng as pr
+from paddle_rng._take_over import attention
+
+
+def _padding(batch, length):
+    return (torch.arange(length) < length - 3 * torch.arange(batch)[:, None])[:, None, None]
+
+
+def _with_an_empty_row(queries, length):
+    return (torch.arange(length) % 3 < 2) & (torch.arange(queries)[:, None] != 1)
+
+
+def _least_floats(queries, length):
+    return ~_with_an_empty_row(queries, length) * torch.finfo(torch.float16).min
+
+
+# name: the sizes (batch, heads, key heads, queries, keys, features), and the keywords.
+CASES = {
+    "whole tiles": ((2, 2, 2, 64, 128, 16), {}),
+    "one element": ((1, 1, 1, 1, 1, 1), {}),
+    "odd sizes": ((2, 3, 3, 67, 71, 24), {"scale": 0.3}),
+    "causal": ((2, 2, 2, 132, 132, 16), {"is_causal": True}),
+    "causal, more keys": ((1, 2, 2, 9, 70, 8), {"is_causal": True}),
+    "causal, more queries": ((1, 2, 2, 70, 10, 8), {"is_causal": True}),
+    "grouped": ((2, 6, 2, 20, 37, 16), {"enable_gqa": True, "is_causal": True}),
+    "padded": ((3, 2, 2, 9, 68, 16), {"attn_mask": _padding(3, 68)}),
+    "padded and causal": ((3, 2, 2, 70, 70, 16), {"attn_mask": _padding(3, 70), "is_causal": True}),
+    "a row that sees nothing": ((2, 2, 2, 5, 70, 16), {"attn_mask": _with_an_empty_row(5, 70)}),
+    "a bias": ((2, 2, 2, 5, 70, 16), {"attn_mask": _least_floats(5, 70) + torch.arange(70) / 32}),
+    "wide heads": ((1, 2, 2, 33, 40, 256), {}),
+}
+
+
+def written_out(
+    query, key, value, p, attn_mask=None, is_causal=False, scale=None, enable_gqa=False
+):
+    key, value = (x.repeat_interleave(query.shape[1] // x.shape[1], 1) for x in (key, value))
+    scores = query @ key.mT * (scale or query.shape[-1] ** -0.5)
+    if is_causal:
+        earlier = torch.ones_like(scores, dtype=torch.bool).tril()
+        attn_mask = earlier if attn_mask is None else earlier & attn_mask
+    if attn_mask is not None and attn_mask.dtype == torch.bool:
+        weights = scores.masked_fill(~attn_mask, -1e300).softmax(-1) * attn_mask
+    else:
+        weights = (scores if attn_mask is None else scores + attn_mask).softmax(-1)
+    return pr.dropout(weights, p) @ value
+
+
+def routed(query, key, value, p, **options):
+    return F.scaled_dot_product_attention(query, key, value, dropout_p=p, **options)
+
+
+def checkpointed(*arguments, **options):
+    return checkpoint(routed, *arguments, use_reentrant=False, **options)
+
+
+def results(function, name, device, dtype, scoped, in_dtype=None):
+    """The output, the three gradients and the next draw."""
+    (batch, heads, key_heads, queries, length, width), options = CASES[name]
+    shapes = [
+        (batch, n, h, width)
+        for n, h in [(queries, heads), *[(length, key_heads)] * 2, (queries, heads)]
+    ]
+    *inputs, gradient = (
+        pr.gaussian(shape, key=pr.key(seed), dtype=dtype).to(device, in_dtype).transpose(1, 2)
+        for seed, shape in enumerate(shapes)
+    )
+    if (mask := options.get("attn_mask")) is not None:
+        mask = mask.to(dtype).to(in_dtype) if mask.is_floating_point() else mask
+        options = {**options, "attn_mask": mask.to(device)}
+    torch.manual_seed(1)
+    with pr.per_sample(pr.key(4), range(7, 7 + batch)) if scoped else nullcontext():
+        output, after = (
+            function(*(x.requires_grad_() for x in inputs), 0.3, **options),
+            pr.uniform(9),
+        )
+    return [x.double() for x in (output, *torch.autograd.grad(output, inputs, gradient), after)]
+
+
+def check(name, device, dtype, scoped, function=routed):
+    """One wrong element of the mask would be off by far more than these roundings."""
+    error = {torch.float32: 2e-5, torch.float16: 6e-3, torch.bfloat16: 5e-2}[dtype]
+    if name == "a bias":
+        error = max(error, 1e-2)  # float32 rounds a score to 1/256 beside the least float16.
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        actual = results(function, name, device, dtype, scoped)
+    assert "paddle_rng::_attention_backward" in {event.name for event in profile.events()}
+    expected = results(written_out, name, device, dtype, scoped, torch.float64)
+    torch.testing.assert_close(actual, expected, rtol=error, atol=error)
+
+
+def check_odd_strides(device):
+    """Few of the mask's pages are touched, and its last column lies 2^31 elements on."""
+    x = pr.gaussian((1, 2, 8, 17), key=pr.key(1, device), dtype=torch.float16).mT
+    mask = torch.empty_strided((17, 17), (1, 2**27), dtype=x.dtype, device=device)
+    mask.copy_(x[0, 0] @ x[0, 1].T)
+    with pr.fork_rng():
+        output = routed(x, x, x, 0.3, attn_mask=mask)
+    assert output.is_contiguous()
+    expected = written_out(*[x.double()] * 3, 0.3, attn_mask=mask.double())
+    torch.testing.assert_close(output.double(), expected, rtol=6e-3, atol=6e-3)
+
+
+def check_record(device):
+    """It is the written-out form's, and backward may come after its block."""
+
+    def recorded(backends):
+        x = torch.ones(2, 2, 5, 8, device=device, dtype=torch.float16, requires_grad=True)
+        torch.manual_seed(1)
+        with sdpa_kernel(backends):
+            with pr.per_sample(pr.key(1), [3, 4]), pr.record_draws() as draws:
+                output = checkpointed(x, x[:, :, 1:], x[:, :, 1:], 0.3)
+            output.sum().backward()
+        return draws, "PortableAttention" in output.grad_fn.name()
+
+    (draws, is_fused), expected = recorded(SDPBackend.FLASH_ATTENTION), recorded(SDPBackend.MATH)
+    assert is_fused and (draws, False) == expected and draws[0].shape == (2, 2, 5, 4)
+
+
+def check_second_derivative(device):
+    """It is refused, even if the result's gradient is a constant."""
+    x = torch.ones(1, 1, 4, 8, device=device, requires_grad=True)
+    (gradient,) = torch.autograd.grad(routed(x, x, x, 0.3).sum(), x, create_graph=True)
+    with pytest.raises(RuntimeError, match="derivative for paddle_rng::_attention_backward"):
+        (gradient * x).sum().backward()
+
+
+def check_around_the_compiler(device):
+    """From a frame that Dynamo skips, and with backward compiled by itself."""
+    case = "padded", device, torch.float32, False
+    expected = results(written_out, *case, torch.float64)
+    skipped = torch.compiler.disable(routed, recursive=False)
+    graphs = []
+    outer = torch.compile(
+        lambda *a, **k: skipped(*a, **k), backend=lambda g, _: graphs.append(g) or g
+    )
+    torch.testing.assert_close(results(outer, *case), expected, rtol=2e-5, atol=2e-5)
+    assert not graphs
+    with torch._dynamo.compiled_autograd._enable(
+        torch.compile(backend="aot_eager", fullgraph=True)
+    ):
+        actual = results(routed, *case)
+    torch.testing.assert_close(actual, expected, rtol=2e-5, atol=2e-5)
+
+
+if __name__ == "__main__":
+    attention.has_kernels = lambda _: True
+    pr.take_over_torch()
+    if sys.argv[1] == "every case":
+        for number, case in enumerate(CASES):
+            check(case, "cpu", torch.float32, scoped=number % 2 == 0)
+    elif sys.argv[1] == "eager":
+        check("padded and causal", "cpu", torch.float32, scoped=True)
+        check("grouped", "cpu", torch.float16, False, checkpointed)
+        check_odd_strides("cpu")
+        check_record("cpu")
+        check_second_derivative("cpu")
+    else:
+        compiled = torch.compile(checkpointed, fullgraph=True, dynamic=True)
+        for case, in_block in ("padded", True), ("grouped", False):
+            check(case, "cpu", torch.float32, in_block, compiled)
+        check_around_the_compiler("cpu")

@@ -1,0 +1,185 @@
+"""Attention dropout without the weights in memory, against attention written out in float64."""
+
+import numpy as np
+import pytest
+import torch
+from packaging.version import Version
+from support import ROOT, run_python, slow, slow_except
+from support.offline import compile_for, philox_multiplications
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+import paddle_rng as pr
+from paddle_rng._take_over import attention
+from take_over.attention_cases import (
+    CASES,
+    check,
+    check_around_the_compiler,
+    check_odd_strides,
+    check_record,
+    check_second_derivative,
+    checkpointed,
+    results,
+    routed,
+    written_out,
+)
+
+triton = pytest.importorskip("triton")
+DTYPES = [torch.float32, torch.bfloat16, torch.float16]
+
+
+@pytest.fixture(autouse=True)
+def _taken_over():
+    pr.take_over_torch()
+
+
+@pytest.mark.skipif(
+    Version(triton.__version__) < Version("3.7") and Version(np.__version__) >= Version("2.4"),
+    reason="this Triton's interpreter cannot run a loop with this NumPy",
+)
+@pytest.mark.parametrize("mode", slow_except(["eager", "every case", "compiled"], "eager"))
+def test_in_tritons_interpreter(mode):
+    run_python(ROOT / "tests/take_over/attention_cases.py", mode, TRITON_INTERPRET="1")
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(("dtype", "scoped"), [(torch.float32, False), (torch.bfloat16, True)])
+def test_on_the_gpu(name, dtype, scoped):
+    check(name, "cuda", dtype, scoped)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("scoped", [False, True])
+@pytest.mark.parametrize("compiled", [False, True])
+def test_checkpointed_and_compiled(compiled, scoped):
+    function = (
+        torch.compile(checkpointed, fullgraph=True, dynamic=True) if compiled else checkpointed
+    )
+    for name in "padded", "grouped":
+        check(name, "cuda", torch.float16, scoped, function)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(
+    "one_check",
+    [check_odd_strides, check_record, check_second_derivative, check_around_the_compiler],
+)
+def test_the_other_checks_on_the_gpu(one_check):
+    one_check("cuda")
+
+
+def test_the_written_out_form_takes_a_mask_beside_is_causal(device):
+    arguments = "padded and causal", device, torch.float64, False
+    torch.testing.assert_close(results(routed, *arguments), results(written_out, *arguments))
+
+
+@pytest.mark.cuda
+def test_a_mask_of_more_than_2_to_the_34_elements_is_right_and_never_held():
+    length, last = 2**15, slice(-2, None)
+    x = pr.gaussian((1, 17, length, 16), std=2.0, key=pr.key(1, "cuda"), dtype=torch.float16)
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    with pr.fork_rng():
+        output = routed(x, x.flip(2), x, 0.5)
+    assert torch.cuda.max_memory_allocated() - before < 3 * x.nbytes
+    whole, rows = (1, 17, length, length), (slice(None), slice(None), last)
+    weights = (x[rows].double() @ x.flip(2).double().mT / 4).softmax(-1)
+    expected = pr.dropout(weights, 0.5, region=rows, full_shape=whole) @ x.double()
+    torch.testing.assert_close(output[rows].double(), expected, rtol=0, atol=2e-2)
+
+
+def _ones(*shape, **options):
+    return torch.ones(shape or (2, 2, 4, 8), **options)
+
+
+def _with_tangent():
+    with torch.autograd.forward_ad.dual_level():
+        x = torch.autograd.forward_ad.make_dual(_ones(), _ones())
+        routed(x, x, x, 0.5)
+
+
+def _under(context):
+    with context:
+        routed(_ones(), _ones(), _ones(), 0.5)
+
+
+LEFT_TO_THE_WRITTEN_OUT_FORM = {
+    "three axes": lambda: routed(*[_ones(2, 4, 8)] * 3, 0.5),
+    "float64": lambda: routed(*[_ones(dtype=torch.float64)] * 3, 0.5),
+    "very wide heads": lambda: routed(*[_ones(1, 1, 2, 257)] * 3, 0.5),
+    "values of another width": lambda: routed(_ones(), _ones(), _ones(2, 2, 4, 3), 0.5),
+    "keys that broadcast": lambda: routed(_ones(), *[_ones(1, 2, 4, 8)] * 2, 0.5),
+    "a learnt bias": lambda: routed(*[_ones()] * 3, 0.5, attn_mask=_ones(4, 4, requires_grad=True)),
+    "a rate of one": lambda: routed(*[_ones()] * 3, 1.0),
+    "vmap": lambda: torch.vmap(lambda x: routed(x, x, x, 0.5), randomness="same")(_ones()[None]),
+    "forward mode": _with_tangent,
+    "torch's math backend": lambda: _under(sdpa_kernel(SDPBackend.MATH)),
+    "a Paddle stream": lambda: _under(pr.use(pr.Generator(1))),
+}
+
+
+@pytest.mark.parametrize("name", LEFT_TO_THE_WRITTEN_OUT_FORM)
+def test_what_the_kernels_cannot_serve_is_written_out(name, monkeypatch):
+    monkeypatch.setattr(attention, "has_kernels", lambda _: True)
+    monkeypatch.setattr(attention, "_Launches", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        routed(_ones(), _ones(), _ones(), 0.5)
+    LEFT_TO_THE_WRITTEN_OUT_FORM[name]()
+
+
+def _described(value, path, aligned):
+    """An argument's type, with what Triton would find out about it at a launch."""
+    if isinstance(value, tuple):
+        return tuple(_described(each, (*path, i), aligned) for i, each in enumerate(value))
+    if isinstance(value, torch.Tensor):
+        aligned[path] = None
+        return "*" + {"bfloat16": "bf16", "float32": "fp32", "int64": "i64"}[str(value.dtype)[6:]]
+    if value == 1 or value % 16 == 0:
+        aligned[path] = 1 if value == 1 else None
+    return (
+        "fp32"
+        if isinstance(value, float)
+        else "constexpr"
+        if value == 1
+        else "i64"
+        if value >> 31
+        else "i32"
+    )
+
+
+SHARED_KIB = {89: 99, 90: 227}  # The most that such a card gives a program.
+
+
+@pytest.mark.parametrize(
+    ("capability", "dtype", "width", "length"),
+    [
+        (90, torch.bfloat16, 64, 1024),
+        slow(89, torch.bfloat16, 128, 1023),
+        slow(89, torch.bfloat16, 256, 64),
+        slow(89, torch.float32, 32, 64),
+        slow(89, torch.float32, 64, 64),
+        slow(89, torch.float32, 256, 64),
+    ],
+    ids=str,
+)
+def test_the_kernels_compile_and_fit(capability, dtype, width, length, tmp_path, monkeypatch):
+    def compile_instead(kernel, *arguments, grid, warmup, **options):
+        *numbers, plan = arguments
+        known = {}
+        types = [*_described(tuple(numbers), (), known), "constexpr"]
+        constants = {**{path: 1 for path in known if known[path]}, (len(numbers),): plan}
+        aligned = [path for path in known if not known[path]]
+        signature = dict(zip(kernel.arg_names, types, strict=True))
+        compiled.append(compile_for(capability, kernel, signature, constants, aligned, **options))
+
+    compiled = []
+    monkeypatch.setattr(triton.JITFunction, "run", compile_instead)
+    monkeypatch.setattr(attention, "has_kernels", lambda _: True)
+    x = torch.zeros(2, 4, length, width, dtype=dtype, requires_grad=True)
+    options = {"is_causal": True} if capability == 90 else {"attn_mask": torch.ones(length, length)}
+    routed(x, x, x, 0.1, **options).backward(x)
+    assert len(compiled) == 3
+    for kernel in compiled:
+        assert kernel.metadata.shared <= SHARED_KIB[capability] * 1024
+        if capability == 90:  # A thread has 32 weights of a tile, which is 8 blocks.
+            assert 8 * 15 <= philox_multiplications(kernel, tmp_path) <= 8 * 20
