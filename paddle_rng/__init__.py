@@ -59,13 +59,11 @@ from ._sources.paddle_state import from_paddle_state
 from ._sources.records import record_draws
 from ._sources.seeding import (
     follow_torch,
-    fork_rng,
     get_random_seed_generator,
-    get_rng_state,
     seed,
     set_random_seed_generator,
-    set_rng_state,
 )
+from ._sources.states import fork_rng, get_rng_state, set_rng_state
 from ._take_over.switch import release_torch, take_over_torch
 
 manual_seed = seed

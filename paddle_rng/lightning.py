@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from ._sources.seeding import get_rng_state, set_rng_state
+from ._sources.states import get_rng_state, set_rng_state
 
 __all__ = ["RandomState"]
 

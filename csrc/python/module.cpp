@@ -5,13 +5,17 @@
 
 #include "core/launch/cpu/isa.h"
 #include "core/portable/fingerprint.h"
+#include "python/blocks.h"
 #include "python/direct_call.h"
+#include "python/stream_choice.h"
 #include "python/stream_constants.h"
 #include "torch/dispatch/call.h"
-#include "torch/sources/cuda_runtime.h"
-#include "torch/sources/global_generator.h"
+#include "torch/sources/backward.h"
+#include "torch/sources/global_source.h"
 #include "torch/sources/named_generators.h"
 #include "torch/sources/observer.h"
+#include "torch/sources/stack.h"
+#include "torch/sources/state.h"
 #include "torch/sources/tape.h"
 #include "torch/sources/torch_generator.h"
 #include "torch/take_over/take_over.h"
@@ -20,11 +24,6 @@ namespace paddle_rng::python {
 namespace {
 
 using ops::LockedState;
-using Card = std::optional<std::vector<int64_t>>;
-
-ops::StreamChoice parse_choice(const std::string& stream, const Card& card) {
-  return ops::StreamChoice::parse(stream, card ? at::OptionalIntArrayRef(*card) : std::nullopt);
-}
 
 void check_stream(const std::string& stream, const Card& card) { parse_choice(stream, card); }
 
@@ -47,45 +46,54 @@ void write_state(const at::Tensor& state, const at::Tensor& from) {
 }
 
 uint64_t next_word(const at::Tensor& state) {
-  return ops::tape::take_word([&] { return LockedState(state).next_word(); });
+  const auto take = [&] { return ops::Snapshot{.position = {LockedState(state).next_word()}}; };
+  return ops::tape::value(ops::tape::kForWord, take).position.seed;
 }
 
 bool set_global(const std::string& stream, const Card& card, const at::Tensor& state,
                 const std::vector<int64_t>& cuda_offsets) {
-  const GeneratorState words = LockedState(state).read();
-  return ops::global::set({parse_choice(stream, card), words, cuda_offsets});
+  return ops::global::set(ops::Snapshot{
+      .choice = parse_choice(stream, card), .state = state, .cuda_offsets = cuda_offsets});
 }
 
-bool follow_torch() { return ops::global::set({}); }
-
-std::pair<at::Tensor, std::vector<int64_t>> get_global() {
-  const ops::global::Snapshot snapshot = ops::global::get();
-  return {ops::tensor_of(snapshot.state), snapshot.cuda_offsets};
+// The arguments of set_global, or nothing while the global source follows torch.
+auto get_global() {
+  const ops::SourcePtr source = ops::global::source();
+  const ops::Snapshot now = source->snapshot();
+  const std::tuple parts(name_of(now.choice.stream), card_of(now.choice), now.state,
+                         now.cuda_offsets);
+  return source->role == ops::Source::kSeeded ? std::optional(parts) : std::nullopt;
 }
 
-void enter_per_sample(int64_t first_word, int64_t second_word, const at::Tensor& ids) {
-  const portable::Key key = {uint64_t(first_word), uint64_t(second_word)};
-  ops::scope::enter({.samples = std::make_shared<ops::SampleKeys>(key, ids)});
+// The arguments of pr.seed, or nothing while the global source follows torch.
+std::optional<std::tuple<int64_t, const char*, Card>> seeding() {
+  const auto seeded = ops::global::seeding();
+  if (!seeded) return std::nullopt;
+  return {{seeded->second, name_of(seeded->first.stream), card_of(seeded->first)}};
 }
 
-void enter_generator(const at::Tensor& state, const std::string& stream, const Card& card) {
-  // The name has to outlive the call.
-  ops::Source source = {.stream = name_of(parse_choice(stream, card).stream), .state = state};
-  if (card) source.card.emplace(*card);
-  ops::scope::enter({source});
+// The fields of SourceInForce, in paddle_rng/_compiler/guards.py.
+std::tuple<const char*, bool, bool> source_in_force() {
+  const ops::SourcePtr top = ops::stack::top();
+  const bool follows_cpu = top->role == ops::Source::kTorch && ops::global::follows_cpu();
+  return {name_of(top->choice.stream), top->is_block() || follows_cpu,
+          top->role == ops::Source::kPerSample};
 }
 
-void enter_torch_generator(const at::Generator& generator) {
-  const ops::Source source = {.generator = generator};
-  source.check();
-  ops::scope::enter({source});
+// Whether the distribution reads an input, and whether its last axis is one sample.
+std::pair<bool, bool> input_and_rows_of(const std::string& name) {
+  const portable::Distribution& distribution = portable::distribution_named(name);
+  return {distribution.reads_input(), distribution.has_rows};
 }
 
-// All about the global source that decides what a compiled graph must look like.
-const char* graph_kind() {
-  if (!ops::is_beyond_cuda_graphs()) return "any";
-  if (ops::scope::is_per_sample()) return "per sample";
-  return ops::Source().choice().stream == ops::Stream::kPortable ? "keys" : "scoped";
+// The operator's arguments, in order, each with a type such as "Optional[List[int]]".
+auto declared_types(const std::string& name) {
+  const auto op = c10::Dispatcher::singleton().findSchemaOrThrow(name.c_str(), "");
+  std::vector<std::pair<std::string, std::string>> types;
+  for (const c10::Argument& argument : op.schema().arguments()) {
+    types.emplace_back(argument.name(), argument.real_type()->annotation_str());
+  }
+  return types;
 }
 
 // Python functions that C++ calls. They are never freed, as the interpreter may be gone by then.
@@ -94,12 +102,10 @@ py::handle on_draw, is_compiling, fused_attention;
 void observe_draws(py::object callback) {
   if (callback.is_none()) return ops::observer::set(nullptr);
   on_draw = callback.release();
-  ops::observer::set([](const ops::observer::Sighting& seen) {
+  ops::observer::set([](const ops::Job& job, const char* source, ops::Stream stream, Position at) {
     const py::gil_scoped_acquire gil;
-    const at::Tensor& output = seen.job.output;
-    on_draw(seen.job.request.distribution->name, output.sizes().vec(), output.scalar_type(),
-            output.device(), seen.source, name_of(seen.stream), seen.position.seed,
-            seen.position.offset);
+    on_draw(job.request.distribution->name, job.output.sizes().vec(), job.output.scalar_type(),
+            job.output.device(), source, name_of(stream), at.seed, at.offset);
   });
 }
 
@@ -120,10 +126,6 @@ auto take_over(bool exact_attention, py::object compiler_test, py::object attent
   };
   return ops::routes::take_over(exact_attention, {ask, warn, attend});
 }
-
-struct Tape {
-  std::shared_ptr<ops::tape::Tape> entries = std::make_shared<ops::tape::Tape>();
-};
 
 }  // namespace
 }  // namespace paddle_rng::python
@@ -146,21 +148,21 @@ PYBIND11_MODULE(PADDLE_RNG_MODULE_NAME, module) {
   define("write_state", write_state);
   define("next_word", next_word);
   define("set_global", set_global);
-  define("follow_torch", follow_torch);
+  define("follow_torch", [] { return ops::global::set(std::nullopt); });
+  define("seeding", seeding);
   define("follow_cpu", ops::global::follow_cpu);
   define("follows_cpu", ops::global::follows_cpu);
-  define("enter_per_sample", enter_per_sample);
-  define("enter_generator", enter_generator);
-  define("enter_torch_generator", enter_torch_generator);
-  define("leave_scope", ops::scope::leave);
-  define("graph_kind", graph_kind);
-  define("stream_in_force", [] { return name_of(ops::Source().choice().stream); });
+  define("source_in_force", source_in_force);
+  define("input_and_rows_of", input_and_rows_of);
+  define("declared_types", declared_types);
   define("release", ops::routes::release);
+  define("is_taken_over", ops::routes::is_taken_over);
   module.def("take_over", torch::wrap_pybind_function(take_over));
   module.def("observe_draws", observe_draws);
   define("get_global", get_global);
   define("add_named", ops::named::add);
-  define("allow_in_backward", ops::tape::allow_in_backward);
+  define("allow_in_backward", ops::backward::allow_draws);
+  define("explain_missing_tapes", ops::backward::explain_missing_tapes);
   define("is_replaying", ops::tape::is_replaying);
   define("portable_fingerprint", portable::fingerprint);
   define("sampler_names", [] { return ops::sampler_names(); });
@@ -168,8 +170,9 @@ PYBIND11_MODULE(PADDLE_RNG_MODULE_NAME, module) {
   module.attr("has_cuda") = kWithCuda;
   define_stream_constants(module.def_submodule("stream_constants"));
   module.def("direct_calls", direct_calls);
-  py::class_<Tape>(module, "Tape", py::module_local())
+  define_blocks(module);
+  py::class_<ops::tape::Tape, std::shared_ptr<ops::tape::Tape>>(module, "Tape", py::module_local())
       .def(py::init())
-      .def("begin", [](const Tape& tape, bool replay) { ops::tape::begin(tape.entries, replay); })
-      .def("end", [](const Tape& tape) { ops::tape::end(tape.entries); });
+      .def("begin", ops::tape::begin)
+      .def("end", ops::tape::end);
 }

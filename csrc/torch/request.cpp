@@ -115,6 +115,8 @@ Scalars Request::plain_scalars() const {
   return plain;
 }
 
+bool Request::is_one_key_for_a_batch() const { return distribution == &kNextKey && last != 0; }
+
 bool Request::has_tensors() const { return std::ranges::any_of(tensors, &at::Tensor::defined); }
 
 }  // namespace paddle_rng::ops

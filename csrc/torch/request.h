@@ -12,6 +12,11 @@ using portable::Parameter;
 
 struct Slice {
   c10::SymInt start, count, step;
+
+  at::Tensor of(const at::Tensor& tensor, int axis) const {
+    return tensor.slice_symint(axis, start, count == 0 ? start : start + (count - 1) * step + 1,
+                               step);
+  }
 };
 
 struct Request {
@@ -45,6 +50,8 @@ struct Request {
   // Whether its first axis can have a key for each row, not being part of one sample.
   bool has_batch_axis() const { return std::ssize(shape) > distribution->has_rows + is_complex; }
 
+  bool is_one_key_for_a_batch() const;  // See key_request.
+
   Scalars plain_scalars() const;
   bool has_tensors() const;
 };
@@ -54,10 +61,15 @@ inline const Distribution& kNextKey = portable::distribution_named("key");
 inline const Distribution& kRandperm = portable::distribution_named("randperm");
 inline const Distribution& kDropout = portable::distribution_named("dropout");
 
-// A stored program sets `last` to 1 in this if the key will serve a whole batch, which per_sample
-// must then refuse.
-inline Request key_request(std::optional<c10::Device> device) {
-  return {&kNextKey, {2}, at::kLong, device};
+// A program that is traced outside pr.per_sample takes one key for all rows of a draw. Inside such
+// a block that would ignore the ids, so the request says so, and is refused there. The stored
+// operators have no argument for that, so it travels as `last`, which a key does not use.
+inline Request key_request(std::optional<c10::Device> device, bool is_for_a_batch = false) {
+  return {.distribution = &kNextKey,
+          .shape = {2},
+          .dtype = at::kLong,
+          .device = device,
+          .last = is_for_a_batch};
 }
 
 }  // namespace paddle_rng::ops

@@ -1,17 +1,16 @@
 """Brings in the Inductor lowering once Inductor is in use, and names its version."""
 
-import sys
 import warnings
 import zlib
 from functools import cache
 from pathlib import Path
 
-import torch
+from .._torch_private.eager import is_loaded
 
 
 @cache
 def version() -> int:
-    """The compile caches do not see a lowering, so this has to be in their keys."""
+    """A checksum of our source for the compile caches' keys, which do not cover a lowering."""
     files = sorted(Path(__file__).parents[1].rglob("*.py"))
     return zlib.crc32(b"".join(file.read_bytes() for file in files))
 
@@ -22,15 +21,11 @@ def _register() -> None:
         from . import lowering
 
         lowering.register()
-    except (AttributeError, ImportError, TypeError) as error:
-        warnings.warn(
-            f"paddle_rng cannot fuse draws on torch {torch.__version__}, so each has a kernel of "
-            f"its own. The numbers are the same. The cause: {error!r}",
-            stacklevel=1,
-        )
+    except RuntimeError as error:  # From the check of Inductor's private names.
+        warnings.warn(f"{error}. Each draw keeps its own kernel, and its numbers", stacklevel=1)
 
 
 def prepare_inductor() -> None:
-    """Importing Inductor takes seconds, and whoever compiles with it has done so by now."""
-    if "torch._inductor.lowering" in sys.modules:
+    """Importing Inductor takes seconds. A program that compiles with it has imported it by now."""
+    if is_loaded("inductor.lowering"):
         _register()

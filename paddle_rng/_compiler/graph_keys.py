@@ -1,4 +1,4 @@
-"""Takes the keys of a compiled graph's draws from each source in one call."""
+"""Takes the keys of a compiled graph's draws from each source in one call, the *fetch*."""
 
 import itertools
 from dataclasses import dataclass, field
@@ -8,10 +8,13 @@ import torch
 from torch import Tensor
 from torch.fx import Graph, Node
 
-from .._extension.library import control, ops
-from .nodes import operator_of
+from .._extension.library import ops
+from .._torch_private.names import MODES, TRACING
+from .._torch_private.operators import argument_names
+from .guards import source_in_force
+from .nodes import arguments_of, operator_of
 
-_ROOM = 256  # Keys for one call, which fill 4 KiB.
+_ROOM = 256  # Keys for one fetch, which fill 4 KiB.
 _FETCHES = ops._host_keys.default, ops._global_keys.default, ops._state_keys.default
 
 
@@ -19,10 +22,8 @@ def _may_move_global_source(node: Node) -> bool:
     op = operator_of(node)
     if torch.Tag.nondeterministic_seeded not in getattr(op, "tags", ()):
         return False
-    # Fused attention is tagged so at any rate, and its default rate is zero.
-    names = [argument.name for argument in op._schema.arguments]
-    if "dropout_p" in names:
-        return bool(dict(zip(names, node.args, strict=False), **node.kwargs).get("dropout_p"))
+    if op is node.target and "dropout_p" in argument_names(op):
+        return bool(arguments_of(node)["dropout_p"])  # Fused attention has the tag at any rate.
     return op is not ops._row_keys.default
 
 
@@ -33,7 +34,7 @@ def _uses_state_of(fetch: Node, node: Node) -> bool:
 
 @dataclass
 class _Run:
-    """Draws with no other use of their source between them."""
+    """Draws that share a fetch, since nothing else uses their source between them."""
 
     keys: Tensor
     fetch: Node
@@ -41,46 +42,55 @@ class _Run:
     last_checked: Node
     count: int = 0
 
-    def goes_on(self, like: Tensor, graph: Graph, is_global: bool) -> bool:
+    def goes_on(self, device: torch.device, graph: Graph, is_global: bool) -> bool:
         interrupts = _may_move_global_source if is_global else partial(_uses_state_of, self.fetch)
         since = itertools.takewhile(lambda n: n is not self.last_checked, reversed(graph.nodes))
         return (
-            self.keys.device == like.device
+            self.keys.device == device
             and self.count < _ROOM
-            and self.backward_pass == torch._C._current_graph_task_id()
+            and self.backward_pass == TRACING.backward_pass()
             and not any(map(interrupts, since))
         )
 
     def take(self, graph: Graph) -> Tensor:
+        """Makes the fetch, which is in the graph already, take one more key."""
         self.count += 1
         if "count" in self.fetch.kwargs:
             self.fetch.update_kwarg("count", self.count)
         else:
-            self.fetch.update_arg(3, self.count)  # After a token, the operator and `like`.
+            op = operator_of(self.fetch)
+            first = self.fetch.args.index(op) + 1  # The wrapper's own arguments come before.
+            self.fetch.update_arg(first + argument_names(op).index("count"), self.count)
         self.last_checked = next(iter(reversed(graph.nodes)))
         return self.keys[self.count - 1]
 
 
-def _fetch(like: Tensor, state: Tensor | None) -> Tensor:
-    kind, keys = control.graph_kind(), (like, 0, _ROOM)
+def _fetch(device: torch.device, state: Tensor | None) -> Tensor:
+    like = torch.empty(0, dtype=torch.int64, device=device)
     if state is not None:
-        return ops._state_keys(*keys, state)  # type: ignore[no-any-return]
-    if kind == "any":
-        return ops._global_keys(*keys, None)  # type: ignore[no-any-return]
-    return ops._host_keys(*keys, kind == "per sample", None)  # type: ignore[no-any-return]
+        fetch = partial(ops._state_keys, state=state)
+    elif (source := source_in_force()).is_beyond_cuda_graphs:
+        fetch = partial(ops._host_keys, per_sample=source.is_per_sample, after=None)
+    else:
+        fetch = partial(ops._global_keys, after=None)
+    return fetch(like, count=0, room=_ROOM)  # type: ignore[no-any-return]
 
 
 @dataclass
 class GraphKeys:
-    runs: dict[int | None, _Run] = field(default_factory=dict)
-    of_rows: dict[str, Tensor] = field(default_factory=dict)
+    """What one graph has taken from its sources so far, while it is traced."""
 
-    def next_key(self, like: Tensor, graph: Graph, state: Tensor | None = None) -> Tensor:
-        """From a Generator's state, or else from the global source."""
-        source = None if state is None else state.untyped_storage()._cdata
+    runs: dict[int | None, _Run] = field(default_factory=dict)
+    of_rows: dict[str | None, Tensor] = field(default_factory=dict)
+    last_effect: Tensor | None = None
+
+    def next_key(self, device: torch.device, state: Tensor | None) -> Tensor:
+        """From a Generator's state, or else from the source in force."""
+        graph = MODES.proxy_mode().tracer.graph
+        source = None if state is None else TRACING.storage_id.__get__(state.untyped_storage())
         run = self.runs.get(source)
-        if run is None or not run.goes_on(like, graph, state is None):
-            keys = _fetch(torch.empty(0, dtype=torch.int64, device=like.device), state)
+        if run is None or not run.goes_on(device, graph, is_global=state is None):
+            keys = _fetch(device, state)
             fetch = next(node for node in reversed(graph.nodes) if operator_of(node) in _FETCHES)
-            run = self.runs[source] = _Run(keys, fetch, torch._C._current_graph_task_id(), fetch)
+            run = self.runs[source] = _Run(keys, fetch, TRACING.backward_pass(), fetch)
         return run.take(graph)

@@ -4,18 +4,18 @@ It depends on whether torch is taken over, and on the kind of the global source.
 a graph and its key in the caches on disk have to say so.
 """
 
-import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
-from unittest.mock import patch
+from typing import Any, NamedTuple
 from weakref import WeakSet
 
 import torch
-from torch._guards import CompileContext, TracingContext
 from torch.fx import Graph, GraphModule
 
 from .._extension.library import control
+from .._torch_private.eager import run_while_tracing
+from .._torch_private.names import DYNAMO, MODES, TRACING
 from . import fusion
 
 _NOT_ROUTED = "torch's own"
@@ -23,8 +23,35 @@ _routing = _NOT_ROUTED
 _drawing_graphs: WeakSet[Graph] = WeakSet()
 
 
+class SourceInForce(NamedTuple):
+    """All that a graph depends on, of the source that serves a draw which names none."""
+
+    stream: str
+    # It is a block, or it follows torch's CPU generator. A CUDA graph would not see either move.
+    is_beyond_cuda_graphs: bool
+    is_per_sample: bool
+
+
+def source_in_force() -> SourceInForce:
+    return SourceInForce(*control.source_in_force())
+
+
+@run_while_tracing
+def _guarded_fact(name: str) -> Any:
+    note_draw(is_global=True, is_stateful=False)
+    return getattr(source_in_force(), name)
+
+
+def fact_of_source(name: str) -> Any:
+    """A field of ``source_in_force()``, for code that Dynamo may trace. It then gets a guard."""
+    if torch.compiler.is_dynamo_compiling():
+        return _guarded_fact(name)
+    return getattr(source_in_force(), name)
+
+
 @contextmanager
 def routing_named(name: str) -> Iterator[None]:
+    """Graphs that are compiled in this context serve only under a take-over of the same name."""
     global _routing
     before, _routing = _routing, name
     try:
@@ -34,26 +61,28 @@ def routing_named(name: str) -> Iterator[None]:
 
 
 def circumstances() -> str:
-    stream = control.stream_in_force()
-    # Some routes, such as rrelu's, are made of other draws in each of Paddle's streams.
+    """What the guard compares. Dynamo calls this before each run of a graph with a global draw."""
+    stream, is_beyond_cuda_graphs, is_per_sample = control.source_in_force()
+    # One graph serves all of Paddle's streams, unless torch is taken over: some routes, such as
+    # rrelu's, make other draws in each.
     if _routing is _NOT_ROUTED and stream != "portable":
         stream = "Paddle's streams"
-    return f"{_routing} routing, {control.graph_kind()}, {stream}"
+    return f"{_routing} routing, {stream}, {is_beyond_cuda_graphs=}, {is_per_sample=}"
 
 
 def is_compiler_at_work() -> bool:
-    return CompileContext.try_get() is not None
+    return MODES.compile_context() is not None
 
 
 def _region_calls(module: GraphModule) -> list[tuple[GraphModule, Any]]:
     """The nodes that call a nested_compile_region, each with its owner."""
     owners = (each for each in module.modules() if isinstance(each, GraphModule))
-    call = torch.ops.higher_order.invoke_subgraph
+    call = DYNAMO.call_region
     return [(owner, node) for owner in owners for node in owner.graph.nodes if node.target is call]
 
 
 def _inline_drawing_regions(module: GraphModule) -> None:
-    """In a nested region, torch can train through no effect and no mutation."""
+    """torch cannot differentiate a nested region that has an effect or a mutation."""
     for owner, node in _region_calls(module):
         region, _, *operands = node.args
         if owner.get_submodule(region.target).graph in _drawing_graphs:
@@ -61,50 +90,57 @@ def _inline_drawing_regions(module: GraphModule) -> None:
             owner.recompile()
 
 
-class _Compilation:
-    """Stands in for the method with which Dynamo hands a graph to its backend."""
+class _BackendCall:
+    """Stands in for the method with which Dynamo hands one graph to its backend."""
 
     def __init__(self, output: Any) -> None:
-        self.compile = output.call_user_compiler
+        self.call_backend = output.call_user_compiler
         self.is_guarded = False
 
     def __call__(self, module: GraphModule, *args: Any, **kwargs: Any) -> Any:
-        from torch._higher_order_ops.effects import with_effects
-
         _inline_drawing_regions(module)
         config: Any = torch.compiler.config
         tag = f"paddle_rng {fusion.version()}: {circumstances() if self.is_guarded else 'pure'}"
-        autograd: Any = torch._functorch.config
+        autograd = DYNAMO.autograd_config
         with (
             config.patch(cache_key_tag=config.cache_key_tag + tag),
-            # Inductor takes the list of what a backward pass may overwrite to hold for its regions'
-            # inputs too, and so can spoil the gradient, with or without a draw.
+            # Inductor applies the list of buffers that backward may overwrite to a region's inputs
+            # too. That can spoil the gradient, with or without a draw.
             autograd.patch(donated_buffer=autograd.donated_buffer and not _region_calls(module)),
             # torch would cache no graph with an effect, though ours hold only plain arguments.
-            patch.object(with_effects, "_cacheable", True),
+            DYNAMO.replaced("are_effects_cacheable", True),
         ):
-            return self.compile(module, *args, **kwargs)
+            return self.call_backend(module, *args, **kwargs)
+
+
+def _current_translator() -> Any:
+    """What Dynamo is tracing a frame with. None if only a backend is at work, as for backward."""
+    try:
+        translator = DYNAMO.translator()
+    except AttributeError:  # This thread has never had one.
+        translator = None
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    if translator is None and any(f.f_globals is DYNAMO.translator.__globals__ for f in frames):
+        raise RuntimeError(DYNAMO.refusal("the translator of the frame that Dynamo is tracing"))
+    return translator
 
 
 def _guard_circumstances(translator: Any) -> None:
-    from torch._dynamo.guards import GuardBuilder, install_guard
-    from torch._dynamo.source import AttrSource, CallFunctionNoArgsSource
-
-    function = AttrSource(translator.import_source(__name__), circumstances.__name__)
-    install_guard(CallFunctionNoArgsSource(function).make_guard(GuardBuilder.EQUALS_MATCH))
+    function = DYNAMO.AttrSource(translator.import_source(__name__), circumstances.__name__)
+    DYNAMO.install_guard(DYNAMO.CallSource(function).make_guard(DYNAMO.equals_match))
 
 
 def note_draw(is_global: bool, is_stateful: bool) -> None:
     """Call it at a draw on fake tensors, which Dynamo makes even if the graph is in a cache."""
-    tracing = sys.modules.get("torch._dynamo.symbolic_convert")
-    translator = getattr(tracing.tls, "current_tx", None) if tracing else None
-    if translator is None or torch.compiler.is_exporting():
+    TRACING.check()
+    if not is_compiler_at_work() or torch.compiler.is_exporting():
         return
-    if TracingContext.try_get() is None:
-        return  # Inductor leaves the user's trace to trace its own patterns, and some of them draw.
+    # Inductor leaves the tracing context to trace its own patterns, some of which draw.
+    if (translator := _current_translator()) is None or DYNAMO.tracing_context() is None:
+        return
     output = translator.output
-    if not isinstance(output.call_user_compiler, _Compilation):
-        output.call_user_compiler = _Compilation(output)
+    if not isinstance(output.call_user_compiler, _BackendCall):
+        output.call_user_compiler = _BackendCall(output)
     if is_stateful:
         _drawing_graphs.update(tracer.graph for tracer in output.tracers)
     if is_global and not output.call_user_compiler.is_guarded:

@@ -1,7 +1,7 @@
-"""Tells Inductor how to compute a portable draw inside its own kernels. Importing this imports it.
+"""Tells Inductor how to compute a portable draw inside its own kernels.
 
-A lowering turns one of a graph's nodes into Inductor's loops. Those of the draws fall back to the
-operator's own kernel wherever they do not apply, or would be slower.
+A lowering turns one of a graph's nodes into Inductor's loops. A draw falls back to its operator's
+kernel wherever its lowering does not apply, or would be slower. Importing this imports Inductor.
 """
 
 import inspect
@@ -12,19 +12,15 @@ from typing import Any
 
 import sympy
 import torch
-from torch._inductor import ir, lowering
-from torch._inductor.codegen.triton import TritonOverrides
-from torch._inductor.sizevars import SizeVarAllocator
-from torch._inductor.utils import convert_shape_to_inductor
-from torch._inductor.virtualized import V
-from torch._inductor.virtualized import ops as scalar_ops
 from torch.fx import Graph, Node
-from torch.utils._pytree import tree_leaves
-from torch.utils._sympy.functions import FloorDiv, Mod
 
 from .._extension.library import ops
-from .nodes import is_elementwise, is_view
+from .._torch_private.names import INDUCTOR
+from .._torch_private.operators import Arguments, by_name
+from .nodes import TENSOR_PARAMETERS, arguments_of, is_elementwise, is_view
 from .ptx_samplers import SAMPLERS, element_program, scaling_program
+
+V, scalar_ops, FloorDiv, Mod = INDUCTOR.V, INDUCTOR.scalar_ops, INDUCTOR.FloorDiv, INDUCTOR.Mod
 
 Index = list[Any]  # A SymPy expression for each axis.
 
@@ -38,17 +34,17 @@ def can_run_ptx(device: torch.device) -> bool:
 
 
 def _is_known(condition: Any) -> bool:
-    """If that depends on symbolic sizes, the graph gets a guard. A backward graph can add none."""
+    """A condition on symbolic sizes becomes a guard. A backward graph cannot add one."""
     sizes = V.graph.sizevars
     decide = sizes.statically_known_true if V.graph.is_backward else sizes.guard_or_false
     return bool(decide(sympy.sympify(condition)))
 
 
 def _neighbours_share_a_thread(draw: Node, width: Any) -> bool:
-    """Otherwise a fused draw does four times the work, and is slower than a kernel of its own.
+    """Whether one GPU thread would compute all four elements of each Philox block.
 
-    It needs the kernels that use the draw to go through it in C order. One that reduces must also
-    be known to start each row on a boundary.
+    If not, a fused draw does four times the work, and is slower than a kernel of its own. The
+    kernels that use the draw must go through it in C order, and a reduction needs aligned rows.
     """
     has_aligned_rows = V.graph.sizevars.statically_known_multiple_of(width, 16)
     seen, waiting = {draw}, [draw]
@@ -59,7 +55,7 @@ def _neighbours_share_a_thread(draw: Node, width: Any) -> bool:
         for user in node.users.keys() - seen:
             reduces = torch.Tag.reduction in getattr(user.target, "tags", ())
             computed = [node, user] if is_elementwise(user) else [node] if reduces else []
-            values = tree_leaves([each.meta["val"] for each in computed])
+            values = INDUCTOR.tree_leaves([each.meta["val"] for each in computed])
             if not all(each.is_contiguous() for each in values):
                 return False
             if reduces and not has_aligned_rows:
@@ -71,12 +67,12 @@ def _neighbours_share_a_thread(draw: Node, width: Any) -> bool:
 
 
 def _blocks_ahead(shape: Index, region: Index, sizes: Index, key_axes: int) -> Index | None:
-    """By how many blocks an element's logical index is ahead of its place in the result.
+    """By how many Philox blocks an element's logical index is ahead of its place in the result.
 
-    That is a term for each axis, to multiply by the index along it, and then a constant. None if
-    those are not whole, since neighbours in the result would then have different blocks.
+    The answer is a factor for each axis's index, and then a constant. It is None if one of those is
+    not a whole number of blocks, since neighbours in the result would then not share a block.
     """
-    strides = ir.FlexibleLayout.contiguous_strides(shape)
+    strides = INDUCTOR.contiguous_strides(shape)
     strides[:key_axes] = [0] * key_axes  # The index starts again at each key.
     constant = sympy.S.Zero
     for axis, (start, step) in enumerate(zip(region[::3], region[2::3], strict=True)):
@@ -86,7 +82,7 @@ def _blocks_ahead(shape: Index, region: Index, sizes: Index, key_axes: int) -> I
             return None
         constant += start * strides[axis]
         strides[axis] *= step
-    own_strides = ir.FlexibleLayout.contiguous_strides(sizes)
+    own_strides = INDUCTOR.contiguous_strides(sizes)
     pairs: list[Any] = [
         (0, 0) if n == 1 else each for n, *each in zip(sizes, strides, own_strides, strict=True)
     ]
@@ -113,19 +109,18 @@ def _run(program: str, inputs: list[tuple[Any, str]], is_float: bool) -> Any:
     )
 
 
-def _lower_sample(
-    like: Any, distribution: str, shape: Any, region: Any, scalars: Any, *rest: Any
-) -> Any:
-    key, *parameters = rest[2:8]
+def _lower_sample(given: Arguments) -> Any:
+    like, distribution, key = given["like"], given["distribution"], given["key"]
     node, dtype, device = V.graph.current_node, like.get_dtype(), like.get_device()
-    sampler, tensors = SAMPLERS.get(distribution), [each for each in parameters if each is not None]
+    sampler = SAMPLERS.get(distribution)
+    tensors = [given[name] for name in TENSOR_PARAMETERS if given[name] is not None]
     if not sampler or len(tensors) != sampler.reads_input or dtype == torch.float64:
         return None
     if not can_run_ptx(device) or key.get_device() != device:
         return None
-    shape, region = sympy.sympify(list(shape)), sympy.sympify(list(region or []))
-    sizes = convert_shape_to_inductor(node.meta["val"].shape)
-    # An index has only as many bits as the result needs, however large the whole draw is.
+    shape, region = sympy.sympify([list(given["shape"]), list(given["region"] or [])])
+    sizes = INDUCTOR.symbolic_sizes(node.meta["val"].shape)
+    # The program takes the logical index as an int32.
     if not sizes or not _is_known(sympy.Lt(math.prod(shape), 2**31)):
         return None
     key_axes = len(key.get_size()) - 1
@@ -133,12 +128,12 @@ def _lower_sample(
     if ahead is None or not _neighbours_share_a_thread(node, sizes[-1]):
         return None
 
-    program = element_program(distribution, dtype, scalars)
+    program = element_program(distribution, dtype, given["parameters"])
     load_key, input_loaders = key.make_loader(), [each.make_loader() for each in tensors]
 
     def element(index: Index) -> Any:
-        place = _weighted_sum(index, ir.FlexibleLayout.contiguous_strides(sizes))
-        # Triton knows that neighbours have one quotient, but not after a shift or a remainder.
+        place = _weighted_sum(index, INDUCTOR.contiguous_strides(sizes))
+        # Triton sees that four neighbours have one quotient only from a division, not a shift.
         block = scalar_ops.truncdiv(place, scalar_ops.constant(4, torch.int32))
         block += _weighted_sum([*index, 1], ahead)
         keys = [load_key([*index[:key_axes], sympy.Integer(word)]) for word in (0, 1)]
@@ -149,21 +144,22 @@ def _lower_sample(
         inputs += [(scalar_ops.to_dtype(load(index), torch.float32), "f") for load in input_loaders]
         return scalar_ops.to_dtype(_run(program, inputs, sampler.gives_float), dtype)
 
-    result = ir.Pointwise.create(device=device, dtype=dtype, inner_fn=element, ranges=sizes)
-    # As a buffer, which the scheduler can fuse away, it is not repeated where it is broadcast.
+    result = INDUCTOR.pointwise(device=device, dtype=dtype, inner_fn=element, ranges=sizes)
+    # A buffer is not drawn again where it is broadcast, and the scheduler can still fuse it away.
     result.realize()
     result.freeze_layout()
     return result
 
 
-def _lower_masked(x: Any, mask: Any, p: float, multiplies: bool) -> Any:
+def _lower_masked(given: Arguments) -> Any:
+    x, mask, p, multiplies = (given[name] for name in ("x", "mask", "p", "multiplies"))
     dtype, device = x.get_dtype(), x.get_device()
-    # Paddle's streams scale in other ways, and never come from _sample.
-    is_portable = V.graph.current_node.all_input_nodes[-1].target is ops._sample.default
+    # Paddle's streams scale in other ways. Their masks never come from _sample.
+    is_portable = arguments_of(V.graph.current_node)["mask"].target is ops._sample.default
     if multiplies or not is_portable or dtype == torch.float64 or not can_run_ptx(device):
         return None
     program = scaling_program(dtype, p)
-    load, load_mask = x.make_loader(), lowering.expand(mask, x.get_size()).make_loader()
+    load, load_mask = x.make_loader(), INDUCTOR.expand(mask, x.get_size()).make_loader()
 
     def element(index: Index) -> Any:
         scaled = _run(program, [(scalar_ops.to_dtype(load(index), torch.float32), "f")], True)
@@ -171,48 +167,37 @@ def _lower_masked(x: Any, mask: Any, p: float, multiplies: bool) -> Any:
         kept = scalar_ops.where(is_kept, scaled, scalar_ops.constant(0.0, torch.float32))
         return scalar_ops.to_dtype(kept, dtype)
 
-    return ir.Pointwise.create(device=device, dtype=dtype, inner_fn=element, ranges=x.get_size())
+    return INDUCTOR.pointwise(device=device, dtype=dtype, inner_fn=element, ranges=x.get_size())
 
 
-def _lower_outside_cuda_graphs(op: Any, *arguments: Any) -> Any:
-    """Inductor looks for the tag cudagraph_unsafe on a kernel's node, but the node of an effect
-    has a wrapper for its target."""
+def _with_own_kernel(op: Any, given: Arguments) -> Any:
+    return INDUCTOR.fallback_handler(op, add_to_fallback_set=False)(*given.values())
+
+
+def _lower_outside_cuda_graphs(op: Any, given: Arguments) -> Any:
+    """Inductor looks for the tag cudagraph_unsafe on the target of a kernel's node. For an effect
+    that target is a wrapper, so this gives the kernel a node whose target is the operator."""
     first = len(V.graph.operations)
-    result = lowering.fallback_handler(op, add_to_fallback_set=False)(*arguments)
+    result = _with_own_kernel(op, given)
     for kernel in V.graph.operations[first:]:
-        if isinstance(kernel, ir.ExternKernel):
+        if isinstance(kernel, INDUCTOR.ExternKernel):
             kernel.fx_node = Graph().call_function(op)
     return result
 
 
-def _register(op: Any, lower: Callable[..., Any]) -> None:
-    fall_back = lowering.fallback_handler(op, add_to_fallback_set=False)
+def _register(op: Any, lower: Callable[[Arguments], Any]) -> None:
+    """``lower`` gives None where the operator's own kernel must run."""
 
-    @lowering.register_lowering(op, type_promotion_kind=None)
-    def lower_or_fall_back(*arguments: Any) -> Any:
-        lowered = lower(*arguments)
-        return fall_back(*arguments) if lowered is None else lowered
+    def lower_or_fall_back(*args: Any, **kwargs: Any) -> Any:
+        lowered = lower(given := by_name(op, args, kwargs))
+        return _with_own_kernel(op, given) if lowered is None else lowered
+
+    INDUCTOR.register_lowering(op, type_promotion_kind=None)(lower_or_fall_back)
 
 
 def register() -> None:
-    """Raises an error if this torch lacks something that the lowerings would call."""
-    inspect.signature(TritonOverrides.inline_asm_elementwise).bind(
-        "input", asm="", constraints="", dtype=torch.float32
-    )
-    needed = {
-        ir: ["ExternKernel", "Pointwise"],
-        ir.TensorBox: ["realize", "freeze_layout", "make_loader"],
-        ir.FlexibleLayout: ["contiguous_strides"],
-        SizeVarAllocator: [
-            "guard_or_false",
-            "statically_known_true",
-            "statically_known_multiple_of",
-        ],
-        torch.Tag: ["reduction"],
-    }
-    for owner, names in needed.items():
-        for name in names:
-            getattr(owner, name)
+    if not {"asm", "constraints", "dtype"} <= {*inspect.signature(INDUCTOR.inline_asm).parameters}:
+        raise RuntimeError(INDUCTOR.refusal("the arguments of inline_asm_elementwise"))
     _register(ops._sample.default, _lower_sample)
     _register(ops._masked.default, _lower_masked)
     for op in ops._host_keys.default, ops._row_keys.default:

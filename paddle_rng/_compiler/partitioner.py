@@ -1,9 +1,10 @@
 """Makes a compiled backward pass save stateful draws. Drawing again would give other numbers.
 
-Tags on the nodes do not do that: a checkpoint overwrites them, and a memory budget may ignore them.
-So this wraps the function in which both of torch's partitioners end. In case a torch goes round
-the wrapper, each draw is followed by a tripwire, an operator that raises an error when it runs.
-Only the wrapper takes those out.
+A *partitioner* splits a joint graph into forward and backward, and chooses what to save. Tags on
+the nodes cannot bind it: a checkpoint overwrites them, and a memory budget may ignore them. So this
+wraps the function in which both of torch's partitioners end. In case some torch bypasses the
+wrapper, each draw is followed by a *tripwire*, an operator that raises an error when it runs. Only
+the wrapper takes the tripwires out.
 
 The wrapper also saves a dropout's key in the place of its mask, which backward then draws again.
 """
@@ -15,8 +16,10 @@ import torch
 from torch import Tensor
 from torch.fx import Graph, GraphModule, Node
 
-from .._extension.library import ops
-from .nodes import is_elementwise, is_view, operator_of
+from .._extension.library import ops, registrations
+from .._torch_private.names import TRACING
+from .._torch_private.operators import argument_names
+from .nodes import STATEFUL, TENSOR_PARAMETERS, arguments_of, is_elementwise, is_view, operator_of
 
 _IS_OWN_COPY = "paddle_rng_own_copy"
 
@@ -34,7 +37,7 @@ def _tripwires(graph: Graph) -> list[Node]:
 
 
 def _forward_nodes(graph: Graph, joint: Graph) -> list[Node]:
-    """A custom backward's nodes may have no tag. Were none tagged, all would have to count."""
+    """The nodes that torch has tagged as forward. If it has tagged none, every node counts."""
 
     def is_tagged(node: Node) -> bool:
         return node.meta.get("partitioner_tag") in ("is_forward", "must_be_in_forward")
@@ -51,7 +54,8 @@ def _disarm(module: GraphModule) -> None:
 
 
 def _is_mask(node: Node) -> bool:
-    return bool(node.target is ops._sample.default and node.args[1] == "dropout_mask")
+    is_sample = node.target is ops._sample.default
+    return is_sample and arguments_of(node)["distribution"] == "dropout_mask"
 
 
 def _is_cheap(node: Node) -> bool:
@@ -61,26 +65,27 @@ def _is_cheap(node: Node) -> bool:
 
 
 def _origins(node: Node) -> list[Node]:
-    """The nodes from which this one follows cheaply, and which have to be saved for that."""
+    """What backward must save to compute ``node`` again with only cheap operators."""
     if not _is_cheap(node) or node.meta.get(_IS_OWN_COPY):
         return [node]
     return [origin for each in node.all_input_nodes for origin in _origins(each)]
 
 
 def _copy_given_key(mask: Node) -> None:
-    """Whoever has passed it in may overwrite it before backward."""
-    key: Any = mask.args[7]
+    """Copies a key that is an input of the graph, since the caller may overwrite it later."""
+    key = arguments_of(mask)["key"]
     if any(each.op == "placeholder" and not _is_size(each) for each in _origins(key)):
         with mask.graph.inserting_before(mask):
             copy = mask.graph.call_function(torch.ops.aten.clone.default, (key,))
         copy.meta = {**mask.meta, "val": key.meta["val"].clone(), _IS_OWN_COPY: True}
-        mask.update_arg(7, copy)
+        mask.update_arg(argument_names(mask.target).index("key"), copy)
 
 
 def _mask_behind(node: Node) -> list[Node]:
-    """The way back to a mask, if that is all that ``node`` is made from. Else it is empty."""
+    """The chain of nodes from ``node`` back to a mask. Empty unless a mask is its only input."""
     if _is_mask(node):
-        return [node] if not any(node.args[8:13]) else []  # A tensor p may be as large as the mask.
+        # A tensor p may be as large as the mask, so saving it instead would gain nothing.
+        return [] if any(map(arguments_of(node).get, TENSOR_PARAMETERS)) else [node]
     tensors = [each for each in node.all_input_nodes if not _is_size(each)]
     way = _mask_behind(tensors[0]) if _is_cheap(node) and len(tensors) == 1 else []
     return [node, *way] if way else []
@@ -103,10 +108,8 @@ def _save_keys_for_masks(saved: list[Node], saved_sizes: list[Node]) -> None:
 
 
 @cache
-def wrap_partitioners(stateful: tuple[Any, ...]) -> None:
-    from torch._functorch import partitioners
-
-    split = partitioners._extract_fwd_bwd_modules
+def wrap() -> None:
+    split = TRACING.split_joint_graph
 
     @wraps(split)
     def split_saving_draws(
@@ -122,25 +125,24 @@ def wrap_partitioners(stateful: tuple[Any, ...]) -> None:
         saved += [node for node in _tripwires(joint.graph) if node in unsaved]
         forward, backward = split(joint, saved, saved_sym_nodes, *args, **kwargs)
         for node in _forward_nodes(backward.graph, joint.graph):
-            if operator_of(node) in stateful:
+            if operator_of(node) in STATEFUL:
                 _refuse()
         _disarm(forward)
         _disarm(backward)
         return forward, backward
 
-    partitioners._extract_fwd_bwd_modules = split_saving_draws  # type: ignore[assignment]
+    TRACING.replaced("split_joint_graph", split_saving_draws).start()
 
 
-def saved_for_backward(result: Tensor, graph: Graph, stateful: tuple[Any, ...]) -> Tensor:
-    """For the result of one of the ``stateful`` operators, while ``graph`` is being traced."""
+def saved_for_backward(result: Tensor, graph: Graph) -> Tensor:
+    """For the result of a stateful operator, while ``graph`` is being traced."""
+    wrap()
     # Only a joint graph, of forward and backward together, has these inputs and is partitioned.
-    if not any(node.name.startswith("primals") for node in graph.find_nodes(op="placeholder")):
-        return result
-    wrap_partitioners(stateful)
-    return ops._tripwire(result)  # type: ignore[no-any-return]
+    is_joint = any(node.name.startswith("primals") for node in graph.find_nodes(op="placeholder"))
+    return ops._tripwire(result) if is_joint else result
 
 
-def register(library: torch.library.Library) -> None:
-    library.define("_tripwire(Tensor draw) -> Tensor")
-    library.impl("_tripwire", _refuse, "CompositeExplicitAutograd")
-    torch.library.register_fake("paddle_rng::_tripwire", torch.empty_like, lib=library)
+def register() -> None:
+    registrations.define("_tripwire(Tensor draw) -> Tensor")
+    registrations.impl("_tripwire", _refuse, "CompositeExplicitAutograd")
+    torch.library.register_fake("paddle_rng::_tripwire", torch.empty_like, lib=registrations)

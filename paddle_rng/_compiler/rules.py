@@ -1,5 +1,8 @@
-"""Keeps torch.compile from merging, dropping, reordering or recomputing a stateful draw, and lets a
-draw's source lie on another device than its result."""
+"""What the tracer does with each operator that draws.
+
+A stateful draw must not be merged, dropped, reordered or recomputed. Where it can, the tracer also
+splits such a draw into taking a key and a pure ``_sample``, which Inductor can fuse.
+"""
 
 import sys
 import traceback
@@ -9,110 +12,106 @@ from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
-from torch._library.effects import EffectType
-from torch._subclasses.fake_tensor import FakeTensorMode
-from torch._subclasses.functional_tensor import FunctionalTensorMode
-from torch.fx.experimental.proxy_tensor import ProxyTorchDispatchMode, get_proxy_mode
 
 from .._extension.library import control, ops, registrations
+from .._torch_private.names import MODES, TRACING
+from .._torch_private.operators import Arguments, by_name
 from . import fusion, partitioner
 from .graph_keys import GraphKeys
-from .guards import is_compiler_at_work, note_draw
-from .partitioner import saved_for_backward, wrap_partitioners
+from .guards import is_compiler_at_work, note_draw, source_in_force
+from .nodes import EFFECTS, STATEFUL, TENSOR_PARAMETERS
 
-# Their state is in no tensor. As effects they are neither merged nor dropped.
-_EFFECTS = (
-    ops._draw_global.default,
-    ops._next_seed.default,
-    ops._global_keys.default,
-    ops._host_keys.default,
-    ops._row_keys.default,
-)
-_STATEFUL = (*_EFFECTS, ops._draw_from.default, ops._state_keys.default)
+_PURE = ops._draw_pure.default, ops._sample.default
 
-_last_results: WeakKeyDictionary[object, Tensor] = WeakKeyDictionary()
-_graph_keys: WeakKeyDictionary[object, GraphKeys] = WeakKeyDictionary()
+_graph_keys: WeakKeyDictionary[object, GraphKeys] = WeakKeyDictionary()  # By tracer.
 
 
-def _takes_key_apart(op: Any, args: Any) -> bool:
-    """Whether a stateful draw becomes a pure one. That can fuse, and a CUDA graph can take its key
-    as an input. An exported program has no guard on the stream, so it keeps the stateful one."""
+def _can_take_key_first(op: Any, given: Arguments) -> bool:
+    """Whether the draw is known to be portable, and may be split."""
     if op not in (ops._draw_global.default, ops._draw_from.default):
         return False
-    like, distribution, _, _, _, _, last, stream, _, source, *_ = args
-    if torch.compiler.is_exporting() or (op is ops._draw_global.default and source is not None):
+    # An exported program has no guard on the stream, so it learns its stream when it runs.
+    if torch.compiler.is_exporting() or given.get("generator") is not None:
         return False
-    kind = control.graph_kind() if source is None else "any"
-    if kind == "per sample":
-        # See key_request in csrc/torch/request.h. Left as it is, it is refused when it runs.
-        return not (distribution == "key" and last != 0)
-    # The CPU refuses a bad input, and must do so before the source moves.
-    if (like.is_cpu and distribution in ("bernoulli", "poisson")) or not is_compiler_at_work():
-        return kind == "keys"
-    if source is not None:
-        return bool(stream == "portable" and source.device == like.device)
-    return bool(control.stream_in_force() == "portable")
+    like, state, source = given["like"], given.get("state"), source_in_force()
+    # On the CPU a bad input is refused, which must happen before the source moves.
+    reads_input, _ = control.input_and_rows_of(given["distribution"])
+    is_better_split = is_compiler_at_work() and not (like.is_cpu and reads_input)
+    if state is not None:
+        return is_better_split and given["stream"] == "portable" and state.device == like.device
+    if source.is_per_sample and given["distribution"] == "key" and given["last"] != 0:
+        return False  # It is refused when it runs: see key_request in csrc/torch/request.h.
+    # A CUDA graph can repeat a draw from such a source only if the key is one of its inputs.
+    return source.stream == "portable" and (is_better_split or source.is_beyond_cuda_graphs)
+
+
+def _take_key_and_sample(given: Arguments, keys: GraphKeys) -> Tensor:
+    like, shape, region, state = given["like"], given["shape"], given["region"], given.get("state")
+    key = keys.next_key(like.device, state)
+    if given["distribution"] == "key":
+        return key
+    reads_input, has_rows = control.input_and_rows_of(given["distribution"])
+    empty = torch.empty(0, dtype=like.dtype, device=like.device)
+    if state is None and source_in_force().is_per_sample and len(shape) > has_rows:
+        key = ops._row_keys(empty, shape[0], None) ^ key
+        key = key[slice(*region[:3])] if region else key
+    request = {name: given[name] for name in ("distribution", "parameters", "low", "last")}
+    tensors = {**dict.fromkeys(TENSOR_PARAMETERS), "first": like if reads_input else None}
+    return ops._sample(empty, shape=shape, region=region, key=key, **request, **tensors)  # type: ignore[no-any-return]
 
 
 def _refuse_control_flow(op: Any) -> None:
-    """torch threads no effect through any of these, and no mutation through a loop."""
-    names = ("while_loop", "scan", "map", *(["cond"] if op in _EFFECTS else []))
+    """torch passes no effect through these operators, and no mutation through their loops."""
+    flows = TRACING.while_loop, TRACING.scan, TRACING.map, *[TRACING.cond] * (op in EFFECTS)
+    modules = {type(flow).__module__ for flow in flows}
     for frame, _ in traceback.walk_stack(None):
-        package, _, name = frame.f_globals.get("__name__", "").rpartition(".")
-        if package == "torch._higher_order_ops" and name in names:
+        if (module := frame.f_globals.get("__name__", "")) in modules:
             raise RuntimeError(
-                f"a draw inside torch's {name} cannot advance a source. Take key = pr.next_key() "
-                "before it, and draw inside with key=key, or key=pr.fold_in(key, step) in a loop"
+                f"a draw inside torch's {module.rpartition('.')[2]} cannot advance a source. Take "
+                "key = pr.next_key() before it, and draw inside with key=key, or "
+                "key=pr.fold_in(key, step) in a loop"
             )
 
 
-def _outside_loops(mode: Any, op: Any, types: Any, args: Any, kwargs: Any) -> Any:
-    """torch looks for mutations in a loop's body before it functionalises that."""
+def _record_outside_loops(mode: Any, op: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    """torch first records a loop's body as it is, and would refuse the mutation with no cure."""
     _refuse_control_flow(op)
     return mode.__torch_dispatch__(op, types, args, kwargs)
 
 
-def _functionalize(mode: Any, op: Any, types: Any, args: Any, kwargs: Any) -> Any:
+def _functionalize_stateful(mode: Any, op: Any, types: Any, args: Any, kwargs: Any) -> Any:
     _refuse_control_flow(op)
-    proxy_mode = get_proxy_mode()
-    if proxy_mode is None:
+    if (proxy_mode := MODES.proxy_mode()) is None:  # No graph is being recorded.
         return mode.__torch_dispatch__(op, types, args, kwargs)
     fusion.prepare_inductor()
-    tracer = proxy_mode.tracer
+    given, tracer = by_name(op, args, kwargs), proxy_mode.tracer
     keys = _graph_keys.setdefault(tracer, GraphKeys())
-    if _takes_key_apart(op, args):
-        like, distribution, state = args[0], args[1], args[9]
+    if _can_take_key_first(op, given):
         with mode:
-            if distribution == "key":
-                return keys.next_key(like, tracer.graph, state)
-            key = None if state is None else keys.next_key(like, tracer.graph, state)
-            return ops._draw_by_key(*args[:7], key)
-    if op is ops._row_keys.default and (known := keys.of_rows.get(_rows_named(args))) is not None:
-        return known
-    if op in _EFFECTS:
-        # Inductor reorders effects, so each takes the one before as `after`, its last argument.
-        args = (*args[:-1], _last_results.get(tracer))
-    result = mode.__torch_dispatch__(op, types, args, kwargs)
+            return _take_key_and_sample(given, keys)
+
+    # All draws with as many rows share one call for their rows' keys. A symbolic size has no hash.
+    rows = f"{given['rows']} on {given['like'].device}" if op is ops._row_keys.default else None
+    if rows in keys.of_rows:
+        return keys.of_rows[rows]
+    if op in EFFECTS:
+        given["after"] = keys.last_effect  # Inductor would otherwise reorder the effects.
+    result = mode.__torch_dispatch__(op, types, tuple(given.values()), {})
     with mode:
-        result = saved_for_backward(result, tracer.graph, _STATEFUL)
-    if op in _EFFECTS:
-        _last_results[tracer] = result
-    if op is ops._row_keys.default:
-        keys.of_rows[_rows_named(args)] = result
+        result = partitioner.saved_for_backward(result, tracer.graph)
+    if op in EFFECTS:
+        keys.last_effect = result
+    if rows:
+        keys.of_rows[rows] = result
     return result
 
 
 def _functionalize_sample(mode: Any, op: Any, types: Any, args: Any, kwargs: Any) -> Any:
     fusion.prepare_inductor()
     if is_compiler_at_work() and not torch.compiler.is_exporting():
-        wrap_partitioners(_STATEFUL)
-        args = (*args[: len(op._schema.arguments) - 1], fusion.version())
+        partitioner.wrap()
+        args = tuple((by_name(op, args, kwargs) | {"lowering": fusion.version()}).values())
     return mode.__torch_dispatch__(op, types, args, kwargs)
-
-
-def _rows_named(args: Any) -> str:
-    like, rows, _ = args
-    return f"{rows} on {like.device}"  # A symbolic size has no hash.
 
 
 def _refuse_onnx() -> None:
@@ -123,25 +122,29 @@ def _refuse_onnx() -> None:
         )
 
 
-def _on_one_device(mode: Any, op: Any, types: Any, args: Any, kwargs: Any) -> Any:
-    """Fake tensors refuse mixed devices. A draw's result lies where its first argument does."""
+def _draw_on_fake_tensors(mode: Any, op: Any, types: Any, args: Any, kwargs: Any) -> Any:
     _refuse_onnx()
-    note_draw(is_global=op in _EFFECTS, is_stateful=op in _STATEFUL)
-    device = args[0].device
+    note_draw(is_global=op in EFFECTS, is_stateful=op in STATEFUL)
+    # A key or a state may lie on another device than the result, but fake tensors refuse a mix.
+    device = by_name(op, args, kwargs)["like"].device
     with mode:
-        args = [a.to(device) if isinstance(a, torch.Tensor) else a for a in args]
+        args = [a.to(device) if isinstance(a, Tensor) else a for a in args]
     return mode.__torch_dispatch__(op, types, tuple(args), kwargs)
 
 
 def register() -> None:
-    library = registrations
-    partitioner.register(library)
-    for op in _EFFECTS:
-        library._register_effectful_op(op.name(), EffectType.ORDERED)
-    add_rule = partial(torch.library.register_torch_dispatch, lib=library)
-    for op in _STATEFUL:
-        add_rule(op, FunctionalTensorMode, _functionalize)
-    add_rule(ops._sample.default, FunctionalTensorMode, _functionalize_sample)
-    add_rule(ops._draw_from.default, ProxyTorchDispatchMode, _outside_loops)
-    for op in *_STATEFUL, ops._draw_pure.default, ops._sample.default:
-        add_rule(op, FakeTensorMode, _on_one_device)
+    if MODES.problem:
+        # Every tracer reaches an operator through this dispatch key, and eager calls do not.
+        for op in *STATEFUL, *_PURE:
+            registrations.impl(op, lambda *_: MODES.check(), "Python")
+        return
+    partitioner.register()
+    for op in EFFECTS:
+        MODES.register_effect(registrations, op.name(), MODES.ordered)
+    add_rule = partial(torch.library.register_torch_dispatch, lib=registrations)
+    for op in STATEFUL:
+        add_rule(op, MODES.FunctionalTensorMode, _functionalize_stateful)
+    add_rule(ops._sample.default, MODES.FunctionalTensorMode, _functionalize_sample)
+    add_rule(ops._draw_from.default, MODES.ProxyMode, _record_outside_loops)
+    for op in *STATEFUL, *_PURE:
+        add_rule(op, MODES.FakeTensorMode, _draw_on_fake_tensors)

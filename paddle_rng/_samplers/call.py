@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
+from .._compiler.guards import fact_of_source
 from .._extension.arguments import card_sizes, dtype_named, flat_region, plain_number, sizes, word
 from .._extension.binding import tensor_parameters
 from .._extension.type_errors import check_argument_types
 from .._sources.generator import Generator
-from .._sources.seeding import stream_in_force
 from .._torch_private.eager import run_while_tracing
 
 
@@ -44,7 +44,8 @@ def is_portable(options: Any) -> bool:
         return generator.stream == "portable"
     if generator is not None or options.get("key") is not None:
         return True
-    return bool((options.get("stream") if is_pure(options) else stream_in_force()) == "portable")
+    stream = options.get("stream") if is_pure(options) else fact_of_source("stream")
+    return bool(stream == "portable")
 
 
 @run_while_tracing

@@ -7,7 +7,8 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from .._extension.library import control, ops
+from .._compiler.guards import fact_of_source
+from .._extension.library import ops
 from .call import call, is_dtensor, is_portable, is_pure
 from .keys import keys_of_next_draw, next_key
 
@@ -83,7 +84,7 @@ def _common_source(x: _DTensor, options: Any) -> Any:
         return options
     others, device = _without_source(options), x.to_local().device
     source = {name: value for name, value in options.items() if name not in others}
-    if source.get("generator") is None and control.graph_kind() == "per sample":
+    if source.get("generator") is None and fact_of_source("is_per_sample"):
         keys = keys_of_next_draw(device, x.shape[0]) if x.dim() else next_key(device)
         return {**others, "key": keys}
     key = next_key(device, **source)

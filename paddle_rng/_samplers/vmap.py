@@ -1,15 +1,17 @@
 """How torch.vmap treats the private operators. The rules see plain tensors and their batch axes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C._functorch import _add_batch_dim, _unwrap_batched
-from torch._functorch.pyfunctorch import retrieve_current_functorch_interpreter
 
+from .._compiler.guards import source_in_force
+from .._compiler.nodes import TENSOR_PARAMETERS
 from .._extension.arguments import INT64_MAX
-from .._extension.library import control, ops, registrations
+from .._extension.library import ops, registrations
+from .._torch_private.names import VMAP
+from .._torch_private.operators import Arguments, by_name
 
 # These treat any leading axes of their tensors as a batch.
 _ALONG_LEADING_AXES = (
@@ -22,19 +24,8 @@ _ALONG_LEADING_AXES = (
     "poisson_grad",
 )
 
-_SAMPLE_ARGUMENTS = 13  # Without the last, which only a compiled graph sets.
-
-Axes = Sequence[Any]  # For each argument, its batch axis as an int, if it has one.
+Axes = dict[str, int]  # The batch axis of each argument that has one.
 Mapped = tuple[Tensor, int | None]
-
-
-def _innermost_vmap() -> Any:
-    return retrieve_current_functorch_interpreter()
-
-
-def is_transformed() -> bool:
-    """Whether vmap or another of torch.func's transforms is running."""
-    return bool(torch._C._are_functorch_transforms_active())
 
 
 def _leading(tensor: Tensor, axis: int | None, size: int) -> Tensor:
@@ -43,99 +34,89 @@ def _leading(tensor: Tensor, axis: int | None, size: int) -> Tensor:
     return tensor if axis == 0 else tensor.movedim(axis, 0)
 
 
-def _elementwise(op: Callable[..., Tensor], size: int, axes: Axes, *arguments: Any) -> Mapped:
-    batched = (
-        _leading(argument, axis, size) if isinstance(argument, Tensor) else argument
-        for argument, axis in zip(arguments, axes, strict=True)
-    )
-    return op(*batched), 0
+def _tensors(given: Arguments) -> dict[str, Tensor]:
+    return {name: value for name, value in given.items() if isinstance(value, Tensor)}
 
 
-def _over_keys(op: Callable[..., Tensor], size: int, axes: Axes, *arguments: Any) -> Mapped:
+def _with_batch_axis(given: Arguments, size: int) -> Arguments:
+    """The same request, with a new first axis that no region cuts."""
+    region = None if given["region"] is None else [0, INT64_MAX, 1, *given["region"]]
+    return given | {"shape": [size, *given["shape"]], "region": region}
+
+
+def _elementwise(op: Any, size: int, axes: Axes, given: Arguments) -> Mapped:
+    batched = {name: _leading(x, axes.get(name), size) for name, x in _tensors(given).items()}
+    return op(**given | batched), 0
+
+
+def _over_keys(op: Any, size: int, axes: Axes, given: Arguments) -> Mapped:
     """For _sample: the batch becomes the first axis of a batch of keys, and so of one draw."""
-    like, distribution, shape, region, scalars, low, last, key, *tensors = arguments[
-        :_SAMPLE_ARGUMENTS
-    ]
-
-    def batched(tensor: Tensor | None, axis: int | None) -> Tensor | None:
-        if tensor is None:
-            return None
-        tensor = _leading(tensor, axis, size)
-        return tensor[(slice(None), *[None] * (len(shape) + 1 - tensor.dim()))]
-
-    region = None if region is None else [0, INT64_MAX, 1, *region]
-    request = like, distribution, [size, *shape], region, scalars, low, last
-    key_axis, *tensor_axes = axes[len(request) : _SAMPLE_ARGUMENTS]
-    return op(*request, _leading(key, key_axis, size), *map(batched, tensors, tensor_axes)), 0
+    whole = _with_batch_axis(given, size) | {"key": _leading(given["key"], axes.get("key"), size)}
+    for name in TENSOR_PARAMETERS:
+        if given[name] is not None:
+            tensor = _leading(given[name], axes.get(name), size)
+            whole[name] = tensor[(slice(None), *[None] * (len(whole["shape"]) - tensor.dim()))]
+    return op(**whole), 0
 
 
-def _no_rows(op: Callable[..., Tensor], axes: Axes, *arguments: Any) -> Tensor:
-    def row_on_meta(tensor: Tensor, axis: int | None) -> Tensor:
-        return tensor.new_empty(_leading(tensor, axis, 0).shape[1:], device="meta")
+def _no_rows(op: Any, axes: Axes, given: Arguments) -> Tensor:
+    on_meta = {
+        name: x.new_empty(_leading(x, axes.get(name), 0).shape[1:], device="meta")
+        for name, x in _tensors(given).items()
+    }
+    row: Tensor = op(**given | on_meta)
+    return row.new_empty((0, *row.shape), device=given["like"].device)
 
-    pairs = zip(arguments, axes, strict=True)
-    row = op(*(row_on_meta(a, axis) if isinstance(a, Tensor) else a for a, axis in pairs))
-    return row.new_empty((0, *row.shape), device=arguments[0].device)
 
-
-def _one_by_one(op: Callable[..., Tensor], size: int, axes: Axes, *arguments: Any) -> Mapped:
-    def row(index: int) -> Tensor:
-        pairs = zip(arguments, axes, strict=True)
-        return op(*(a.select(axis, index) if isinstance(axis, int) else a for a, axis in pairs))
-
+def _one_by_one(op: Any, size: int, axes: Axes, given: Arguments) -> Mapped:
     if size == 0:
-        return _no_rows(op, axes, *arguments), 0
-    return torch.stack([row(index) for index in range(size)]), 0
+        return _no_rows(op, axes, given), 0
+    rows = ({name: given[name].select(axes[name], i) for name in axes} for i in range(size))
+    return torch.stack([op(**given | row) for row in rows]), 0
 
 
-def _stateful(op: Callable[..., Tensor], size: int, axes: Axes, *arguments: Any) -> Mapped:
+def _stateful(op: Any, size: int, axes: Axes, given: Arguments) -> Mapped:
     """For the seed operator and for draws that advance a source."""
-    randomness = _innermost_vmap().randomness()
+    randomness = VMAP.innermost().randomness()
     if randomness == "error":
         raise RuntimeError(
             "vmap: a paddle_rng operator drew random numbers in randomness='error' mode. Pass "
             "randomness='different' or 'same' to vmap, or map over a batch of keys"
         )
-    like_axis, has_many_states = axes[0], axes[-1] is not None
-    if randomness == "same" and not has_many_states:
-        if like_axis is not None:
+    if randomness == "same" and "state" not in axes:
+        if "like" in axes:
             raise RuntimeError(
                 "vmap: randomness='same' cannot serve a batch of rates or probabilities. Use "
                 "'different', or pass key= to give every row the same random bits"
             )
-        return op(*arguments), None
-    if (
-        op is ops._draw_global.default
-        and arguments[1] == "key"
-        and control.graph_kind() == "per sample"
-    ):
+        return op(**given), None
+    takes_key = given.get("distribution") == "key"
+    if takes_key and op is ops._draw_global.default and source_in_force().is_per_sample:
         raise RuntimeError(
             "vmap: inside pr.per_sample, this draw would depend on the batch. Map over keys, as "
             "from pr.fold_in(key, ids), and pass key="
         )
-    if has_many_states or op is ops._next_seed.default or arguments[1] == "key":
-        return _one_by_one(op, size, axes, *arguments)
-    like, distribution, shape, region, *rest = arguments
-    region = None if region is None else [0, INT64_MAX, 1, *region]
-    return op(_leading(like, like_axis, size), distribution, [size, *shape], region, *rest), 0
+    if takes_key or "state" in axes or op is ops._next_seed.default:
+        return _one_by_one(op, size, axes, given)
+    like = _leading(given["like"], axes.get("like"), size)
+    return op(**_with_batch_axis(given, size) | {"like": like}), 0
 
 
-def _kernel(op: Callable[..., Tensor], rule: Callable[..., Mapped], key: str) -> Any:
+def _kernel(op: Any, rule: Callable[..., Mapped], key: str) -> Any:
     """register_vmap would not do: it takes 0.1 ms, and is not called if no argument is batched."""
-    keys = torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key))
 
-    def kernel(*arguments: Any) -> Tensor:
-        vmap = _innermost_vmap()
-        level = vmap.level()
-        with torch._C._ExcludeDispatchKeyGuard(keys):
-            pairs = [
-                _unwrap_batched(a, level) if isinstance(a, Tensor) else (a, None) for a in arguments
-            ]
-            plain, axes = zip(*pairs, strict=True)
-            if rule is not _stateful and axes.count(None) == len(axes):
+    def kernel(*arguments: Any) -> Any:
+        vmap = VMAP.innermost()
+        given, axes, level = by_name(op, arguments), {}, vmap.level()
+        with VMAP.keys_excluded(VMAP.DispatchKeySet(getattr(VMAP.DispatchKey, key))):
+            for name, tensor in _tensors(given).items():
+                given[name], axis = VMAP.unwrap_batched(tensor, level)
+                if axis is not None:
+                    axes[name] = axis
+            if rule is not _stateful and not axes:
                 return op(*arguments)
-            result, axis = rule(op, vmap.batch_size(), axes, *plain)
-        return result if axis is None else _add_batch_dim(result, axis, level)
+            result, axis = rule(op, vmap.batch_size(), axes, given)
+        return result if axis is None else VMAP.add_batch_axis(result, axis, level)
 
     return kernel
 

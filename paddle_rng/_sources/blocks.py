@@ -14,22 +14,32 @@ from . import tapes
 from .generator import Generator
 
 
-class _Scope(AbstractContextManager[None]):
-    def __init__(self, enter: Callable[[], None]) -> None:
+class _Block(AbstractContextManager[None]):
+    """Each ``with`` on it makes an entry on the stack of csrc/torch/sources/stack.h."""
+
+    def __init__(self, enter: Callable[[], Any]) -> None:
         self._enter = enter
-        self._exits: list[ExitStack] = []
+        self._entries: dict[Any, ExitStack] = {}
 
     @not_compiled
     def __enter__(self) -> None:
         with ExitStack() as undo:
             undo.enter_context(tapes.taped())
-            self._enter()
-            undo.callback(control.leave_scope)
-            self._exits.append(undo.pop_all())
+            entry = self._enter()
+            self._entries[entry] = undo.pop_all()
 
     @not_compiled
-    def __exit__(self, *_: Any) -> None:
-        self._exits.pop().close()
+    def __exit__(self, error: Any, *_: Any) -> None:
+        # Several threads or tasks may be inside this object, and any of them may end an entry.
+        entries = list(self._entries)[::-1]
+        entry = next((each for each in entries if each.is_on_this_stack()), entries[0])
+        with self._entries.pop(entry):
+            if not entry.leave() and error is None:
+                raise RuntimeError(
+                    "a pr.use or pr.per_sample block has ended before one that began inside it, "
+                    "so they have taken each other's draws. In a generator, do not yield inside a "
+                    "block: enter one for each step"
+                )
 
 
 def _checked_ids(ids: Any) -> Tensor:
@@ -50,10 +60,10 @@ def _checked_ids(ids: Any) -> Tensor:
 def per_sample(key: Tensor, ids: Tensor | Sequence[int]) -> AbstractContextManager[None]:
     """A block in which a sample's random numbers do not depend on the rest of its batch.
 
-    The block takes the global source's place in this thread, and leaves that where it was. A draw
-    whose first axis is ``len(ids)``, or a multiple of it, is taken to hold the samples one after
-    another. Each gets numbers that depend only on ``key``, its id and how many draws came before
-    in the block. Any other draw ignores the ids, and warns if it has a first axis.
+    The block takes the global source's place in this thread or asyncio task, and leaves that source
+    where it was. A draw whose first axis is ``len(ids)``, or a multiple of it, is taken to hold the
+    samples one after another. Each gets numbers that depend only on ``key``, its id and how many
+    draws came before in the block. Any other draw ignores the ids, and warns if it has an axis.
 
     Args:
         key: One key, such as ``pr.fold_in(pr.key(0), step)``. If it is on a GPU, this waits.
@@ -74,14 +84,14 @@ def per_sample(key: Tensor, ids: Tensor | Sequence[int]) -> AbstractContextManag
     if key.shape != (2,) or key.is_meta:
         raise ValueError(f"key must be one key, of shape [2], got {key!r}")
     words, checked = key.tolist(), _checked_ids(ids)
-    return _Scope(lambda: control.enter_per_sample(*words, checked))
+    return _Block(lambda: control.enter_per_sample(*words, checked))
 
 
 @not_compiled
 def use(generator: Generator | torch.Generator) -> AbstractContextManager[None]:
     """A block in which a generator takes the global source's place.
 
-    The block holds for this thread, and leaves the global source where it was.
+    The block holds for this thread or asyncio task, and leaves the global source where it was.
 
     Args:
         generator: A ``pr.Generator``, or a ``torch.Generator``, which gives the portable stream.
@@ -95,7 +105,8 @@ def use(generator: Generator | torch.Generator) -> AbstractContextManager[None]:
     True
     """
     if isinstance(generator, torch.Generator):
-        return _Scope(lambda: control.enter_torch_generator(generator))
+        return _Block(lambda: control.enter_torch_generator(generator))
     if not isinstance(generator, Generator):
         raise TypeError(f"generator must be a pr.Generator or a torch.Generator, got {generator!r}")
-    return _Scope(lambda: control.enter_generator(*generator.kwargs().values()))
+    generator.kwargs()  # Refuses a Generator that a DataLoader worker has not seeded.
+    return _Block(lambda: control.enter_generator(generator))

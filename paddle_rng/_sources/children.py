@@ -1,18 +1,33 @@
-"""Seeds for child processes. A copied state would repeat itself in every worker and epoch."""
+"""Carries a parent's settings to its child processes, whether they are forked or spawned."""
 
 import hashlib
+import inspect
 import multiprocessing
 import os
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from .._torch_private.loader import is_starting_workers
+from torch.utils.data import DataLoader
+
+
+def is_starting_workers() -> bool:
+    """Whether this thread is making a loader's iterator: torch's, or torchdata's."""
+    # A loader whose __iter__ is a generator, as accelerate's is, also runs while it fetches.
+    return any(
+        isinstance(frame.f_locals.get("self"), DataLoader)
+        and not frame.f_code.co_flags & inspect.CO_GENERATOR
+        for frame, _ in traceback.walk_stack(None)
+    )
 
 
 @dataclass
-class Births:
-    """The processes started since seeding. Workers count apart, so other children move none."""
+class ChildCounts:
+    """How many processes have been started since seeding.
+
+    DataLoader workers are counted apart, so that another child does not change their seeds.
+    """
 
     children: int = 0
     workers: int = 0
@@ -27,42 +42,44 @@ class Births:
 
 
 def derived_seed(parent_seed: int, child_number: int) -> int:
+    """A copy of the parent's seed would repeat its numbers in every worker and epoch."""
     text = f"{parent_seed} {child_number}".encode()
     return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest(), "little")
 
 
 @dataclass
-class _Bequest:
-    """Pickled once for each spawned child, where unpickling calls ``adopt(bequeath())``."""
+class _MessageToSpawned:
+    """Pickling it calls ``send`` in the parent. Unpickling passes the result to ``receive``."""
 
-    bequeath: Callable[[], Any]
-    adopt: Callable[[Any], None]
+    send: Callable[[], Any]
+    receive: Callable[[Any], None]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _inherit, (self.bequeath, self.adopt, self.bequeath())
+        return _deliver, (self.send, self.receive, self.send())
 
 
-def _inherit(bequeath: Callable[[], Any], adopt: Callable[[Any], None], seeds: Any) -> _Bequest:
-    adopt(seeds)
-    vars(multiprocessing.current_process())["has_adopted_seeds"] = True
-    return _Bequest(bequeath, adopt)
+def _deliver(send: Callable[[], Any], receive: Callable[[Any], None], sent: Any) -> Any:
+    receive(sent)
+    vars(multiprocessing.current_process())["has_parents_seeds"] = True
+    return _MessageToSpawned(send, receive)  # For the child's own children.
 
 
 def is_repeating_parents_imports() -> bool:
     """Whether a spawned child, which has its seeds, is still unpickling what it was sent.
 
-    That imports modules again, and one that seeds would give every child the same numbers.
+    Unpickling imports modules again. One that seeds would give every child the same numbers.
     """
     process = vars(multiprocessing.current_process())
-    return bool(process.get("_inheriting") and process.get("has_adopted_seeds"))
+    return bool(process.get("_inheriting") and process.get("has_parents_seeds"))
 
 
-def pass_to_spawned(name: str, bequeath: Callable[[], Any], adopt: Callable[[Any], None]) -> None:
-    """Make each spawned child call ``adopt`` with what ``bequeath`` gives for it in its parent."""
-    # Private to multiprocessing. Each Process copies it, and is pickled with it when spawned.
-    multiprocessing.current_process()._config[f"paddle_rng {name}"] = _Bequest(bequeath, adopt)  # type: ignore[attr-defined]
+def pass_to_spawned(name: str, send: Callable[[], Any], receive: Callable[[Any], None]) -> None:
+    """Make each spawned child call ``receive`` with what ``send`` gives for it in its parent."""
+    # `_config` is private to multiprocessing. Each Process copies it, and is pickled with it.
+    process: Any = multiprocessing.current_process()
+    process._config[f"paddle_rng {name}"] = _MessageToSpawned(send, receive)
 
 
-def pass_to_forked(bequeath: Callable[[], Any], adopt: Callable[[Any], None]) -> None:
-    """Likewise. Parent and child each count the birth, in their own copy of the count."""
-    os.register_at_fork(after_in_parent=bequeath, after_in_child=lambda: adopt(bequeath()))
+def pass_to_forked(send: Callable[[], Any], receive: Callable[[Any], None]) -> None:
+    """Likewise for a fork. Both sides call ``send``, so that each counts the child in its copy."""
+    os.register_at_fork(after_in_parent=send, after_in_child=lambda: receive(send()))

@@ -1,46 +1,48 @@
 """Gives torch's own checkpoint a tape, as pr.checkpoint has, since libraries call it for the user.
 
-They may have imported the function already, so this patches the two things that it calls.
+A library may have imported torch's function already, so this patches the two things that it calls.
 """
 
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest.mock import patch
 
-from torch.utils import checkpoint as torch_checkpoint
+from torch.utils.checkpoint import CheckpointFunction
 
 from .._extension.library import control
+from .._torch_private.names import CHECKPOINT
 
-# The generator that runs before and after a forward pass with use_reentrant=False.
-STEPS = "_checkpoint_without_reentrant_generator"
-if hasattr(torch_checkpoint, f"{STEPS}_impl"):
-    STEPS += "_impl"
+_torch_apply = CheckpointFunction.apply
 
-_torch_steps = getattr(torch_checkpoint, STEPS)
-_torch_apply = torch_checkpoint.CheckpointFunction.apply
-
-_lock = threading.Lock()
+# Reentrant, since the garbage collector may end a block at any moment. A fork waits for it, or the
+# child could start with it held by a thread that it does not have.
+_lock = threading.RLock()
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 _users = 0
 _patches = ExitStack()
 
 
 class Tape:
-    """Its first pass records draws. Each later one repeats them, in the first one's scope."""
+    """Its first pass records draws. Each later pass repeats them, in the block of the first."""
 
     def __init__(self) -> None:
-        self._tape = control.Tape()
+        self._tape, self._block = control.Tape(), control.block_in_force()
         self._has_recorded = False
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        self._tape.begin(self._has_recorded)
-        self._has_recorded = True
-        try:
+        replays, self._has_recorded = self._has_recorded, True
+        with ExitStack() as undo:
+            if replays:
+                undo.callback(control.enter_again(self._block).leave)
+            self._tape.begin(replays)
+            undo.callback(self._tape.end)
             yield
-        finally:
-            self._tape.end()
 
 
 def _on_tape(function: Callable[..., Any], tape: Tape) -> Callable[..., Any]:
@@ -52,24 +54,33 @@ def _on_tape(function: Callable[..., Any], tape: Tape) -> Callable[..., Any]:
 
 
 def _steps(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Iterator[Any]:
+    """For use_reentrant=False. The caller runs the forward pass itself, at torch's ``yield``."""
     tape = Tape()
     with tape.running():
-        yield from _torch_steps(_on_tape(function, tape), *args, **kwargs)
+        yield from CHECKPOINT.steps(_on_tape(function, tape), *args, **kwargs)
 
 
 def _apply(function: Callable[..., Any], *args: Any) -> Any:
+    """For use_reentrant=True."""
     return _torch_apply(_on_tape(function, Tape()), *args)
+
+
+def _patch_torch() -> None:
+    _patches.enter_context(patch.object(CheckpointFunction, "apply", staticmethod(_apply)))
+    if CHECKPOINT.problem:
+        # Without a tape, a recomputation that would draw other numbers is refused.
+        control.explain_missing_tapes(CHECKPOINT.problem)
+    else:
+        _patches.enter_context(CHECKPOINT.replaced("steps", _steps))
 
 
 @contextmanager
 def taped() -> Iterator[None]:
-    """Checkpoints whose forward pass begins in this block get a tape."""
+    """Checkpoints whose forward pass begins in this context get a tape."""
     global _users
     with _lock:
         if _users == 0:
-            reentrant = torch_checkpoint.CheckpointFunction
-            _patches.enter_context(patch.object(reentrant, "apply", staticmethod(_apply)))
-            _patches.enter_context(patch.object(torch_checkpoint, STEPS, _steps))
+            _patch_torch()
         _users += 1
     try:
         yield

@@ -15,9 +15,9 @@ from torch.autograd.forward_ad import unpack_dual
 
 from .._extension.library import control, ops
 from .._samplers.keys import keys_of_next_draw
-from .._samplers.vmap import is_transformed
 from .._sources.records import recorded_as
 from .._torch_private.eager import not_compiled
+from .._torch_private.names import TAKE_OVER
 
 _WIDEST_HEAD = 256
 # Triton 3.9 warns unless it is told whether to fuse multiplications with additions.
@@ -172,7 +172,7 @@ def fused_attention(
     can_fuse = (
         has_kernels(query.device)
         and (backends.flash_sdp_enabled() or backends.mem_efficient_sdp_enabled())
-        and not (torch.compiler.is_exporting() or is_transformed())
+        and not (torch.compiler.is_exporting() or TAKE_OVER.is_transformed())
         and p < 1
         and all(map(_is_ordinary, (query, key, value, bias)))
         and _fits(query, key, value, bias, is_grouped)

@@ -1,5 +1,7 @@
-"""Takes over the draws that never reach the C++ routes whole: those being compiled, which Inductor
-would replace with its own, those on DTensors, and the truncated normal, which torch has in Python.
+"""Takes over the three kinds of draw that would not reach the C++ routes.
+
+Inductor replaces a compiled draw with its own, a DTensor draws each shard apart, and torch computes
+its truncated normal in Python.
 """
 
 from collections.abc import Callable, Iterator
@@ -10,24 +12,15 @@ from unittest.mock import patch
 
 import torch
 from torch import Tensor
-from torch._C import DispatchKey
-from torch._subclasses.fake_tensor import FakeTensorMode
-from torch._subclasses.functional_tensor import FunctionalTensorMode
 
 from .._compiler.guards import note_draw
 from .._extension.library import ops
 from .._samplers.in_place import truncated_normal_
+from .._torch_private.names import DTENSOR, TAKE_OVER
+from .._torch_private.operators import Arguments, argument_names, by_name, kernel_at
 from . import sharded_routes
 
 aten: Any = torch.ops.aten
-Arguments = dict[str, Any]
-
-
-def _named(op: Any, args: Any, kwargs: Any) -> Arguments:
-    """With the defaults."""
-    given = dict(zip((each.name for each in op._schema.arguments), args, strict=False), **kwargs)
-    defaults = {a.name: a.default_value for a in op._schema.arguments if a.has_default_value()}
-    return {**defaults, **given}
 
 
 def _fill_integers(x: Tensor, given: Arguments) -> Tensor:
@@ -37,7 +30,7 @@ def _fill_integers(x: Tensor, given: Arguments) -> Tensor:
     return x.copy_(ops.randint(low, high, x.shape, device=x.device, generator=generator))
 
 
-# torch's own kernels for these take no symbolic sizes.
+# torch's kernels for these factories take no symbolic sizes, so each becomes an empty and a fill.
 _FILLS: dict[str, Callable[[Tensor, Arguments], Any]] = {
     "rand": lambda x, given: x.uniform_(generator=given.get("generator")),
     "randn": lambda x, given: x.normal_(generator=given.get("generator")),
@@ -50,7 +43,7 @@ _FILLS: dict[str, Callable[[Tensor, Arguments], Any]] = {
 
 
 def _from_size(op: Any, *args: Any, **kwargs: Any) -> Tensor:
-    given = _named(op, args, kwargs)
+    given = by_name(op, args, kwargs)
     size = given["size"] if "size" in given else [given["n"]]
     options = {name: given.get(name) for name in ("dtype", "layout", "device", "pin_memory")}
     x: Tensor = given["out"].resize_(size) if "out" in given else aten.empty(size, **options)
@@ -58,16 +51,22 @@ def _from_size(op: Any, *args: Any, **kwargs: Any) -> Tensor:
     return x
 
 
+def _route_of_leaf(op: Any) -> Callable[..., Any]:
+    """The C++ route, called past the modes and subclasses that come before it."""
+    return kernel_at(op, TAKE_OVER.DispatchKey.BackendSelect)
+
+
 def _taken_apart(op: Any, treatment: str) -> Callable[..., Any] | None:
-    """Does the operator's work with ours, or with others of torch's that end in ours."""
+    """A function that does the operator's work with ours, or with torch's that have routes."""
     if treatment == "leaf":
-        return partial(op._op_dk, DispatchKey.BackendSelect)
+        return _route_of_leaf(op)
     if treatment != "made of others" or op.has_kernel_for_dispatch_key("CompositeImplicitAutograd"):
         return None  # torch takes a composite apart itself.
-    if {"size", "n"} & {each.name for each in op._schema.arguments}:
+    if {"size", "n"} & {*argument_names(op)}:
         return partial(_from_size, op)
-    keys = DispatchKey.CompositeExplicitAutograd, DispatchKey.CompositeExplicitAutogradNonFunctional
-    return partial(op._op_dk, next(filter(op.has_kernel_for_dispatch_key, keys)))
+    names = "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional"
+    keys = (getattr(TAKE_OVER.DispatchKey, name) for name in names)
+    return kernel_at(op, next(filter(op.has_kernel_for_dispatch_key, keys)))
 
 
 def _is_plain(tensor: Any) -> bool:
@@ -79,8 +78,8 @@ def _is_plain(tensor: Any) -> bool:
 def _while_compiling(
     parts: Callable[..., Any], mode: Any, op: Any, types: Any, args: Any, kwargs: Any
 ) -> Any:
-    given = _named(op, args, kwargs)
-    # A tensor subclass gets its turn from the mode, and comes back here with what it wraps.
+    given = by_name(op, args, kwargs)
+    # The mode passes a tensor subclass its own call. That calls us again with the tensors it wraps.
     has_subclass = any(hasattr(each, "__tensor_flatten__") for each in types)
     if has_subclass or given.get("training") is False or not all(map(_is_plain, given.values())):
         return mode.__torch_dispatch__(op, types, args, kwargs)
@@ -94,26 +93,24 @@ def _guarded(mode: Any, op: Any, types: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _fake_without_kernel(mode: Any, op: Any, types: Any, args: Any, kwargs: Any) -> Any:
-    """To learn the result's shape torch would run the real kernel, and so move the source."""
+    """For an operator with no meta kernel. torch would run the real one, and move the source."""
     note_draw(is_global=True, is_stateful=True)
     with mode:
-        return op._op_dk(DispatchKey.BackendSelect, *args, **kwargs)
+        return _route_of_leaf(op)(*args, **kwargs)
 
 
 def _route_dtensors(undo: ExitStack, treatments: dict[Any, str]) -> None:
-    from torch.distributed.tensor import DTensor, _api
-
     def handle(op: Any, args: Any, kwargs: Any) -> Any:
         with torch.no_grad():
             if treatments[op] == "leaf":
-                return sharded_routes.leaf(op, _named(op, args, kwargs))
+                return sharded_routes.leaf(op, by_name(op, args, kwargs))
             return parts[op](*args, **kwargs)
 
     parts = {op: each for op, kind in treatments.items() if (each := _taken_apart(op, kind))}
     handlers = dict.fromkeys(parts, handle)
-    undo.enter_context(patch.dict(DTensor._op_dispatcher._custom_op_handlers, handlers))
+    undo.enter_context(patch.dict(DTENSOR.handlers, handlers))
 
-    make = _api._dtensor_init_helper
+    make = DTENSOR.make
 
     def make_and_fill(factory: Any, *args: Any, **kwargs: Any) -> Any:
         if factory not in (torch.rand, torch.randn):
@@ -122,7 +119,7 @@ def _route_dtensors(undo: ExitStack, treatments: dict[Any, str]) -> None:
         with torch.no_grad():
             return _FILLS[factory.__name__](x, {})
 
-    undo.enter_context(patch.object(_api, "_dtensor_init_helper", make_and_fill))
+    undo.enter_context(DTENSOR.replaced("make", make_and_fill))
 
 
 def _truncated_normal_(
@@ -145,18 +142,18 @@ def beyond_kernels(treatments: dict[str, str]) -> Iterator[None]:
     by_operator = {_operator(name): treatment for name, treatment in treatments.items()}
     with ExitStack() as undo:
         library = torch.library.Library("aten", "FRAGMENT")
-        undo.callback(library._destroy)
+        undo.callback(TAKE_OVER.destroy_library, library)
         add_rule = partial(torch.library.register_torch_dispatch, lib=library)
         for op, treatment in by_operator.items():
-            if treatment == "leaf" and not op.has_kernel_for_dispatch_key(DispatchKey.Meta):
-                add_rule(op, FakeTensorMode, _fake_without_kernel)
+            if treatment == "leaf" and not op.has_kernel_for_dispatch_key(
+                TAKE_OVER.DispatchKey.Meta
+            ):
+                add_rule(op, TAKE_OVER.FakeTensorMode, _fake_without_kernel)
             elif treatment in ("leaf", "composite", "made of others"):
-                add_rule(op, FakeTensorMode, _guarded)
+                add_rule(op, TAKE_OVER.FakeTensorMode, _guarded)
             if parts := _taken_apart(op, treatment):
-                add_rule(op, FunctionalTensorMode, partial(_while_compiling, parts))
+                add_rule(op, TAKE_OVER.FunctionalTensorMode, partial(_while_compiling, parts))
         if torch.distributed.is_available():
             _route_dtensors(undo, by_operator)
-        undo.enter_context(
-            patch.object(torch.nn.init, "_no_grad_trunc_normal_", _truncated_normal_)
-        )
+        undo.enter_context(TAKE_OVER.replaced("truncated_normal", _truncated_normal_))
         yield

@@ -1,6 +1,5 @@
-"""Makes torch's own random operators draw from the global source."""
+"""Turns the take-over on and off."""
 
-import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
 
@@ -10,7 +9,8 @@ from .._compiler import guards
 from .._extension.library import control
 from .._sources import children, tapes
 from .._sources.seeding import pass_seeds_to_spawned
-from .._torch_private.eager import not_compiled
+from .._torch_private.eager import is_loaded, not_compiled
+from .._torch_private.names import TAKE_OVER
 from . import routing
 from .attention import fused_attention
 
@@ -50,6 +50,7 @@ def take_over_torch(attention: str = "exact") -> None:
     global _current
     if attention not in ("exact", "torch"):
         raise ValueError(f"attention must be 'exact' or 'torch', got {attention!r}")
+    TAKE_OVER.check()
     if _current is None or _current.attention != attention:
         release_torch()
         with ExitStack() as undo:
@@ -62,10 +63,11 @@ def take_over_torch(attention: str = "exact") -> None:
             undo.enter_context(guards.routing_named(attention))
             undo.enter_context(tapes.taped())
             _current = _TakeOver(attention, undo.pop_all())
-        pass_seeds_to_spawned()  # First, since a child that has adopted anything ignores seeding.
-        children.pass_to_spawned("take-over", _attention_in_force, _adopt)
+        # The seeds go first: a spawned child ignores seeding once it has received any message.
+        pass_seeds_to_spawned()
+        children.pass_to_spawned("take-over", _attention_in_force, _take_over_child)
         # What was compiled before has torch's numbers built in, and no guard of ours.
-        if "torch._dynamo" in sys.modules:
+        if is_loaded("dynamo"):
             torch.compiler.reset()
     control.follow_cpu(True)
 
@@ -83,18 +85,14 @@ def release_torch() -> None:
         taken.undo.close()
 
 
-def is_taken_over() -> bool:
-    return _current is not None
-
-
 def _attention_in_force() -> str | None:
     return _current.attention if _current else None
 
 
-def _adopt(attention: str | None) -> None:
+def _take_over_child(attention: str | None) -> None:
     follows_cpu = control.follows_cpu()
     if attention is None:
         release_torch()
     else:
         take_over_torch(attention)
-    control.follow_cpu(follows_cpu)  # The child gets that with its seeds.
+    control.follow_cpu(follows_cpu)  # That setting has come with the child's seeds.

@@ -5,7 +5,7 @@ import warnings
 
 from torch import nn
 
-from .switch import is_taken_over
+from .._extension.library import control
 
 _DRAWING_LAYER = re.compile("Dropout|DropPath|DropBlock|StochasticDepth|RReLU|FractionalMaxPool")
 
@@ -26,7 +26,7 @@ def _may_draw_from_torch(module: nn.Module, ours: type[nn.Module]) -> bool:
 
 
 def warn_of_draws_left_to_torch(model: nn.Module, ours: type[nn.Module]) -> None:
-    if is_taken_over():
+    if control.is_taken_over():
         return
     first_paths: dict[str, str] = {}
     for path, module in model.named_modules():

@@ -1,4 +1,1 @@
-"""Every call into a private part of torch is here.
-
-tests/test_torch_private.py fails when one of them changes.
-"""
+"""The private parts of torch that this library uses. Nothing here imports the rest of it."""

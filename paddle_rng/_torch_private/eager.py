@@ -1,4 +1,4 @@
-"""Python that torch.compile must leave alone. Its public ways to say so take a second to import."""
+"""Marks functions that torch.compile must not trace. torch's own marks take a second to import."""
 
 import sys
 from collections.abc import Callable
@@ -12,6 +12,11 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _disabled = cache(torch.compiler.disable)
 
 
+def is_loaded(part: str) -> bool:
+    """Whether that private part of torch, such as "dynamo", has been imported."""
+    return f"torch._{part}" in sys.modules
+
+
 def not_compiled(function: _Function) -> _Function:
     """Like ``torch.compiler.disable``: a call breaks the graph, and runs as it is."""
 
@@ -19,8 +24,7 @@ def not_compiled(function: _Function) -> _Function:
     def call(*args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_dynamo_compiling():
             return torch.compiler.disable(function)(*args, **kwargs)
-        is_loaded = "torch._dynamo" in sys.modules
-        return (_disabled(function) if is_loaded else function)(*args, **kwargs)
+        return (_disabled(function) if is_loaded("dynamo") else function)(*args, **kwargs)
 
     return cast(_Function, call)
 

@@ -1,6 +1,7 @@
 """Lets loaders that know only parameters and buffers, as accelerate's does, set an extra state.
 
-They look for its name among a module's buffers, and then write straight into that dictionary.
+Those loaders look for the state's name among a module's buffers, and write straight into that
+dictionary. So a Generator's dictionary has a *slot*: a key that passes the value on to the module.
 """
 
 import weakref
@@ -11,11 +12,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .names import GENERATOR
+
 EXTRA_STATE = "_extra_state"
 
 
 class _WithSlot(dict[str, Any]):
-    """Seems to have the extra state, but nothing that goes through its items meets that."""
+    """Answers ``in`` and ``[]`` for the slot, which stays out of its keys and items."""
 
     owner: "weakref.ref[torch.nn.Module] | None" = None  # Takes what is written to the slot.
 
@@ -35,10 +38,12 @@ class _WithSlot(dict[str, Any]):
 
 
 def add_extra_state_slot(module: torch.nn.Module) -> None:
+    GENERATOR.check()
     buffers = _WithSlot(module._buffers)
     buffers.owner = weakref.ref(module)
     module._buffers = buffers
-    # functional_call looks here first. Through the buffers it would rewind the module at each call.
+    # functional_call swaps in each entry of a state_dict, trying the parameters first. This slot
+    # drops the state, which would otherwise rewind the module at each call.
     module._parameters = _WithSlot(module._parameters)
 
 

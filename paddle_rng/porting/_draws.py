@@ -16,7 +16,7 @@ from .._extension.arguments import Card
 from .._samplers.every_stream import dropout_mask
 from .._sources.paddle_state import from_paddle_state
 from .._sources.records import record_draws
-from .._sources.seeding import fork_rng, set_rng_state, torch_states
+from .._sources.states import fork_rng, set_rng_state, torch_states
 from ._weights import as_torch
 
 _TOLERANCE = 1e-4

@@ -311,7 +311,7 @@ def test_neighbours_share_a_block_in_every_sampler(name, dtype, tmp_path):
 def test_a_torch_that_fails_the_check_gets_a_warning_and_no_lowering(monkeypatch):
     registered = []
     monkeypatch.setattr(lowering, "_register", lambda *arguments: registered.append(arguments))
-    monkeypatch.setattr(lowering.TritonOverrides, "inline_asm_elementwise", lambda text: text)
-    with pytest.warns(UserWarning, match="cannot fuse draws"):
+    monkeypatch.setattr(lowering.INDUCTOR, "inline_asm", lambda text: text)
+    with pytest.warns(UserWarning, match="cannot support fusing draws"):
         fusion._register.__wrapped__()
     assert not registered

@@ -1,10 +1,8 @@
-"""The private parts of torch that paddle_rng/_torch_private relies on.
+"""How the private parts of torch behave, where paddle_rng relies on more than their names.
 
-A failure here names the part that changed. What each is for is tested in test_compile.py,
-test_transforms.py, test_export.py, test_loaders.py and the tests of the take-over.
+A failure here names the part that changed. The tests of each feature show what the part is for.
 """
 
-import re
 from unittest.mock import Mock, patch
 
 import numpy as np
@@ -12,7 +10,7 @@ import pytest
 import torch
 import torch.distributed as dist
 from functorch.compile import aot_function, nop
-from support import ROOT, ops, same
+from support import ops, same
 from torch._functorch import partitioners
 from torch._higher_order_ops.effects import has_effects
 from torch.overrides import TorchFunctionMode
@@ -21,7 +19,9 @@ from torch.utils.checkpoint import checkpoint
 import paddle_rng as pr
 from paddle_rng._compiler import guards
 from paddle_rng._sources import tapes
-from paddle_rng._torch_private.loader import SeedingLoader, is_starting_workers
+from paddle_rng._sources.children import is_starting_workers
+from paddle_rng._torch_private.eager import run_while_tracing
+from paddle_rng._torch_private.loader import SeedingLoader
 
 pytestmark = pytest.mark.every_torch
 
@@ -39,13 +39,18 @@ def test_both_partitioners_end_in_the_function_that_we_wrap(name, monkeypatch):
     assert seen == [(True, "primals_1", [])]
 
 
+def test_our_mark_for_a_constant_function_is_dynamos():
+    theirs, ours = torch.compiler.assume_constant_result(lambda: 1), run_while_tracing(lambda: 1)
+    assert vars(ours).items() <= vars(theirs).items()
+
+
 def test_global_draws_are_effects():
     assert has_effects(ops._draw_global.default) and has_effects(ops._next_seed.default)
     assert not has_effects(ops._draw_pure.default)
 
 
-def test_packets_call_through_op():
-    assert ops.gaussian._op.__name__ == "call" and ops.gaussian.op is ops.gaussian._op
+def test_the_direct_call_takes_plain_arguments_and_leaves_others_to_torch():
+    assert type(torch.ops.paddle_rng.gaussian).__call__.__name__ == "call"
     expected = ops.gaussian.default([3], 1.0, seed=5)
     same(ops.gaussian.attempt(([3], 1), {"seed": 5}), expected)
     assert ops.gaussian.attempt(([np.int64(3)], 1), {"seed": 5}) is None
@@ -188,27 +193,3 @@ def test_dtensors_factories_and_operators_end_in_what_we_patch():
     finally:
         dist.destroy_process_group()
     handler.assert_called_once_with(sine, (x,), {})
-
-
-PRIVATE_USES = {
-    "paddle_rng": (
-        r"\btorch(\.\w+)*\._[a-zA-Z]\w*[^\w\"]|from torch\S* import _",
-        ["_torch_private"],
-    ),
-    "csrc": (
-        r"::impl::|at::native::|at::_|::detail::|unsafeGet|_unsafe_|<torch/csrc/autograd",
-        ["private_api", "direct_call.cpp"],
-    ),
-}
-
-
-@pytest.mark.parametrize("folder", PRIVATE_USES)
-def test_private_parts_are_used_only_where_the_manual_says(folder):
-    pattern, places = PRIVATE_USES[folder]
-    sources = [
-        file
-        for kind in ["py", "h", "cpp", "cu", "cuh"]
-        for file in ROOT.glob(f"{folder}/**/*.{kind}")
-    ]
-    users = [file for file in sources if re.search(pattern, file.read_text())]
-    assert users and [file for file in users if not {*places} & {*file.parts}] == []

@@ -1,14 +1,18 @@
-"""pr.per_sample, pr.use and pr.record_draws."""
+"""The numbers inside pr.per_sample and pr.use, in eager mode, checkpoints and compiled graphs."""
 
 import io
+import re
 import threading
+from contextlib import nullcontext
 
 import pytest
 import torch
 import torch.nn.functional as F
+from functorch.compile import make_boxed_func
 from support import PORTABLE_SAMPLERS, SAMPLERS, same
 from support.torch_calls import CALLS, an_input, assert_alike
 from torch import nn
+from torch._dynamo.backends.common import aot_autograd
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
 
@@ -91,7 +95,7 @@ def test_recurrent_layers_find_their_batch_axis(batch_first):
         torch.testing.assert_close(rnn(x.narrow(axis, 1, 1))[0], whole.narrow(axis, 1, 1))
 
 
-SCOPES = {
+BLOCKS = {
     "per_sample": lambda seed=11: pr.per_sample(pr.key(seed), IDS),
     "Generator": lambda seed=11: pr.use(pr.Generator(seed)),
     "portable Generator": lambda seed=11: pr.use(pr.Generator(seed, "portable")),
@@ -99,17 +103,17 @@ SCOPES = {
 }
 
 
-@pytest.mark.parametrize("scope", SCOPES)
+@pytest.mark.parametrize("block", BLOCKS)
 @pytest.mark.parametrize("stream", [None, "paddle"])
-def test_the_global_source_waits_even_through_an_error(scope, stream):
-    def next_draw(block):
+def test_the_global_source_waits_even_through_an_error(block, stream):
+    def next_draw(run):
         pr.seed(1, stream) if stream else torch.manual_seed(1)
         with pytest.raises(ZeroDivisionError):
-            block()
+            run()
         return pr.gaussian(3)
 
     def failing():
-        with SCOPES[scope]():
+        with BLOCKS[block]():
             pr.gaussian(3) + 1 / 0
 
     same(next_draw(failing), next_draw(lambda: 1 / 0))
@@ -152,7 +156,7 @@ def test_a_worker_that_is_forked_inside_a_block_is_outside_it():
     loader = DataLoader(
         range(2), num_workers=2, collate_fn=lambda _: pr.gaussian(1), multiprocessing_context="fork"
     )
-    with SCOPES["per_sample"]():
+    with BLOCKS["per_sample"]():
         first, second = loader
     assert first != second
 
@@ -161,7 +165,7 @@ def _noisy(x):
     return pr.dropout(x * pr.gaussian_like(x), 0.3)
 
 
-class _ForeignCheckpoint(torch.autograd.Function):
+class ForeignCheckpoint(torch.autograd.Function):
     """As other libraries write it: it knows only of torch's generator."""
 
     @staticmethod
@@ -184,44 +188,44 @@ CHECKPOINTS = {
 }
 
 
-@pytest.mark.parametrize("scope", SCOPES)
+@pytest.mark.parametrize("block", BLOCKS)
 @pytest.mark.parametrize("kind", CHECKPOINTS)
 @pytest.mark.filterwarnings("ignore:None of the inputs")
-def test_two_blocks_forwards_and_then_their_backwards(scope, kind, device):
+def test_two_blocks_forwards_and_then_their_backwards(block, kind, device):
     def gradient(wrap):
         x, losses = an_input(device, batch=3).requires_grad_(), []
         for seed in 1, 2:
-            with SCOPES[scope](seed):
+            with BLOCKS[block](seed):
                 losses.append(wrap(lambda x: wrap(_noisy, _noisy(x)), _noisy(x)).sum())
         losses[0].backward()
-        with SCOPES[scope](3):  # Another block has no say in it.
+        with BLOCKS[block](3):  # Another block has no say in it.
             losses[1].backward()
         return x.grad
 
     same(gradient(CHECKPOINTS[kind]), gradient(lambda f, x: f(x)))
 
 
-@pytest.mark.parametrize("scope", SCOPES)
-def test_a_recomputation_that_has_lost_its_block_is_refused(scope, device):
+@pytest.mark.parametrize("block", BLOCKS)
+def test_a_recomputation_that_has_lost_its_block_is_refused(block, device):
     pr.follow_torch("cpu")
     x = an_input(device, batch=3).requires_grad_()
-    with SCOPES[scope]():
-        inside = _ForeignCheckpoint.apply(_noisy, x)
+    with BLOCKS[block]():
+        inside = ForeignCheckpoint.apply(_noisy, x)
         with pytest.raises(RuntimeError, match=r"inside pr.per_sample or pr.use"):
             inside.sum().backward(retain_graph=True)
     with pytest.raises(RuntimeError, match=r"inside pr.per_sample or pr.use"):
         inside.sum().backward()
-    outside = _ForeignCheckpoint.apply(_noisy, x)
+    outside = ForeignCheckpoint.apply(_noisy, x)
     torch.testing.assert_close(torch.autograd.grad(outside.sum(), x)[0] * x, outside)
 
 
 def test_a_block_inside_a_recomputed_function_is_right():
     def function(x):
-        with SCOPES["per_sample"]():
+        with BLOCKS["per_sample"]():
             return _noisy(x)
 
     x = an_input(batch=3).requires_grad_()
-    result = _ForeignCheckpoint.apply(function, x)
+    result = ForeignCheckpoint.apply(function, x)
     torch.testing.assert_close(torch.autograd.grad(result.sum(), x)[0] * x, result)
 
 
@@ -247,15 +251,15 @@ def test_it_compiles_once_for_all_ids_and_batch_sizes(device):
         torch.testing.assert_close(step(compiled, ids), step(_model, ids), rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("scope", SCOPES)
-def test_a_compiled_function_follows_the_block_that_it_runs_in(scope):
+@pytest.mark.parametrize("block", BLOCKS)
+def test_a_compiled_function_follows_the_block_that_it_runs_in(block):
     def entering(x):
-        with SCOPES[scope]():
+        with BLOCKS[block]():
             return _noisy(x)
 
     x, compiled = an_input(batch=3), torch.compile(_noisy, fullgraph=True, backend="aot_eager")
     compiled(x)
-    with SCOPES[scope]():
+    with BLOCKS[block]():
         inside = compiled(x)
     same(inside, entering(x))
     same(torch.compile(entering, backend="aot_eager")(x), inside)
@@ -275,21 +279,21 @@ def test_an_exported_program_follows_the_block_or_is_refused():
 
     x = an_input(batch=3)
     follows, refused = exported(_noisy), exported(lambda x: pr.gamma(x))
-    with SCOPES["per_sample"]():
+    with BLOCKS["per_sample"]():
         inside = follows(x)
         with pytest.raises(RuntimeError, match=r"traced outside pr.per_sample"):
             refused(x)
-    with SCOPES["per_sample"]():
+    with BLOCKS["per_sample"]():
         same(inside, _noisy(x))
 
 
 def test_vmap_over_the_batch_is_right_or_refused():
     x = an_input(batch=3)
-    with SCOPES["per_sample"]():
+    with BLOCKS["per_sample"]():
         mapped = torch.vmap(_noisy, randomness="different")(x)
         with pytest.raises(RuntimeError, match="would depend on the batch"):
             torch.vmap(pr.gamma, randomness="different")(x)
-    with SCOPES["per_sample"]():
+    with BLOCKS["per_sample"]():
         same(mapped, _noisy(x))
 
 
@@ -320,51 +324,10 @@ def test_bad_arguments_are_refused(call, error, message):
 
 
 def test_a_call_that_names_another_stream_than_the_blocks_is_refused():
-    with SCOPES["per_sample"](), pytest.raises(ValueError, match=r"pr.per_sample gives 'portable'"):
+    with BLOCKS["per_sample"](), pytest.raises(ValueError, match=r"pr.per_sample gives 'portable'"):
         pr.gaussian(3, stream="paddle")
-    with SCOPES["Generator"](), pytest.raises(ValueError, match=r"pr.use gives 'paddle'"):
+    with BLOCKS["Generator"](), pytest.raises(ValueError, match=r"pr.use gives 'paddle'"):
         pr.gaussian(3, stream="portable")
-
-
-def _recorded(model, stream=None, device="cpu"):
-    pr.seed(1, stream) if stream else torch.manual_seed(1)
-    with pr.record_draws() as draws:
-        result = model(an_input(device).requires_grad_())
-        result.sum().backward()
-    return draws, result
-
-
-def _layers(*rates):
-    return nn.Sequential(nn.Identity(), nn.Sequential(*map(nn.Dropout, rates)))
-
-
-@pytest.mark.parametrize("stream", [None, "paddle_cpu", "portable"])
-def test_a_record_describes_each_draw_and_changes_none(stream, device):
-    pr.take_over_torch()
-    model = _layers(0.1, 0.2)
-    draws, result = _recorded(model, stream, device)
-    assert [draw.module for draw in draws] == ["Sequential.1.0", "Sequential.1.1"]
-    first = draws[0]
-    assert (first.operator, first.shape, first.dtype) == ("dropout", (2, 4, 5, 6), torch.float32)
-    assert (first.source, first.stream) == ("pr.seed" if stream else "torch", stream or "portable")
-    assert first.line.startswith(f"{__file__}:") and first.position != draws[1].position
-    assert draws == _recorded(lambda x: checkpoint(model, x, use_reentrant=False), stream)[0]
-    pr.seed(1, stream) if stream else torch.manual_seed(1)
-    same(result, model(an_input()))
-    assert len(draws) == 2
-
-
-def test_comparing_records_names_the_first_draw_that_differs_and_its_module():
-    pr.take_over_torch()
-    model = _layers(0.1, 0.2, 0.3)
-    expected = _recorded(model)[0]
-    assert expected.first_difference(_recorded(model)[0]) is None
-    shorter = expected.first_difference(_recorded(_layers(0.1, 0.2))[0])
-    assert "draw 2" in shorter and "Sequential.1.2" in shorter and "no more draws" in shorter
-    # A move of the source that is no draw of ours shows at the next one.
-    model[1][1].register_forward_pre_hook(lambda *_: torch.manual_seed(2) and None)
-    moved = expected.first_difference(_recorded(model)[0])
-    assert "draw 1" in moved and "Sequential.1.1" in moved
 
 
 @pytest.mark.filterwarnings("error")
@@ -375,12 +338,22 @@ def test_ids_that_do_not_fit_the_batch_get_a_warning(device):
             pr.dropout(torch.ones(2, 8, device=device))
 
 
-def test_records_nest_and_name_every_source():
-    with pr.record_draws() as outer:
-        pr.gaussian(1, key=KEY)
-        with pr.record_draws() as inner, pr.per_sample(KEY, IDS):
-            pr.gaussian(3)
-        pr.gaussian(1, generator=pr.Generator(7, "portable"))
-        pr.gaussian(1, seed=3)
-    assert [draw.source for draw in outer] == ["key", "per_sample", "generator", "seed"]
-    assert inner == outer[1:2] and outer[2].position == (7, 0)
+@pytest.mark.parametrize("source", ["pr.seed", "torch", "Generator", "per_sample"])
+def test_a_compiled_exported_program_gives_eager_numbers_through_pure_draws(source):
+    def function(x):
+        return pr.poisson(x.abs()) + pr.gaussian(x.shape, region=slice(1, 2)) + pr.randperm(6)
+
+    def run(model):
+        pr.seed(3, "portable") if source == "pr.seed" else torch.manual_seed(3)
+        with BLOCKS.get(source.replace("Gen", "portable Gen"), nullcontext)():
+            return model(x)
+
+    def note_operators(graph, inputs):
+        operators.update(re.findall(r"paddle_rng\.(\w+)", str(graph.graph)))
+        return make_boxed_func(graph)
+
+    x, operators = an_input(batch=3), set()
+    program = torch.export.export(_Calling(function), (x,)).run_decompositions().module()
+    compiled = torch.compile(program, backend=aot_autograd(fw_compiler=note_operators))
+    same(run(compiled), run(function))
+    assert "_sample" in operators and ("_row_keys" in operators) == (source == "per_sample")

@@ -192,3 +192,26 @@ def test_a_generator_that_torchs_operators_share(
         y.sum().backward()
         torch.testing.assert_close(x.grad, y.detach())
     same(generator.get_state(), after_forward)
+
+
+@both_kinds
+@pytest.mark.parametrize("kind", ["torch", "pr.seed", "Generator"])
+def test_a_recomputation_may_skip_the_draw_of_another_source(kind, reentrant):
+    def layer(x):
+        if not cache:  # A fixed projection, made at first use.
+            cache.append(pr.gaussian(30, generator=pr.Generator(1)))
+        return x * cache[0] * r(x)
+
+    r, cache = Source(kind), []
+    check_gradient_is_output(pr.checkpoint, layer, ones(), use_reentrant=reentrant)
+
+
+@both_kinds
+def test_a_torch_generator_that_each_pass_makes_anew(reentrant, device):
+    def region(x):
+        generator = torch.Generator(device).manual_seed(3)
+        for draw in pr.gaussian, torch.rand, pr.uniform:
+            x = x * draw(30, generator=generator, device=device)
+        return x
+
+    check_gradient_is_output(pr.checkpoint, region, ones(device), use_reentrant=reentrant)

@@ -129,3 +129,24 @@ def test_torchs_seed_reaches_a_draw_that_is_the_first_use_of_cuda():
     torch.cuda.init()
     torch.manual_seed(3)
     assert int(run_python("-c", script)) == pr.randint(0, 2**60, (), device="cuda").item()
+
+
+def test_a_state_from_before_the_take_over_keeps_the_devices_together(device):
+    state = pr.get_rng_state()
+    pr.take_over_torch()
+    expected = torch.rand(3)
+    pr.set_rng_state(state)
+    assert pr.get_rng_state()["follows_cpu"]
+    same(torch.rand(3, device=device), expected)
+    pr.release_torch()
+    assert not pr.get_rng_state()["follows_cpu"]
+
+
+def test_fork_rng_keeps_a_take_over_but_undoes_follow_torch():
+    with pr.fork_rng():
+        pr.take_over_torch()
+    assert pr.get_rng_state()["follows_cpu"]
+    pr.follow_torch()
+    with pr.fork_rng():
+        pr.follow_torch("cpu")
+    assert not pr.get_rng_state()["follows_cpu"]

@@ -252,7 +252,8 @@ def test_a_saved_state_names_the_generator_that_is_followed():
 
 
 STOCK = """
-import torch, torch_calls, sys
+import torch
+from support import torch_calls
 def results():
     torch.manual_seed(1)
     return [theirs(torch_calls.an_input()) for theirs, _ in torch_calls.CALLS.values()]

@@ -1,7 +1,7 @@
 #include "torch/dispatch/call.h"
 
 #include "torch/checks.h"
-#include "torch/dispatch/registration.h"
+#include "torch/registration.h"
 
 namespace paddle_rng::ops {
 namespace {

@@ -4,13 +4,13 @@
 #include <torch/library.h>
 
 #include "core/exported.h"
-#include "torch/sources/source.h"
+#include "torch/sources/options.h"
 
 namespace paddle_rng::ops {
 
 struct Call {
   Request request;
-  Source source;
+  SourceOptions source;
   at::Tensor x;  // Unless it is a parameter.
   std::optional<at::Tensor> out;
   std::optional<at::ScalarType> dtype;

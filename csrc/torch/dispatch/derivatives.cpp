@@ -31,7 +31,7 @@ bool any_tensor(const Request& request, bool (*test)(const at::Tensor&)) {
 }
 
 // The same draw in another dtype, with its own inputs and with other parameters at their defaults.
-at::Tensor redraw(Request request, at::ScalarType dtype, Source& keyed) {
+at::Tensor redraw(Request request, at::ScalarType dtype, SourceOptions& keyed) {
   request.dtype = dtype;
   for (int i = 0; i < kMaxParameters; ++i) {
     const Parameter& parameter = request.distribution->parameters[i];
@@ -43,7 +43,7 @@ at::Tensor redraw(Request request, at::ScalarType dtype, Source& keyed) {
 }
 
 // A tensor with the derivatives of the draw, in the working dtype.
-at::Tensor surrogate_of(const Request& request, Source& keyed, const at::Tensor& value) {
+at::Tensor surrogate_of(const Request& request, SourceOptions& keyed, const at::Tensor& value) {
   const auto options = value.options().dtype(at::toOpMathType(request.dtype));
   const auto noise = [&] {
     const bool serves = request.distribution->reads_input() && value.dtype() == options.dtype();
@@ -95,7 +95,7 @@ at::Tensor with_derivatives_of(const at::Tensor& surrogate, const at::Tensor& va
   return with_derivative(value, surrogate.to(value.scalar_type()), {"SampleBackward", identity});
 }
 
-bool settle_derivatives(Request& request, const Source& source) {
+bool settle_derivatives(Request& request, const SourceOptions& source) {
   if (!any_tensor(request, may_have_derivative)) return false;
   const Derivative derivative = request.distribution->derivative;
   if (derivative == Derivative::kRefused) {
@@ -109,11 +109,11 @@ bool settle_derivatives(Request& request, const Source& source) {
   return false;
 }
 
-at::Tensor draw_differentiably(const Request& request, const Source& source) {
+at::Tensor draw_differentiably(const Request& request, const SourceOptions& source) {
   source.choice().check(request, *request.device);
   Request detached = request;
   detach_tensors(detached);
-  Source keyed = {.key = source.key};
+  SourceOptions keyed = {.key = source.key};
   if (!keyed.key) {
     // A bad element must be refused before the source moves.
     if (is_plain(request, source) && request.device->is_cpu()) {

@@ -20,19 +20,18 @@ at::Tensor cut_to_region(const char* name, const at::Tensor& given, int first, i
       broadcasts ? " must broadcast to shape " : " must have the first sizes of shape ";
   at::Tensor tensor = given;
   for (int axis = 0; axis < axes; ++axis) {
-    const auto [start, count, step] = request.slice_of(first + axis);
+    const Slice slice = request.slice_of(first + axis);
     const c10::SymInt size = given.sym_size(axis);
-    if (size == count || (broadcasts && size == 1)) continue;
+    if (size == slice.count || (broadcasts && size == 1)) continue;
     TORCH_CHECK_VALUE(size == shape[first + axis], name, need, shape,
                       request.region ? " or of its region" : "", ", got ", given.sym_sizes());
-    tensor =
-        tensor.slice_symint(axis, start, count == 0 ? start : start + (count - 1) * step + 1, step);
+    tensor = slice.of(tensor, axis);
   }
   return tensor;
 }
 
 // Paddle's streams take no tensors, and on the CPU a number is simply faster.
-bool serves_as_number(const at::Tensor& tensor, const Source& source) {
+bool serves_as_number(const at::Tensor& tensor, const SourceOptions& source) {
   if (!tensor.sym_numel().is_symbolic() && tensor.sym_numel() == 1 &&
       !may_have_derivative(tensor)) {
     return (tensor.is_cpu() && !is_traced() && !is_traced(tensor)) ||
@@ -41,7 +40,7 @@ bool serves_as_number(const at::Tensor& tensor, const Source& source) {
   return false;
 }
 
-void fit_parameter(Request& request, int index, const Source& source) {
+void fit_parameter(Request& request, int index, const SourceOptions& source) {
   const auto& [name, fallback, kind, factor] = request.distribution->parameters[index];
   at::Tensor& tensor = request.tensors[index];
   TORCH_CHECK_VALUE(name, request.distribution->name, " has no parameter number ", index + 1);
@@ -85,14 +84,14 @@ void fit_parameter(Request& request, int index, const Source& source) {
 
 }  // namespace
 
-void fit_operands(Request& request, Source& source) {
+void fit_operands(Request& request, SourceOptions& source) {
   for (int i = 0; i < kMaxParameters; ++i) {
     if (request.tensors[i].defined()) fit_parameter(request, i, source);
   }
   fit_keys(request, source);
 }
 
-void fit_keys(const Request& request, Source& source) {
+void fit_keys(const Request& request, SourceOptions& source) {
   if (const at::Tensor keys = source.batch_of_keys(); keys.defined()) {
     const int axes = keys.dim() - 1;
     TORCH_CHECK_VALUE(axes + request.distribution->has_rows <= std::ssize(request.shape),

@@ -1,15 +1,15 @@
 // Fits a request's tensor parameters, and a batch of keys, to its output.
 #pragma once
 
-#include "torch/sources/source.h"
+#include "torch/sources/options.h"
 
 namespace paddle_rng::ops {
 
 // Afterwards each tensor is of a dtype that the core reads and broadcasts to the output, and a
 // batch of keys has the output's leading sizes. Along an axis that a region cuts, either may have
 // come with the size of the whole or of the part. A tensor of one element may have become a scalar.
-void fit_operands(Request& request, Source& source);
-void fit_keys(const Request& request, Source& source);
+void fit_operands(Request& request, SourceOptions& source);
+void fit_keys(const Request& request, SourceOptions& source);
 
 // The dtype and the device that tensor parameters call for, if any does.
 std::optional<at::ScalarType> dtype_of_parameters(const Request& request);

@@ -54,7 +54,7 @@ at::Tensor deliver(const at::Tensor& result, Out out) {
   return out->copy_(overlaps ? result.clone() : result);
 }
 
-bool can_draw_into(const at::Tensor& out, const Request& request, const Source& source) {
+bool can_draw_into(const at::Tensor& out, const Request& request, const SourceOptions& source) {
   if (is_traced(out) || has_derivative(out)) return false;
   const auto shares = [&](const std::optional<at::Tensor>& other) {
     return other && out.is_alias_of(*other);

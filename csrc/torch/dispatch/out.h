@@ -1,7 +1,7 @@
 // The tensor that a caller gives for the result.
 #pragma once
 
-#include "torch/sources/source.h"
+#include "torch/sources/options.h"
 
 namespace paddle_rng::ops {
 
@@ -13,7 +13,7 @@ void prepare_out(const at::Tensor& out, c10::SymIntArrayRef shape, at::ScalarTyp
                  c10::Device device);
 
 // Whether a kernel may write straight into it.
-bool can_draw_into(const at::Tensor& out, const Request& request, const Source& source);
+bool can_draw_into(const at::Tensor& out, const Request& request, const SourceOptions& source);
 
 // Returns `result`, or `out` with the result in it.
 at::Tensor deliver(const at::Tensor& result, Out out);

@@ -28,7 +28,7 @@ at::Tensor new_output(const Request& request, c10::SymIntArrayRef shape) {
 }
 
 // The two parts of each value are neighbours in a real draw.
-at::Tensor sample_complex(const Request& request, c10::SymIntArrayRef shape, Source& source,
+at::Tensor sample_complex(const Request& request, c10::SymIntArrayRef shape, SourceOptions& source,
                           Out out) {
   Request parts = request;
   parts.is_complex = true;
@@ -65,7 +65,7 @@ at::Tensor laid_out_as(const at::Tensor& like, const at::Tensor& result) {
   return result.permute(order).contiguous().permute(inverse);
 }
 
-c10::Device output_device(const Request& request, const Source& source, Out out) {
+c10::Device output_device(const Request& request, const SourceOptions& source, Out out) {
   std::optional<c10::Device> device = request.device;
   if (!device) device = out ? out->device() : device_of_parameters(request);
   if (!device) device = source.device().value_or(at::kCPU);
@@ -76,7 +76,7 @@ c10::Device output_device(const Request& request, const Source& source, Out out)
   return *device;
 }
 
-at::Tensor sample(Request& request, Source& source, Out out, const at::Tensor& mask) {
+at::Tensor sample(Request& request, SourceOptions& source, Out out, const at::Tensor& mask) {
   source.check();
   const c10::SymDimVector shape = request.output_shape();
   request.device = output_device(request, source, out);
@@ -96,8 +96,8 @@ at::Tensor sample(Request& request, Source& source, Out out, const at::Tensor& m
   return draw_values(request, shape, source, out, mask);
 }
 
-at::Tensor draw_values(const Request& request, c10::SymIntArrayRef shape, const Source& source,
-                       Out out, const at::Tensor& mask) {
+at::Tensor draw_values(const Request& request, c10::SymIntArrayRef shape,
+                       const SourceOptions& source, Out out, const at::Tensor& mask) {
   if (!is_plain(request, source) || request.device->is_meta()) {
     // The kernel checks too, but meta tensors never reach it.
     source.choice().check(request, *request.device);

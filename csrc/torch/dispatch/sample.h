@@ -6,18 +6,19 @@
 namespace paddle_rng::ops {
 
 // If `mask` is given, the call must be plain.
-at::Tensor sample(Request& request, Source& source, Out out = std::nullopt,
+at::Tensor sample(Request& request, SourceOptions& source, Out out = std::nullopt,
                   const at::Tensor& mask = {});
 
 // The last step of sample(), for a real request that has been checked and has a device. `shape` is
 // its output's.
-at::Tensor draw_values(const Request& request, c10::SymIntArrayRef shape, const Source& source,
-                       Out out = std::nullopt, const at::Tensor& mask = {});
+at::Tensor draw_values(const Request& request, c10::SymIntArrayRef shape,
+                       const SourceOptions& source, Out out = std::nullopt,
+                       const at::Tensor& mask = {});
 
 // A traced result is contiguous. This lays it out as `like` is, if that is defined.
 at::Tensor laid_out_as(const at::Tensor& like, const at::Tensor& result);
 
 // The device asked for, or else that of `out`, of the parameters or of the source.
-c10::Device output_device(const Request& request, const Source& source, Out out);
+c10::Device output_device(const Request& request, const SourceOptions& source, Out out);
 
 }  // namespace paddle_rng::ops

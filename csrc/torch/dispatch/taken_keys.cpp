@@ -6,26 +6,26 @@
 #include "torch/checks.h"
 #include "torch/dispatch/eager.h"
 #include "torch/dispatch/operands.h"
-#include "torch/dispatch/registration.h"
 #include "torch/dispatch/sample.h"
 #include "torch/dispatch/traced.h"
-#include "torch/sources/global_generator.h"
+#include "torch/registration.h"
 #include "torch/sources/observer.h"
+#include "torch/sources/sample_keys.h"
+#include "torch/sources/stack.h"
 #include "torch/sources/tape.h"
 
 namespace paddle_rng::ops {
 namespace {
 
-// A source that counts its calls can give many keys at once. A tape or a record wants each apart.
-bool gives_keys_at_once(const Source& source, c10::Device device) {
-  if (tape::is_recording() || tape::is_replaying() || observer::is_set()) return false;
-  if (source.state) return true;
-  return !is_beyond_cuda_graphs() && (global::choice() || (kWithCuda && device.is_cuda()));
+// A tape and pr.record_draws need each key as a draw of its own.
+bool gives_keys_at_once(const SourceOptions& source, c10::Device device) {
+  const bool is_watched = tape::is_recording() || tape::is_replaying() || observer::is_set();
+  return !is_watched && source.resolve(device)->counts_calls();
 }
 
 // The source's next `count` keys, for the draws of a compiled graph. The result has `room` for
 // more, because the count grows while the graph is traced.
-at::Tensor take_keys(c10::Device device, int64_t count, int64_t room, const Source& source) {
+at::Tensor take_keys(c10::Device device, int64_t count, int64_t room, const SourceOptions& source) {
   TORCH_CHECK_VALUE(count >= 0 && count <= room, "no room for ", count, " keys in ", room);
   const at::Tensor keys = at::empty({room, 2}, at::TensorOptions(device).dtype(at::kLong));
   if (device.is_meta() || count == 0) return keys;
@@ -41,13 +41,13 @@ at::Tensor take_keys(c10::Device device, int64_t count, int64_t room, const Sour
 
 at::Tensor global_keys_kernel(const at::Tensor& like, int64_t count, int64_t room,
                               const std::optional<at::Tensor>& /*after*/) {
-  TORCH_CHECK(like.is_meta() || !scope::is_per_sample(), kTracedOutside);
+  TORCH_CHECK(like.is_meta() || !stack::is_per_sample(), kTracedOutside);
   return take_keys(like.device(), count, room, {});
 }
 
 at::Tensor state_keys_kernel(const at::Tensor& like, int64_t count, int64_t room,
                              const at::Tensor& state) {
-  const Source source = {.stream = "portable", .state = state, .is_traced = true};
+  const SourceOptions source = {.stream = "portable", .state = state, .trusts_state = true};
   source.check();
   return take_keys(like.device(), count, room, source);
 }
@@ -56,10 +56,10 @@ at::Tensor state_keys_kernel(const at::Tensor& like, int64_t count, int64_t room
 at::Tensor host_keys_kernel(const at::Tensor& like, int64_t count, int64_t room, bool per_sample,
                             const std::optional<at::Tensor>& /*after*/) {
   if (like.is_meta()) return take_keys(like.device(), count, room, {});
-  TORCH_CHECK(per_sample == scope::is_per_sample(), kTracedOutside);
+  const SourcePtr source = stack::top();
+  TORCH_CHECK(per_sample == (source->role == Source::kPerSample), kTracedOutside);
   check_not_capturing(like.device(), kKeysComeFromHost);
-  const Scope* scope = scope::current();
-  const c10::Device device = scope && scope->generator ? *scope->generator->device() : at::kCPU;
+  const c10::Device device = source->device();
   return take_keys(device, count, room, {})
       .to(like.device(), at::kLong, /*non_blocking=*/device.is_cpu());
 }
@@ -69,33 +69,21 @@ at::Tensor row_keys_kernel(const at::Tensor& like, c10::SymInt rows,
   check_strided("like", like);
   TORCH_CHECK_VALUE(holds(rows.sym_ge(0)), "rows must not be negative, got ", rows);
   if (like.is_meta()) return at::empty_symint({rows, 2}, like.options().dtype(at::kLong));
-  TORCH_CHECK(scope::is_per_sample(), kTracedOutside);
+  TORCH_CHECK(stack::is_per_sample(), kTracedOutside);
   check_not_capturing(like.device(), kKeysComeFromHost);
   // A compiled graph may write over what an operator gives it.
-  return scope::current()->samples->of_rows(rows.expect_int(), like.device()).clone();
-}
-
-// What a compiled graph has in the place of a stateful draw, whose first arguments these are. With
-// no key it takes the global source's.
-at::Tensor draw_by_key(const at::Tensor& like, std::string_view distribution,
-                       c10::SymIntArrayRef shape, at::OptionalSymIntArrayRef region,
-                       c10::ArrayRef<double> parameters, c10::SymInt low, c10::SymInt last,
-                       const std::optional<at::Tensor>& key) {
-  Request request = stored_request(like, distribution, shape, region, parameters, low, last);
-  if (request.distribution->reads_input()) request.tensors[0] = like;
-  return draw_traced(request, like.device(),
-                     {.key = key ? *key : take_key(request, like.device(), {})});
+  return stack::top()->snapshot().samples->of_rows(rows.expect_int(), like.device()).clone();
 }
 
 }  // namespace
 
-at::Tensor take_key(const Request& request, c10::Device device, const Source& source) {
+at::Tensor take_key(const Request& request, c10::Device device, const SourceOptions& source) {
   static const auto row_keys = find_operator("_row_keys", row_keys_kernel);
-  const bool is_batch = source.is_global() && request.has_batch_axis();
-  Request key = key_request(device);
-  key.last = is_batch && !scope::is_per_sample();
-  Source keyed = {.key = draw_values(key, key.shape, source)};
-  if (is_batch && scope::is_per_sample()) {
+  const bool is_batch = source.names_no_source() && request.has_batch_axis();
+  const bool is_by_rows = is_batch && stack::is_per_sample();
+  const Request key = key_request(device, /*is_for_a_batch=*/is_batch && !is_by_rows);
+  SourceOptions keyed = {.key = draw_values(key, key.shape, source)};
+  if (is_by_rows) {
     const at::Tensor like = empty_on(device, at::kLong);
     keyed.key = at::bitwise_xor(row_keys.call(like, request.shape[0], std::nullopt), *keyed.key);
     fit_keys(request, keyed);
@@ -115,8 +103,6 @@ TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
                 host_keys_kernel, Effect::kOnHost);
   define_kernel(library, "_row_keys(Tensor like, SymInt rows, Tensor? after) -> Tensor",
                 row_keys_kernel, Effect::kOnHost);
-  define_composite(library, c10::str("_draw_by_key", kRequestSchema, ", Tensor? key) -> Tensor"),
-                   draw_by_key, Effect::kHidden);
 }
 
 }  // namespace paddle_rng::ops

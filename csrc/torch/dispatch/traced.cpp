@@ -3,12 +3,12 @@
 #include <ATen/ops/empty.h>
 
 #include "torch/checks.h"
+#include "torch/dispatch/any_stream.h"
 #include "torch/dispatch/eager.h"
 #include "torch/dispatch/operands.h"
-#include "torch/dispatch/registration.h"
 #include "torch/dispatch/taken_keys.h"
-#include "torch/dispatch/version_1.h"
 #include "torch/private_api/internals.h"
+#include "torch/registration.h"
 
 namespace paddle_rng::ops {
 namespace {
@@ -27,7 +27,7 @@ at::Tensor sample_kernel(const at::Tensor& like, std::string_view distribution,
   const at::Tensor none;
   request.tensors = {first.value_or(none), second.value_or(none), third.value_or(none),
                      fourth.value_or(none), fifth.value_or(none)};
-  Source source = {.key = key};
+  SourceOptions source = {.key = key};
   return draw_stored(request, source);
 }
 
@@ -59,7 +59,7 @@ at::Tensor draw_from_key(const Request& request, c10::Device device, const at::T
 
 }  // namespace
 
-bool is_plain(const Request& request, const Source& source) {
+bool is_plain(const Request& request, const SourceOptions& source) {
   const auto traced = [](const at::Tensor& t) { return t.defined() && is_traced(t); };
   const auto has_traced = [&](MaybeTensor t) { return t && traced(*t); };
   return !is_traced() && std::ranges::none_of(request.tensors, traced) && !traced(request.like) &&
@@ -70,10 +70,10 @@ at::Tensor empty_on(c10::Device device, at::ScalarType dtype) {
   return at::empty({0}, at::TensorOptions(device).dtype(dtype));
 }
 
-at::Tensor draw_traced(const Request& request, c10::Device device, const Source& source) {
-  if (request.distribution == &kNextKey) return draw_version_1(request, device, source);
+at::Tensor draw_traced(const Request& request, c10::Device device, const SourceOptions& source) {
+  if (request.distribution == &kNextKey) return draw_in_any_stream(request, device, source);
   if (source.key) return draw_from_key(request, device, *source.key);
-  if (request.why_portable().empty()) return draw_version_1(request, device, source);
+  if (request.why_portable().empty()) return draw_in_any_stream(request, device, source);
   return draw_from_key(request, device, take_key(request, device, source));
 }
 
@@ -93,7 +93,7 @@ Request stored_request(const at::Tensor& like, std::string_view distribution,
   return request;
 }
 
-at::Tensor draw_stored(Request& request, Source& source) {
+at::Tensor draw_stored(Request& request, SourceOptions& source) {
   const Distribution& distribution = *request.distribution;
   TORCH_CHECK_VALUE(&distribution != &kDropout,
                     "a traced dropout draws 'dropout_mask', not 'dropout'");
@@ -102,7 +102,7 @@ at::Tensor draw_stored(Request& request, Source& source) {
     TORCH_CHECK_VALUE(request.tensors[i].defined() || !distribution.parameters[i].is_tensor(),
                       distribution.name, " needs its input");
   }
-  source.is_traced = true;
+  source.trusts_state = true;
   source.check();
   const c10::SymDimVector shape = request.output_shape();
   fit_operands(request, source);

@@ -5,7 +5,7 @@
 // learn their stream when they run.
 #pragma once
 
-#include "torch/sources/source.h"
+#include "torch/sources/options.h"
 
 namespace paddle_rng::ops {
 
@@ -13,13 +13,13 @@ inline constexpr const char* kHasNoGradient =
     " has no gradient for its parameters, but one requires it: detach that";
 
 // Whether the call can go straight to the kernels, with no operator in between.
-bool is_plain(const Request& request, const Source& source);
+bool is_plain(const Request& request, const SourceOptions& source);
 
 // The result is contiguous.
-at::Tensor draw_traced(const Request& request, c10::Device device, const Source& source);
+at::Tensor draw_traced(const Request& request, c10::Device device, const SourceOptions& source);
 
 // What the kernel of each such operator does. A stored program may hold anything, so it checks all.
-at::Tensor draw_stored(Request& request, Source& source);
+at::Tensor draw_stored(Request& request, SourceOptions& source);
 
 // A request in the form in which those operators take it. `like` gives the dtype and the device.
 Request stored_request(const at::Tensor& like, std::string_view distribution,

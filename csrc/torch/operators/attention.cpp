@@ -2,8 +2,8 @@
 // paddle_rng/_attention.py adds them. Autograd is here, since in Python it leaves the GPU waiting.
 #include <torch/autograd.h>
 
-#include "torch/dispatch/registration.h"
 #include "torch/private_api/internals.h"
+#include "torch/registration.h"
 
 namespace paddle_rng::ops {
 namespace {

@@ -6,11 +6,11 @@
 #include "core/portable/shares.h"
 #include "torch/dispatch/call.h"
 #include "torch/dispatch/derivatives.h"
-#include "torch/dispatch/registration.h"
 #include "torch/dispatch/sample.h"
 #include "torch/dispatch/traced.h"
 #include "torch/private_api/gamma_gradients.h"
 #include "torch/private_api/internals.h"
+#include "torch/registration.h"
 
 namespace paddle_rng::ops {
 namespace {

@@ -25,7 +25,7 @@ const Distribution& kUniform = portable::distribution_named("uniform");
 // The parameters of the fused draw.
 enum { kX, kP, kScalingP };
 
-at::Tensor draw_mask(const Request& fused, Source& source, at::ScalarType dtype) {
+at::Tensor draw_mask(const Request& fused, SourceOptions& source, at::ScalarType dtype) {
   Request mask = {.distribution = &kDropoutMask,
                   .shape = fused.shape,
                   .dtype = dtype,
@@ -36,7 +36,7 @@ at::Tensor draw_mask(const Request& fused, Source& source, at::ScalarType dtype)
   return sample(mask, source);
 }
 
-at::Tensor drop_elements(Request& request, Source& source, Out out) {
+at::Tensor drop_elements(Request& request, SourceOptions& source, Out out) {
   const at::Tensor x = request.tensors[kX];
   const Masking masking = {request.scalars[kScalingP], /*multiplies=*/false};
   if (!is_plain(request, source)) {
@@ -49,7 +49,7 @@ at::Tensor drop_elements(Request& request, Source& source, Out out) {
 }
 
 // As Paddle builds it: float32 uniforms along `axes`, and along a batch of keys.
-Request uniforms_along(c10::IntArrayRef axes, const Request& fused, const Source& source) {
+Request uniforms_along(c10::IntArrayRef axes, const Request& fused, const SourceOptions& source) {
   const int64_t rank = fused.shape.size(), key_axes = source.key ? source.key->dim() - 1 : 0;
   Request uniforms = {&kUniform, fused.shape, at::kFloat, fused.device, fused.region, {0, 1}};
   for (int64_t axis = key_axes; axis < rank; ++axis) {
@@ -63,7 +63,7 @@ Request uniforms_along(c10::IntArrayRef axes, const Request& fused, const Source
 }
 
 // In plain mode all memory is taken before the source moves.
-at::Tensor drop_slices(const Request& request, c10::IntArrayRef axes, Source& source) {
+at::Tensor drop_slices(const Request& request, c10::IntArrayRef axes, SourceOptions& source) {
   const at::Tensor& x = request.tensors[kX];
   const double p = request.scalars[kP], scale = 1 / (1 - request.scalars[kScalingP]);
   Request uniforms = uniforms_along(axes, request, source);
@@ -87,7 +87,8 @@ at::Tensor drop_slices(const Request& request, c10::IntArrayRef axes, Source& so
 }
 
 // For a tensor p, with the roundings of the scalar form.
-at::Tensor drop_at_rates(const Request& request, Source& source, bool training, bool upscales) {
+at::Tensor drop_at_rates(const Request& request, SourceOptions& source, bool training,
+                         bool upscales) {
   const at::Tensor &x = request.tensors[kX],
                    p = request.tensors[kP].detach().to(x.device(), at::kDouble);
   if (!training) return upscales ? x : x * (1 - p.to(at::kFloat)).to(x.scalar_type());
@@ -113,7 +114,7 @@ at::Tensor dropout(Call& call) {
   }
   Out out = call.out;
   if (out) prepare_out(*out, x.sym_sizes(), x.scalar_type(), x.device());
-  Source& source = call.source;
+  SourceOptions& source = call.source;
   source.check();
   fit_operands(request, source);
   if (request.tensors[kP].defined()) {
@@ -150,7 +151,8 @@ at::Tensor dropout_mask(Call& call) {
 
 }  // namespace
 
-std::pair<at::Tensor, at::Tensor> dropout_with_mask(const at::Tensor& x, double p, Source& source) {
+std::pair<at::Tensor, at::Tensor> dropout_with_mask(const at::Tensor& x, double p,
+                                                    SourceOptions& source) {
   check_floating("x", x);
   check_probability(p);
   Request request = {.distribution = &kDropout,

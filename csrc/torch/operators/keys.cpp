@@ -1,22 +1,19 @@
-#include "torch/operators/keys.h"
-
+// key, split, fold_in and next_key.
 #include <ATen/ops/arange.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/stack.h>
 #include <ATen/ops/zeros_like.h>
-#include <c10/core/DeviceGuard.h>
 
-#include "core/portable/keys.h"
 #include "torch/checks.h"
+#include "torch/child_keys.h"
 #include "torch/dispatch/call.h"
-#include "torch/dispatch/registration.h"
 #include "torch/dispatch/sample.h"
 #include "torch/dispatch/traced.h"
+#include "torch/registration.h"
 
 namespace paddle_rng::ops {
 namespace {
 
-// One child for each element of `data`. `keys` has that shape, and then 2.
 at::Tensor derive_keys_kernel(const at::Tensor& keys, const at::Tensor& data, int64_t domain) {
   check_keys(keys);
   check_strided("data", data);
@@ -26,24 +23,17 @@ at::Tensor derive_keys_kernel(const at::Tensor& keys, const at::Tensor& data, in
   TORCH_CHECK_VALUE(data.scalar_type() == at::kLong && data.device() == keys.device() &&
                         data.sym_numel() * 2 == keys.sym_numel(),
                     "data does not fit the keys");
-  if (!keys.is_meta() && !has_kernels(keys.device())) {
-    return derive_keys_kernel(keys.cpu(), data.cpu(), domain).to(keys.device());
-  }
-  const at::Tensor children = at::empty_symint(keys.sym_sizes(), keys.options());
-  if (keys.is_meta()) return children;
-  const c10::DeviceGuard guard(keys.device());
-  const at::Tensor parents = keys.contiguous(), numbers = data.contiguous();
-  const auto derive_with = [&](auto derive) {
-    derive(static_cast<const portable::Key*>(parents.const_data_ptr()),
-           numbers.const_data_ptr<int64_t>(), portable::Origin(domain), numbers.numel(),
-           static_cast<portable::Key*>(children.data_ptr()));
-  };
-  if (keys.is_cpu()) {
-    derive_with(portable::derive_on_cpu);
-  } else if constexpr (kWithCuda) {
-    derive_with(portable::derive_on_cuda);
-  }
-  return children;
+  return child_keys(keys, data, portable::Origin(domain));
+}
+
+// `data` and the batch of keys are broadcast together.
+at::Tensor derive_keys(const at::Tensor& keys, const at::Tensor& data, portable::Origin origin) {
+  static const auto op = find_operator("_derive_keys", derive_keys_kernel);
+  const c10::SymIntArrayRef batch = keys.sym_sizes().slice(0, keys.dim() - 1);
+  c10::SymDimVector shape = broadcast_shape("data", data.sym_sizes(), "a batch of keys", batch);
+  const at::Tensor all_data = data.expand_symint(shape);
+  shape.push_back(2);
+  return op.call(keys.expand_symint(shape), all_data, int64_t(origin));
 }
 
 // A tensor of one element stands for one number, whatever its shape.
@@ -95,17 +85,6 @@ at::Tensor next_key(Call& call) {
   return sample(request, call.source);
 }
 
-}  // namespace
-
-at::Tensor derive_keys(const at::Tensor& keys, const at::Tensor& data, portable::Origin origin) {
-  static const auto op = find_operator("_derive_keys", derive_keys_kernel);
-  const c10::SymIntArrayRef batch = keys.sym_sizes().slice(0, keys.dim() - 1);
-  c10::SymDimVector shape = broadcast_shape("data", data.sym_sizes(), "a batch of keys", batch);
-  const at::Tensor all_data = data.expand_symint(shape);
-  shape.push_back(2);
-  return op.call(keys.expand_symint(shape), all_data, int64_t(origin));
-}
-
 at::Tensor split_key(const at::Tensor& key, c10::SymInt n) {
   check_keys(key);
   TORCH_CHECK_VALUE(holds(n.sym_ge(0)), "n must not be negative, got ", n);
@@ -114,6 +93,8 @@ at::Tensor split_key(const at::Tensor& key, c10::SymInt n) {
   return derive_keys(key.unsqueeze(-2).expand_symint(shape), at::arange(n, key.options()),
                      portable::Origin::kSplit);
 }
+
+}  // namespace
 
 TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
   constexpr Effect kPure = Effect::kInSchema;

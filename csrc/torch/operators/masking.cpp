@@ -5,9 +5,9 @@
 #include <c10/core/DeviceGuard.h>
 
 #include "torch/checks.h"
-#include "torch/dispatch/registration.h"
 #include "torch/job.h"
 #include "torch/private_api/internals.h"
+#include "torch/registration.h"
 
 namespace paddle_rng::ops {
 namespace {

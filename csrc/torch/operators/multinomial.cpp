@@ -10,8 +10,8 @@
 #include <bit>
 
 #include "torch/dispatch/call.h"
-#include "torch/dispatch/registration.h"
 #include "torch/dispatch/sample.h"
+#include "torch/registration.h"
 
 namespace paddle_rng::ops {
 namespace {

@@ -1,7 +1,7 @@
 // What multinomial's streams have in common.
 #pragma once
 
-#include "torch/sources/source.h"
+#include "torch/sources/options.h"
 
 namespace paddle_rng::ops {
 
@@ -11,6 +11,6 @@ at::Tensor check_weights(const at::Tensor& weights, const c10::SymInt& needed);
 
 // The request has the weights' shape and dtype.
 at::Tensor paddle_multinomial(const at::Tensor& weights, const c10::SymInt& count, bool replaces,
-                              Request& request, Source& source);
+                              Request& request, SourceOptions& source);
 
 }  // namespace paddle_rng::ops

@@ -9,9 +9,9 @@
 #include "core/launch/cpu/float_mode.h"
 #include "core/paddle/cpu/multinomial.h"
 #include "core/paddle/samplers.h"
-#include "torch/dispatch/registration.h"
 #include "torch/dispatch/sample.h"
 #include "torch/operators/multinomial.h"
+#include "torch/registration.h"
 
 namespace paddle_rng::ops {
 namespace {
@@ -27,7 +27,7 @@ at::Tensor paddle_weights_kernel(const at::Tensor& weights, c10::SymInt needed,
   check_floating("weights", weights);
   if (weights.is_meta()) return at::empty_symint(weights.sym_sizes(), weights.options());
   const Request any = {&portable::distribution_named("paddle_points")};
-  const std::string_view in_force = name_of(Source().choice().on(weights.device(), any));
+  const std::string_view in_force = name_of(SourceOptions().choice().on(weights.device(), any));
   TORCH_CHECK(global_stream.value_or(in_force) == in_force, "this multinomial was traced under ",
               *global_stream, ", but the stream in force is ", in_force, ": trace it again");
   return weights.masked_fill(~check_weights(weights, needed), 0).contiguous();
@@ -91,7 +91,7 @@ at::Tensor paddle_classes_kernel(const at::Tensor& weights, const at::Tensor& no
 }  // namespace
 
 at::Tensor paddle_multinomial(const at::Tensor& given, const c10::SymInt& count, bool replaces,
-                              Request& request, Source& source) {
+                              Request& request, SourceOptions& source) {
   static const auto checked = find_operator("_paddle_weights", paddle_weights_kernel);
   static const auto classes_of = find_operator("_paddle_classes", paddle_classes_kernel);
   static const Distribution& kPoints = portable::distribution_named("paddle_points");
@@ -109,7 +109,7 @@ at::Tensor paddle_multinomial(const at::Tensor& given, const c10::SymInt& count,
                     " rows, got ", rows, kUsePortable);
   const at::Tensor weights =
       checked.call(given.detach().reshape_symint({rows, shape.back()}), replaces ? 1 : count.max(1),
-                   source.is_global() ? std::optional(name_of(stream)) : std::nullopt);
+                   source.names_no_source() ? std::optional(name_of(stream)) : std::nullopt);
 
   Request noise = {&kPoints, {rows, count}, given.scalar_type(), given.device(), {}, {0, 1}};
   if (races) {

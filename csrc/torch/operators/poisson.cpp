@@ -3,11 +3,11 @@
 
 #include "torch/dispatch/call.h"
 #include "torch/dispatch/derivatives.h"
-#include "torch/dispatch/registration.h"
 #include "torch/dispatch/sample.h"
 #include "torch/dispatch/traced.h"
 #include "torch/private_api/internals.h"
 #include "torch/private_api/linear_map.h"
+#include "torch/registration.h"
 
 namespace paddle_rng::ops {
 namespace {

@@ -4,7 +4,7 @@
 #include <sys/random.h>
 
 #include "torch/checks.h"
-#include "torch/dispatch/registration.h"
+#include "torch/registration.h"
 #include "torch/sources/cuda_runtime.h"
 #include "torch/sources/named_generators.h"
 #include "torch/sources/state.h"
@@ -43,13 +43,11 @@ at::Tensor next_seed(const at::Tensor& like, std::optional<std::string_view> rng
   const at::Tensor state = rng_name ? named::state_of(*rng_name) : at::Tensor();
   const at::Tensor output = at::empty({1}, like.options().dtype(at::kInt));
   if (like.is_meta()) return output;
-  if (const auto entry = tape::replay(tape::kForSeedValue)) return output.copy_(entry->tensor);
-  tape::check_not_in_backward();
-  write_next_seed(output, state);
-  if (tape::is_recording()) {
-    tape::record({tape::Entry::kSeedValue, tape::kForSeedValue, output.clone()});
-  }
-  return output;
+  const Snapshot value = tape::value(tape::kForSeedValue, [&] {
+    write_next_seed(output, state);
+    return Snapshot{.words = tape::is_recording() ? output.clone() : output};
+  });
+  return value.words.is_same(output) ? output : output.copy_(value.words);
 }
 
 at::Tensor seed(c10::SymInt seed, bool deterministic, std::string_view rng_name, bool force_cpu,

@@ -5,9 +5,9 @@
 #include <ATen/ops/empty.h>
 #include <ATen/ops/zeros_like.h>
 
-#include "torch/dispatch/registration.h"
 #include "torch/private_api/internals.h"
 #include "torch/private_api/linear_map.h"
+#include "torch/registration.h"
 
 namespace paddle_rng::ops {
 namespace {

@@ -1,20 +1,13 @@
 #include "torch/sources/observer.h"
 
-#include "torch/sources/global_generator.h"
-#include "torch/sources/tape.h"
-
 namespace paddle_rng::ops::observer {
 namespace {
 
 std::atomic<Observer> current_observer = nullptr;
 
-const char* name_of_source(const Source& source) {
-  if (source.key) return "key";
-  if (source.is_pure()) return "seed";
-  if (!source.is_global()) return "generator";
-  if (scope::current()) return "per_sample";
-  return global::choice() ? "pr.seed" : "torch";
-}
+// In the order of Source::Role.
+constexpr const char* kSourceNames[] = {"key",        "seed",    "generator", "generator",
+                                        "per_sample", "pr.seed", "torch"};
 
 }  // namespace
 
@@ -22,13 +15,11 @@ void set(Observer observer) { current_observer = observer; }
 
 bool is_set() { return current_observer != nullptr; }
 
-void report(const Job& job, const Source& source) {
-  const Observer observer = current_observer;
-  if (!observer || tape::is_replaying()) return;
-  check_not_capturing(job.device, "pr.record_draws would not see a replay");
-  const StreamChoice choice = source.choice();
-  choice.check(job.request, job.device);
-  observer({job, name_of_source(source), choice.on(job.device, job.request), source.position(job)});
+void report(const Job& job, const Source& source, const Snapshot& before) {
+  if (const Observer observer = current_observer) {
+    observer(job, kSourceNames[source.role], before.choice.on(job.device, job.request),
+             before.shown_position(job));
+  }
 }
 
 }  // namespace paddle_rng::ops::observer

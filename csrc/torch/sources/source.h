@@ -1,10 +1,12 @@
-// Where a call's randomness comes from.
+// A source is where a draw gets its randomness. Each kind can draw, give a snapshot of where it
+// stands, and go back to one. SourceOptions::resolve decides which source a call has.
 #pragma once
 
 #include <ATen/core/Tensor.h>
 
+#include <memory>
+
 #include "core/exported.h"
-#include "torch/checks.h"
 #include "torch/sources/stream.h"
 
 namespace paddle_rng::ops {
@@ -18,43 +20,68 @@ inline constexpr const char* kKeysComeFromHost =
     "so each replay would repeat its numbers. Use torch.compile(mode='reduce-overhead'), or call "
     "pr.seed(seed, 'portable'), whose state lies on the GPU, and capture outside any such block";
 
-// At most one of `key` to `seed` is set. With none, a call draws from the global source.
-struct Source {
-  std::optional<std::string_view> stream;
-  std::optional<c10::DimVector> card;
-  std::optional<at::Tensor> key, state;
-  std::optional<at::Generator> generator;
-  std::optional<at::Tensor> seed_tensor;
-  c10::SymInt seed = 0;
-  // A compiled graph marks its state as written at each call, so that says nothing about its words.
-  bool is_traced = false;
+class SampleKeys;
 
-  at::OptionalIntArrayRef card_sizes() const {
-    return card ? at::OptionalIntArrayRef(*card) : std::nullopt;
-  }
+// Where a source stood. Later draws from the source do not change it.
+struct Snapshot {
+  StreamChoice choice = kPortable;
+  portable::Origin origin = portable::Origin::kGiven;
+  Position position = {};
+  at::Tensor words;  // A key or a seed. If it is defined, it replaces `position`.
+  at::Tensor state;  // A copy of a generator's state: ours if `origin` is kGeneratorCall.
+  std::vector<int64_t> cuda_offsets;    // Of pr.seed's stream "paddle", by device. Others are zero.
+  std::shared_ptr<SampleKeys> samples;  // Of pr.per_sample, where position.offset counts draws.
 
-  EXPORTED void check() const;
-  // A seed that data decides is taken not to be zero, which the graph checks when it runs.
-  bool has_seed() const { return seed.has_hint() ? seed != 0 : holds(seed.sym_ne(0)); }
-  bool is_pure() const { return key || seed_tensor || has_seed(); }
-  bool is_global() const { return !state && !generator && !is_pure(); }
-  std::optional<c10::Device> device() const;
-
-  // For the global source, the stream that is in force now.
-  EXPORTED StreamChoice choice() const;
-
-  // Its key, if that is a batch of them.
-  at::Tensor batch_of_keys() const { return key && key->dim() > 1 ? *key : at::Tensor(); }
-
-  // Runs the job, and advances the source if it has a state.
+  // Gives the job the numbers that its source gave it. The snapshot is from Source::draw.
   void draw(const Job& job) const;
 
-  // Where the job would start: a seed and an offset, or two words. It may wait for a GPU.
-  Position position(const Job& job) const;
+  // The two words that pr.record_draws shows: a seed and an offset, or a key. It may wait for a
+  // GPU.
+  Position shown_position(const Job& job) const;
 };
 
-// Whether the global source lies where a CUDA graph would not see it move: on the host, or in a
-// scope.
-EXPORTED bool is_beyond_cuda_graphs();
+class EXPORTED Source {
+ public:
+  // How the program chose the source.
+  enum Role {
+    kKey,        // key=
+    kSeed,       // seed=
+    kGenerator,  // generator=
+    kUse,        // with pr.use(...)
+    kPerSample,  // with pr.per_sample(...)
+    kSeeded,     // The global source, after pr.seed.
+    kTorch,      // The global source, while it follows torch.
+  };
+
+  Source(Role role, StreamChoice choice) : role(role), choice(choice) {}
+  virtual ~Source() = default;
+
+  // Runs the job, and advances. If `before` is given, it gets a snapshot that repeats this very
+  // draw, even if other threads draw from the source at the same time.
+  virtual void draw(const Job& job, Snapshot* before) = 0;
+  virtual Snapshot snapshot() const = 0;
+  virtual void restore(const Snapshot& snapshot) = 0;
+
+  // Equal for two sources that advance the same state.
+  virtual const void* identity() const { return this; }
+  // Where its state lies.
+  virtual c10::Device device() const { return c10::kCPU; }
+  // Whether its keys come from a count of calls, so that one job can take many of them.
+  virtual bool counts_calls() const { return false; }
+  // Whether torch's own kernels may advance it too.
+  virtual bool is_torch_generator() const { return false; }
+
+  bool is_pure() const { return role == kKey || role == kSeed; }
+  bool is_block() const { return role == kUse || role == kPerSample; }
+  bool is_global() const { return role == kSeeded || role == kTorch; }
+
+  const Role role;
+  const StreamChoice choice;
+};
+
+using SourcePtr = std::shared_ptr<Source>;
+
+// For a key or a per-op seed, which no draw moves.
+SourcePtr source_fixed_at(Source::Role role, Snapshot snapshot);
 
 }  // namespace paddle_rng::ops

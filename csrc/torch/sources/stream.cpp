@@ -43,7 +43,7 @@ paddle::Draw paddle_draw(const Request& request, const StreamChoice& choice) {
                        scalars.integer[0],
                        scalars.integer[1],
                        {*core_dtype(paddle_dtype(request))},
-                       choice.card_threads,
+                       choice.card_threads(),
                        choice.per_op_seed};
   std::copy_n(scalars.real + request.distribution->reads_input(), draw.parameters.size(),
               draw.parameters.begin());
@@ -119,8 +119,15 @@ StreamChoice StreamChoice::parse(std::string_view stream, c10::OptionalArrayRef<
                     "card must be (sm_count, max_threads_per_sm), from (1, 256) to "
                     "(16384, 16384), got ",
                     sizes);
-  choice.card_threads = threads_of(sizes[0], sizes[1]);
+  choice.card = {int16_t(sizes[0]), int16_t(sizes[1])};
   return choice;
+}
+
+int64_t StreamChoice::card_threads() const { return threads_of(card[0], card[1]); }
+
+bool StreamChoice::operator==(const StreamChoice& other) const {
+  return stream == other.stream && per_op_seed == other.per_op_seed &&
+         card_threads() == other.card_threads();
 }
 
 Stream StreamChoice::on(c10::Device device, const Request& request) const {
@@ -143,7 +150,7 @@ void StreamChoice::check(const Request& request, c10::Device device) const {
                     name_of(stream), "': pass key=, or draw the whole tensor and index it");
   const paddle::Draw draw = paddle_draw(request, *this);
   if (serving == Stream::kPaddleCpu) return paddle::cpu_stream::check(draw);
-  const bool knows_card = card_threads > 0 || device.is_meta() || (kWithCuda && device.is_cuda());
+  const bool knows_card = card[0] > 0 || device.is_meta() || (kWithCuda && device.is_cuda());
   paddle::gpu_stream::check(draw, knows_card);
 }
 

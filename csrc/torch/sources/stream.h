@@ -9,17 +9,19 @@
 namespace paddle_rng::ops {
 
 // kPaddle stands for one of the next two, by the device.
-enum class Stream { kPaddle, kPaddleCpu, kPaddleGpu, kPortable };
+enum class Stream : uint8_t { kPaddle, kPaddleCpu, kPaddleGpu, kPortable };
 
 EXPORTED const char* name_of(Stream stream);
 
 // A stream, with all else that decides its numbers.
 struct StreamChoice {
   Stream stream;
-  int64_t card_threads = 0;  // Zero for the card at hand.
   bool per_op_seed = false;
+  std::array<int16_t, 2> card =
+      {};  // Multiprocessors, and threads of each. Zeros: the one at hand.
 
-  bool operator==(const StreamChoice&) const = default;
+  int64_t card_threads() const;
+  bool operator==(const StreamChoice& other) const;
 
   EXPORTED static StreamChoice parse(std::string_view stream, c10::OptionalArrayRef<int64_t> card);
 
@@ -29,6 +31,8 @@ struct StreamChoice {
   // Throws if that stream has no answer. It reads no memory, so it serves meta tensors too.
   void check(const Request& request, c10::Device device) const;
 };
+
+inline constexpr StreamChoice kPortable = {Stream::kPortable};
 
 // Whether the job takes its numbers from mt19937_64 rather than from a Ticket.
 bool uses_twister(const Job& job, const StreamChoice& choice);

@@ -1,135 +1,146 @@
 #include "torch/sources/tape.h"
 
-#include <atomic>
+#include <list>
+#include <set>
 
-#include "torch/private_api/internals.h"
-#include "torch/sources/torch_generator.h"
+#include "torch/sources/backward.h"
 
 namespace paddle_rng::ops::tape {
 namespace {
 
-struct Borrowed {
-  at::Generator generator;
-  at::Tensor state;  // When the replay began.
-  bool is_on_track = false;
+// torch's own kernels may draw from a torch generator between our draws. So a replay moves such a
+// generator as the forward pass did, and puts it back at its end.
+struct BorrowedGenerator {
+  SourcePtr source;
+  Snapshot at_start;
+  bool has_been_moved = false;
 };
 
-struct Frame {
+struct Pass {
   std::shared_ptr<Tape> tape;
-  bool replay;
-  size_t next = 0;
-  std::vector<Borrowed> borrowed;
-
-  auto find(const at::Generator& generator) {
-    return std::ranges::find(borrowed, generator, &Borrowed::generator);
-  }
+  bool replays;
+  std::list<const Entry*> unplayed;
+  std::set<const void*> tracks;
+  std::map<const void*, BorrowedGenerator> borrowed;  // By identity.
 };
 
-thread_local std::vector<Frame> frames;
-std::atomic<int> backward_permits = 0;
+thread_local std::vector<Pass> passes;
 
-// Frames after this one began inside it, and record what it replays.
+// The passes after this one began inside it, and record what it replays.
 auto innermost_replay() {
-  return std::find_if(frames.rbegin(), frames.rend(), [](const Frame& f) { return f.replay; });
+  return std::find_if(passes.rbegin(), passes.rend(), [](const Pass& p) { return p.replays; });
 }
 
-// Before our first draw from a generator, nothing here can put it where the forward pass found it.
-// So either something else has, or nothing may have drawn from it.
-void move_as_recorded(Borrowed& borrowed, const Entry& entry) {
-  if (!std::exchange(borrowed.is_on_track, true)) {
-    const at::Tensor now = state_of(entry.generator);
-    TORCH_CHECK(are_equal_states(now, entry.before) || are_equal_states(now, borrowed.state),
-                "in a pr.checkpoint recomputation, one of torch's operators drew from a "
-                "torch.Generator that nothing had restored, so the gradient would be wrong. Seed "
-                "it inside the function or, for torch's default one, keep preserve_rng_state=True");
-  }
-  set_state_of(entry.generator, entry.after);
+void add_to_recordings(const Entry& entry) {
+  std::for_each(passes.rbegin(), innermost_replay(),
+                [&](Pass& pass) { pass.tape->entries.push_back(entry); });
 }
 
-// A draw takes its key first where it needs a gradient, which may be in one of the passes only.
+// The draws of one *track* are replayed in order. Each source has its own, so that a recomputation
+// may skip another source's draw. The global source keeps its track if pr.seed replaces it.
+const void* track_of(const SourcePtr& source) {
+  return source && !source->is_global() ? source->identity() : nullptr;
+}
+
+const Entry* take_next(Pass& pass, const SourcePtr& source) {
+  // A source that the function makes anew in each pass has no track, and is known by its role.
+  const bool is_new = source && !source->is_global() && !pass.tracks.contains(track_of(source));
+  const auto next = std::ranges::find_if(pass.unplayed, [&](const Entry* entry) {
+    return is_new ? entry->source && entry->source->role == source->role
+                  : track_of(entry->source) == track_of(source);
+  });
+  if (next == pass.unplayed.end()) return nullptr;
+  const Entry* entry = *next;
+  pass.unplayed.erase(next);
+  return entry;
+}
+
+// A draw takes its key first if it needs a gradient, which may be so in only one of the passes.
 bool agree(Use first, Use second) {
   return first == second || (first == kForKey && second.domain != 0) ||
          (second == kForKey && first.domain != 0);
 }
 
+// Not by an operator, which a selective checkpoint would see.
+bool have_equal_states(const Snapshot& first, const Snapshot& second) {
+  const size_t bytes = first.state.nbytes();
+  return std::memcmp(first.state.const_data_ptr(), second.state.const_data_ptr(), bytes) == 0;
+}
+
+// Until our first draw, we cannot put the generator where the forward pass had it. torch's kernels
+// were right to draw from it only if other code has done so, which its state then shows.
+void move_as_recorded(BorrowedGenerator& generator, const Entry& entry) {
+  if (!std::exchange(generator.has_been_moved, true)) {
+    const Snapshot now = generator.source->snapshot();
+    TORCH_CHECK(have_equal_states(now, entry.before) || have_equal_states(now, generator.at_start),
+                "in a pr.checkpoint recomputation, one of torch's operators drew from a "
+                "torch.Generator that nothing had restored, so the gradient would be wrong. Seed "
+                "it inside the function or, for torch's default one, keep preserve_rng_state=True");
+  }
+  generator.source->restore(entry.after);
+}
+
+bool is_of_torch(const SourcePtr& source) { return source && source->is_torch_generator(); }
+
 }  // namespace
 
-void begin(std::shared_ptr<Tape> tape, bool replay) {
-  Frame frame = {std::move(tape), replay};
-  if (replay) {
-    scope::enter(frame.tape->scope);
-  } else if (const Scope* scope = scope::current()) {
-    frame.tape->scope = *scope;
-  }
-  for (const Entry& entry : frame.tape->entries) {
-    if (entry.generator.defined() && frame.find(entry.generator) == frame.borrowed.end()) {
-      frame.borrowed.push_back({entry.generator, state_of(entry.generator)});
+void begin(std::shared_ptr<Tape> tape, bool replays) {
+  Pass pass = {std::move(tape), replays};
+  for (const Entry& entry : pass.tape->entries) {
+    pass.unplayed.push_back(&entry);
+    pass.tracks.insert(track_of(entry.source));
+    if (is_of_torch(entry.source) && !pass.borrowed.contains(entry.source->identity())) {
+      pass.borrowed[entry.source->identity()] = {entry.source, entry.source->snapshot()};
     }
   }
-  frames.push_back(std::move(frame));
+  passes.push_back(std::move(pass));
 }
 
-// After an exception, torch may end a forward pass late, when the traceback is dropped.
+// It need not be the innermost: after an exception, torch ends a pass when the traceback is freed.
 void end(const std::shared_ptr<Tape>& tape) {
-  const auto found = std::find_if(frames.rbegin(), frames.rend(),
-                                  [&](const Frame& frame) { return frame.tape == tape; });
-  if (found == frames.rend()) return;
-  const Frame frame = std::move(*found);
-  frames.erase(std::next(found).base());
-  if (frame.replay) scope::leave();
-  for (const Borrowed& each : frame.borrowed) set_state_of(each.generator, each.state);
+  const auto found = std::find_if(passes.rbegin(), passes.rend(),
+                                  [&](const Pass& pass) { return pass.tape == tape; });
+  if (found == passes.rend()) return;
+  const Pass pass = std::move(*found);
+  passes.erase(std::next(found).base());
+  for (const auto& [identity, each] : pass.borrowed) each.source->restore(each.at_start);
 }
 
-bool is_recording() { return !frames.empty() && !frames.back().replay; }
+bool is_recording() { return !passes.empty() && !passes.back().replays; }
 
-bool is_replaying() { return innermost_replay() != frames.rend(); }
+bool is_replaying() { return innermost_replay() != passes.rend(); }
 
-void record(const Entry& entry) {
-  std::for_each(frames.rbegin(), innermost_replay(),
-                [&](Frame& f) { f.tape->entries.push_back(entry); });
+void record(Use use, const SourcePtr& source, const Snapshot& before) {
+  add_to_recordings({use, source, before, is_of_torch(source) ? source->snapshot() : Snapshot()});
 }
 
-std::optional<Entry> replay(Use use) {
-  const auto frame = innermost_replay();
-  if (frame == frames.rend()) return std::nullopt;
-  const std::vector<Entry>& tape = frame->tape->entries;
-  const size_t next = frame->next++;
-  TORCH_CHECK(next < tape.size() && agree(tape[next].use, use), "draw ", next + 1,
+const Snapshot* replay(Use use, const SourcePtr& source) {
+  const auto pass = innermost_replay();
+  if (pass == passes.rend()) return nullptr;
+  const size_t played = pass->tape->entries.size() - pass->unplayed.size();
+  const Entry* entry = take_next(*pass, source);
+  TORCH_CHECK(entry && agree(entry->use, use), "draw ", played + 1,
               " of a pr.checkpoint recomputation is not the one that the "
               "forward pass made. The function must draw alike both times, and a selective policy "
               "must save all of its draws or none");
-  if (tape[next].generator.defined())
-    move_as_recorded(*frame->find(tape[next].generator), tape[next]);
-  record(tape[next]);
-  return tape[next];
+  if (is_of_torch(entry->source)) {
+    move_as_recorded(pass->borrowed.at(entry->source->identity()), *entry);
+    const bool is_made_anew = is_of_torch(source) && track_of(source) != track_of(entry->source);
+    if (is_made_anew) source->restore(entry->after);
+  }
+  Entry repeated = *entry;
+  if (track_of(source) && is_of_torch(source) == is_of_torch(entry->source))
+    repeated.source = source;
+  add_to_recordings(repeated);
+  return &entry->before;
 }
 
-uint64_t take_word(FunctionRef<uint64_t()> draw) {
-  if (const auto entry = replay(kForWord)) return entry->word;
-  check_not_in_backward();
-  const uint64_t word = draw();
-  record({.kind = Entry::kWord, .use = kForWord, .word = word});
-  return word;
+Snapshot value(Use use, FunctionRef<Snapshot()> take) {
+  if (const Snapshot* recorded = replay(use, nullptr)) return *recorded;
+  backward::refuse_draw();
+  const Snapshot taken = take();
+  record(use, nullptr, taken);
+  return taken;
 }
-
-void check_not_in_backward() {
-  TORCH_CHECK(!is_in_backward() || backward_permits > 0,
-              "a generator that torch does not restore was drawn from during backward. If this is "
-              "a recomputation, its numbers would differ and the gradient would be wrong: use "
-              "pr.checkpoint (paddle_rng.checkpoint) in place of torch.utils.checkpoint, or pass "
-              "key=. If the draw is deliberate, as in a hook, put it under "
-              "pr.allow_draws_in_backward()");
-}
-
-void check_scope_is_not_lost() {
-  TORCH_CHECK(backward_permits > 0 || !scope::has_lost_scope(),
-              "a draw during backward belongs to a forward pass inside pr.per_sample or pr.use. If "
-              "it is a recomputation, its numbers would differ and the gradient would be wrong: "
-              "use torch.utils.checkpoint or pr.checkpoint, or enter per_sample inside the "
-              "recomputed function. If the draw is deliberate, as in a hook, put it under "
-              "pr.allow_draws_in_backward()");
-}
-
-void allow_in_backward(bool allow) { backward_permits += allow ? 1 : -1; }
 
 }  // namespace paddle_rng::ops::tape

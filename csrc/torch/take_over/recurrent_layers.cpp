@@ -4,7 +4,7 @@
 #include <ATen/ops/dropout.h>
 #include <ATen/ops/ones_like.h>
 
-#include "torch/sources/scope.h"
+#include "torch/sources/stack.h"
 #include "torch/take_over/muted_warning.h"
 #include "torch/take_over/route.h"
 
@@ -22,7 +22,7 @@ class GapDropout {
     const Request mask = {&kDropout};
     const Stream stream = call.source.choice().on(call.tensor(0).device(), mask);
     const bool is_paddle = stream != Stream::kPortable;
-    TORCH_CHECK_VALUE(!is_packed || !(is_paddle || scope::is_per_sample()),
+    TORCH_CHECK_VALUE(!is_packed || !(is_paddle || stack::is_per_sample()),
                       "under a Paddle stream or pr.per_sample, dropout between recurrent layers "
                       "needs a padded input, not a PackedSequence");
     TORCH_CHECK_VALUE(
@@ -33,7 +33,7 @@ class GapDropout {
     // layout.
     has_one_mask_ = is_paddle && !projects;
     const bool draws_batch_first =
-        scope::is_per_sample() || (is_paddle && projects && is_batch_first);
+        stack::is_per_sample() || (is_paddle && projects && is_batch_first);
     transposes_ = !is_packed && draws_batch_first != is_batch_first;
   }
 

@@ -7,14 +7,14 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 
-#include "torch/sources/source.h"
+#include "torch/sources/options.h"
 
 namespace paddle_rng::ops::routes {
 
 struct Routed {
   const c10::OperatorHandle& op;
   c10::ArrayRef<c10::IValue> arguments;
-  Source source;  // The call's generator, or the global source.
+  SourceOptions source;  // The call's generator, or the global source.
   c10::SmallVector<at::Tensor, 3> results;
 
   const at::Tensor& tensor(int place) const { return arguments[place].toTensor(); }

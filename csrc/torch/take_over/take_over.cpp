@@ -7,8 +7,8 @@
 
 #include "torch/private_api/aten_kernels.h"
 #include "torch/private_api/internals.h"
-#include "torch/sources/global_generator.h"
-#include "torch/sources/scope.h"
+#include "torch/sources/global_source.h"
+#include "torch/sources/stack.h"
 #include "torch/take_over/muted_warning.h"
 #include "torch/take_over/route.h"
 
@@ -44,11 +44,12 @@ bool is_on_meta(const c10::IValue& argument) {
 
 // A compiler puts torch's generators back afterwards, but knows of no other source.
 bool is_compilers_own() {
-  return (scope::current() || global::choice()) && !is_in_dispatch_mode() && python.is_compiling();
+  return (stack::block_in_force() || global::seeded_choice()) && !is_in_dispatch_mode() &&
+         python.is_compiling();
 }
 
 // To torch, passing the default generator is the same as passing none.
-Source source_among(c10::ArrayRef<c10::IValue> arguments) {
+SourceOptions source_among(c10::ArrayRef<c10::IValue> arguments) {
   const auto given = std::ranges::find_if(arguments, &c10::IValue::isGenerator);
   if (given == arguments.end()) return {};
   const at::Generator generator = given->toGenerator();
@@ -189,5 +190,7 @@ std::map<std::string, std::string> take_over(bool exact_attention, Hooks hooks) 
 }
 
 void release() { installed.reset(); }
+
+bool is_taken_over() { return installed.has_value(); }
 
 }  // namespace paddle_rng::ops::routes

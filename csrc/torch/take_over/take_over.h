@@ -24,5 +24,6 @@ struct Hooks {
 // "composite" with a route, is "made of others", is "silent" since it draws nothing, or "warns".
 EXPORTED std::map<std::string, std::string> take_over(bool exact_attention, Hooks hooks);
 EXPORTED void release();
+EXPORTED bool is_taken_over();
 
 }  // namespace paddle_rng::ops::routes

@@ -1,4 +1,4 @@
-#include "torch/dispatch/registration.h"
+#include "torch/registration.h"
 
 namespace paddle_rng::ops {
 

@@ -1,7 +1,7 @@
-#include "torch/dispatch/version_1.h"
+#include "torch/dispatch/any_stream.h"
 
-#include "torch/dispatch/registration.h"
 #include "torch/dispatch/traced.h"
+#include "torch/registration.h"
 
 namespace paddle_rng::ops {
 namespace {
@@ -19,21 +19,21 @@ at::Tensor draw_kernel(const at::Tensor& like, std::string_view distribution,
   TORCH_CHECK_VALUE(parameters.size() == kStoredScalars, "bad parameters ", parameters);
   Request request = stored_request(like, distribution, shape, region, parameters, low, last);
   if (request.distribution->reads_input()) request.tensors[0] = like;
-  Source source = {stream};
+  SourceOptions source = {stream};
   if (card) source.card.emplace(*card);
   set_source(source, arguments...);
   return draw_stored(request, source);
 }
 
 // `after` is not read. It orders the draws of a compiled graph.
-void set_generator(Source& source, const std::optional<at::Generator>& generator,
+void set_generator(SourceOptions& source, const std::optional<at::Generator>& generator,
                    const std::optional<at::Tensor>& /*after*/) {
   source.generator = generator;
 }
 
-void set_state(Source& source, const at::Tensor& state) { source.state = state; }
+void set_state(SourceOptions& source, const at::Tensor& state) { source.state = state; }
 
-void set_seed_or_key(Source& source, const c10::SymInt& seed,
+void set_seed_or_key(SourceOptions& source, const c10::SymInt& seed,
                      const std::optional<at::Tensor>& seed_tensor,
                      const std::optional<at::Tensor>& key) {
   source.seed = seed;
@@ -50,7 +50,8 @@ constexpr auto draw_pure =
 
 }  // namespace
 
-at::Tensor draw_version_1(const Request& request, c10::Device device, const Source& source) {
+at::Tensor draw_in_any_stream(const Request& request, c10::Device device,
+                              const SourceOptions& source) {
   const at::Tensor like =
       request.distribution->reads_input() ? request.tensors[0] : empty_on(device, request.dtype);
   const auto call = [&](const auto& op, const auto&... source_arguments) {

@@ -6,10 +6,11 @@
 // paddle_rng/_torch_private tells torch so.
 #pragma once
 
-#include "torch/sources/source.h"
+#include "torch/sources/options.h"
 
 namespace paddle_rng::ops {
 
-at::Tensor draw_version_1(const Request& request, c10::Device device, const Source& source);
+at::Tensor draw_in_any_stream(const Request& request, c10::Device device,
+                              const SourceOptions& source);
 
 }  // namespace paddle_rng::ops

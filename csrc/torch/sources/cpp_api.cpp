@@ -1,7 +1,8 @@
 #include <paddle_rng.h>
 
-#include "torch/sources/global_generator.h"
+#include "torch/sources/global_source.h"
 #include "torch/sources/named_generators.h"
+#include "torch/sources/state.h"
 
 namespace paddle_rng {
 namespace {
@@ -12,7 +13,7 @@ GeneratorState seeded_with(uint64_t seed) {
   return state;
 }
 
-void set_global_source(const ops::global::Snapshot& source) {
+void set_global_source(const std::optional<ops::Snapshot>& source) {
   if (ops::global::set(source)) {
     TORCH_WARN("CUDA graphs have captured draws from the previous stream. Capture them anew");
   }
@@ -22,11 +23,12 @@ void set_global_source(const ops::global::Snapshot& source) {
 
 void seed(uint64_t seed, const std::string& stream, std::optional<std::array<int64_t, 2>> card) {
   const auto sizes = card ? at::OptionalIntArrayRef(*card) : std::nullopt;
-  set_global_source({ops::StreamChoice::parse(stream, sizes), seeded_with(seed)});
+  set_global_source(ops::Snapshot{.choice = ops::StreamChoice::parse(stream, sizes),
+                                  .state = ops::tensor_of(seeded_with(seed))});
 }
 
 void follow_torch(bool from_cpu) {
-  set_global_source({});
+  set_global_source(std::nullopt);
   ops::global::follow_cpu(from_cpu);
 }
 

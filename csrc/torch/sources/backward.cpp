@@ -1,0 +1,97 @@
+#include "torch/sources/backward.h"
+
+#include <pthread.h>
+
+#include <map>
+#include <mutex>
+
+#include "torch/private_api/internals.h"
+
+namespace paddle_rng::ops::backward {
+namespace {
+
+constexpr const char* kIfDeliberate =
+    "If the draw is deliberate, as in a hook, put it under pr.allow_draws_in_backward()";
+
+std::atomic<int> permits = 0;
+
+// The numbers of the autograd nodes that a thread made inside blocks.
+struct Span {
+  uint64_t first, end;
+};
+
+// Beyond this many, a thread's older half becomes one span. That bounds the memory and forgets no
+// block: at worst it refuses a draw for a node that was made between two blocks, long ago.
+constexpr size_t kMostSpans = 8192;
+
+std::mutex mutex;  // For the next two.
+std::map<uint64_t, std::vector<Span>> spans_by_thread;
+std::string missing_tapes;
+
+[[maybe_unused]] const int spans_fork_hook =
+    pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
+
+void open_span(std::vector<Span>& spans, uint64_t first) {
+  if (spans.size() == kMostSpans) {
+    spans.front().end = spans[kMostSpans / 2].end;
+    spans.erase(spans.begin() + 1, spans.begin() + kMostSpans / 2 + 1);
+  }
+  spans.push_back({first, UINT64_MAX});
+}
+
+void close_span(NodeNumber now) {
+  std::vector<Span>& spans = spans_by_thread[now.thread];
+  spans.back().end = now.number;
+  if (spans.back().first == now.number) spans.pop_back();
+  if (spans.empty()) spans_by_thread.erase(now.thread);
+}
+
+bool was_made_in_block(NodeNumber node) {
+  const auto found = spans_by_thread.find(node.thread);
+  return found != spans_by_thread.end() && std::ranges::any_of(found->second, [&](Span span) {
+           return span.first <= node.number && node.number < span.end;
+         });
+}
+
+}  // namespace
+
+void refuse_draw() {
+  if (!is_in_backward() || permits > 0) return;
+  const std::lock_guard lock(mutex);
+  TORCH_CHECK(false,
+              "a generator that torch does not restore was drawn from during backward. If this is "
+              "a recomputation, its numbers would differ and the gradient would be wrong: use "
+              "pr.checkpoint (paddle_rng.checkpoint) in place of torch.utils.checkpoint, or pass "
+              "key=. ",
+              kIfDeliberate, missing_tapes);
+}
+
+void refuse_draw_of_lost_block() {
+  const std::optional<NodeNumber> node = running_node_number();
+  if (!node || permits > 0) return;
+  const std::lock_guard lock(mutex);
+  TORCH_CHECK(!was_made_in_block(*node),
+              "a draw during backward belongs to a forward pass inside pr.per_sample or pr.use. If "
+              "it is a recomputation, its numbers would differ and the gradient would be wrong: "
+              "use torch.utils.checkpoint or pr.checkpoint, or enter per_sample inside the "
+              "recomputed function. ",
+              kIfDeliberate, missing_tapes);
+}
+
+void note_whether_in_block(bool is_inside) {
+  thread_local std::pair<bool, uint64_t> last_note = {false, 0};
+  const NodeNumber now = next_node_number();
+  const auto [was_inside, number_then] = std::exchange(last_note, {is_inside, now.number});
+  if (is_inside == was_inside) return;
+  const std::lock_guard lock(mutex);
+  is_inside ? open_span(spans_by_thread[now.thread], number_then) : close_span(now);
+}
+
+void allow_draws(bool allows) { permits += allows ? 1 : -1; }
+
+void explain_missing_tapes(const std::string& reason) {
+  const std::lock_guard lock(mutex);
+  missing_tapes = ". " + reason;
+}
+
+}  // namespace paddle_rng::ops::backward

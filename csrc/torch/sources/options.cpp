@@ -1,0 +1,96 @@
+#include "torch/sources/options.h"
+
+#include "torch/sources/observer.h"
+#include "torch/sources/stack.h"
+#include "torch/sources/state_source.h"
+#include "torch/sources/tape.h"
+#include "torch/sources/torch_generator.h"
+
+namespace paddle_rng::ops {
+namespace {
+
+// `stream` and `card` choose the numbers of a seed or a state. Any other source has its own.
+void check_agreement(const SourceOptions& options, const Source& source) {
+  if ((!options.stream && !options.card) || options.state || source.role == Source::kSeed) return;
+  // In the order of Source::Role.
+  constexpr const char* kNames[] = {"a key",         "a seed",  "a torch.Generator", "pr.use",
+                                    "pr.per_sample", "pr.seed", "torch's generator"};
+  const char *name = kNames[source.role], *stream = name_of(source.choice.stream);
+  const auto named = StreamChoice::parse(options.stream.value_or(stream), options.card_sizes());
+  TORCH_CHECK_VALUE(named.stream == source.choice.stream, "stream is '", name_of(named.stream),
+                    "', but ", name, " gives '", stream,
+                    "'. Choose a stream with seed=, pr.seed or a Generator");
+  TORCH_CHECK_VALUE(!options.card || named.card_threads() == source.choice.card_threads(),
+                    "card is ", *options.card_sizes(), ", but ", name,
+                    " has another. Choose a card with seed=, pr.seed or a Generator");
+}
+
+}  // namespace
+
+void SourceOptions::check() const {
+  TORCH_CHECK_VALUE(has_seed() + !!seed_tensor + !!key + !!state + !!generator <= 1,
+                    "a call takes one source of randomness, but this one has",
+                    has_seed() ? c10::str(" seed=", seed) : "", seed_tensor ? " seed_tensor=" : "",
+                    key ? " key=" : "", state || generator ? " generator=" : "",
+                    state && generator ? " state=" : "");
+  if (seed_tensor) {
+    check_integers("seed", *seed_tensor);
+    TORCH_CHECK_VALUE(seed_tensor->sym_numel() == 1, "seed must have one element, got shape ",
+                      seed_tensor->sym_sizes(), ". pr.key makes a batch of keys from several");
+  }
+  if (key) check_keys(*key);
+  if (state) {
+    check_state(*state);
+    TORCH_CHECK_VALUE(stream, "state needs its Generator's stream too: pass **generator.kwargs()");
+  }
+  if (generator) {
+    TORCH_CHECK_VALUE(generator->device().is_cpu() || (kWithCuda && generator->device().is_cuda()),
+                      "this build cannot draw from a torch.Generator on ", generator->device(),
+                      ": use one on the CPU");
+  }
+}
+
+std::optional<c10::Device> SourceOptions::device() const {
+  if (key || state) return (key ? key : state)->device();
+  return generator ? std::optional(generator->device()) : std::nullopt;
+}
+
+SourcePtr SourceOptions::resolve(c10::Device device) const {
+  if (key) return source_fixed_at(Source::kKey, {.words = *key});
+  if (generator) return torch_source(Source::kGenerator, *generator);
+  if (names_no_source()) return stack::top(device);
+  StreamChoice named = StreamChoice::parse(stream.value_or("paddle"), card_sizes());
+  if (state) return std::make_shared<StateSource>(Source::kGenerator, named, *state, trusts_state);
+  named.per_op_seed = true;
+  const Position position = {uint64_t(seed.maybe_as_int().value_or(0)), 0};
+  return source_fixed_at(Source::kSeed, {named, portable::Origin::kSeed, position,
+                                         seed_tensor.value_or(at::Tensor())});
+}
+
+StreamChoice SourceOptions::choice() const {
+  const SourcePtr source = resolve();
+  check_agreement(*this, *source);
+  return source->choice;
+}
+
+void SourceOptions::draw(const Job& job) const {
+  const SourcePtr source = resolve(job.device);
+  if (source->is_block()) check_not_capturing(job.device, kKeysComeFromHost);
+  const tape::Use use = {job.request.distribution->domain, job.output.numel()};
+  if (const Snapshot* recorded = source->is_pure() ? nullptr : tape::replay(use, source)) {
+    return recorded->draw(job);
+  }
+  check_agreement(*this, *source);
+  source->choice.check(job.request, job.device);
+  const bool is_taped = !source->is_pure() && tape::is_recording();
+  const bool is_observed = observer::is_set() && !tape::is_replaying();
+  if (!is_taped && !is_observed) return source->draw(job, nullptr);
+
+  if (is_observed) check_not_capturing(job.device, "pr.record_draws would not see a replay");
+  Snapshot before;
+  source->draw(job, &before);
+  if (is_taped) tape::record(use, source, before);
+  if (is_observed) observer::report(job, *source, before);
+}
+
+}  // namespace paddle_rng::ops

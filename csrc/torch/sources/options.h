@@ -1,0 +1,44 @@
+// The arguments with which a call names its source, and the one way from them to a draw.
+#pragma once
+
+#include "torch/checks.h"
+#include "torch/sources/source.h"
+
+namespace paddle_rng::ops {
+
+// At most one of `key` to `seed` is set. With none, a call draws from the top of the stack.
+struct SourceOptions {
+  std::optional<std::string_view> stream;
+  std::optional<c10::DimVector> card;
+  std::optional<at::Tensor> key, state;
+  std::optional<at::Generator> generator;
+  std::optional<at::Tensor> seed_tensor;
+  c10::SymInt seed = 0;
+  // A compiled graph marks `state` as written at each call. Checking its words after each such
+  // write would make the host wait for the GPU.
+  bool trusts_state = false;
+
+  at::OptionalIntArrayRef card_sizes() const {
+    return card ? at::OptionalIntArrayRef(*card) : std::nullopt;
+  }
+
+  EXPORTED void check() const;
+  // A seed that data decides is taken not to be zero, which the graph checks when it runs.
+  bool has_seed() const { return seed.has_hint() ? seed != 0 : holds(seed.sym_ne(0)); }
+  bool is_pure() const { return key || seed_tensor || has_seed(); }
+  bool names_no_source() const { return !state && !generator && !is_pure(); }
+  std::optional<c10::Device> device() const;
+  // `key`, if that is a batch of keys.
+  at::Tensor batch_of_keys() const { return key && key->dim() > 1 ? *key : at::Tensor(); }
+
+  // The source of a draw on `device`. It reads no tensor, so it serves traced calls too.
+  SourcePtr resolve(c10::Device device = c10::kCPU) const;
+
+  // That source's stream. Throws if `stream` or `card` names another.
+  StreamChoice choice() const;
+
+  // Runs the job from that source, or from a checkpoint's tape, and tells pr.record_draws.
+  void draw(const Job& job) const;
+};
+
+}  // namespace paddle_rng::ops

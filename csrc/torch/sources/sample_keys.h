@@ -1,0 +1,38 @@
+// The source of a pr.per_sample block. docs/portable.md defines its keys.
+#pragma once
+
+#include <c10/core/Event.h>
+
+#include "torch/sources/source.h"
+
+namespace paddle_rng::ops {
+
+inline constexpr const char* kTracedOutside =
+    "this program was traced outside pr.per_sample and runs inside it, or the other way round, so "
+    "its draws would have the wrong keys. Trace it where it will run";
+
+// A draw's *place* is the number of draws before it in the block. Each row of the draw's first axis
+// has its own key, combined by xor with the key of the place. So all draws share the rows' keys.
+class SampleKeys {
+ public:
+  // Nothing else may write to `ids`, which the current stream of their device has filled.
+  SampleKeys(portable::Key key, at::Tensor ids);
+
+  portable::Key of_place(uint64_t place) const;
+  at::Tensor of_rows(int64_t rows, c10::Device device);
+  void draw(const Job& job, uint64_t place);
+
+ private:
+  at::Tensor ids_on(c10::Device device) const;
+
+  const portable::Key key_;
+  const at::Tensor ids_;
+  const c10::Stream ids_stream_;
+  c10::Event ids_are_filled_;
+  std::unordered_map<c10::Stream, std::map<int64_t, at::Tensor>> known_rows_;
+};
+
+// It starts at place 0.
+EXPORTED SourcePtr per_sample_source(portable::Key key, at::Tensor ids);
+
+}  // namespace paddle_rng::ops

@@ -1,0 +1,71 @@
+"""pr.record_draws."""
+
+import pytest
+import torch
+from support import same
+from support.torch_calls import an_input
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+import paddle_rng as pr
+from sources.test_blocks import IDS, KEY
+
+
+def _recorded(model, stream=None, device="cpu"):
+    pr.seed(1, stream) if stream else torch.manual_seed(1)
+    with pr.record_draws() as draws:
+        result = model(an_input(device).requires_grad_())
+        result.sum().backward()
+    return draws, result
+
+
+def _layers(*rates):
+    return nn.Sequential(nn.Identity(), nn.Sequential(*map(nn.Dropout, rates)))
+
+
+@pytest.mark.parametrize("stream", [None, "paddle_cpu", "portable"])
+def test_a_record_describes_each_draw_and_changes_none(stream, device):
+    pr.take_over_torch()
+    model = _layers(0.1, 0.2)
+    draws, result = _recorded(model, stream, device)
+    assert [draw.module for draw in draws] == ["Sequential.1.0", "Sequential.1.1"]
+    first = draws[0]
+    assert (first.operator, first.shape, first.dtype) == ("dropout", (2, 4, 5, 6), torch.float32)
+    assert (first.source, first.stream) == ("pr.seed" if stream else "torch", stream or "portable")
+    assert first.line.startswith(f"{__file__}:") and first.position != draws[1].position
+    assert draws == _recorded(lambda x: checkpoint(model, x, use_reentrant=False), stream)[0]
+    pr.seed(1, stream) if stream else torch.manual_seed(1)
+    same(result, model(an_input()))
+    assert len(draws) == 2
+
+
+def test_comparing_records_names_the_first_draw_that_differs_and_its_module():
+    pr.take_over_torch()
+    model = _layers(0.1, 0.2, 0.3)
+    expected = _recorded(model)[0]
+    assert expected.first_difference(_recorded(model)[0]) is None
+    shorter = expected.first_difference(_recorded(_layers(0.1, 0.2))[0])
+    assert "draw 2" in shorter and "Sequential.1.2" in shorter and "no more draws" in shorter
+    # A move of the source that is no draw of ours shows at the next one.
+    model[1][1].register_forward_pre_hook(lambda *_: torch.manual_seed(2) and None)
+    moved = expected.first_difference(_recorded(model)[0])
+    assert "draw 1" in moved and "Sequential.1.1" in moved
+
+
+def test_records_nest_and_name_every_source():
+    with pr.record_draws() as outer:
+        pr.gaussian(1, key=KEY)
+        with pr.record_draws() as inner, pr.per_sample(KEY, IDS):
+            pr.gaussian(3)
+        pr.gaussian(1, generator=pr.Generator(7, "portable"))
+        pr.gaussian(1, seed=3)
+    assert [draw.source for draw in outer] == ["key", "per_sample", "generator", "seed"]
+    assert inner == outer[1:2] and outer[2].position == (7, 0)
+
+
+def test_a_refused_draw_is_not_recorded():
+    x = torch.ones(3, requires_grad=True)
+    x.register_hook(lambda gradient: pr.gaussian(3, generator=pr.Generator(1)))
+    with pr.record_draws() as draws, pytest.raises(RuntimeError, match="during backward"):
+        x.sum().backward()
+    assert draws == []
