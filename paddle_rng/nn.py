@@ -220,7 +220,7 @@ class _ChannelDropout(Dropout):
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         super().__setstate__(attributes)
-        self.__class__ = _CHANNEL_DROPOUTS[self.spatial_axes]  # Version 1 had only this class.
+        self.__class__ = _CHANNEL_DROPOUTS[self.spatial_axes]  # Release 0.1 pickled this base.
 
     def forward(self, x: Tensor) -> Tensor:
         # Dropout2d alone reads an input that is one axis short as a batch.

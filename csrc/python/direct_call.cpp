@@ -19,7 +19,7 @@ bool read_integer(PyObject* object, int64_t& value) {
   return overflow == 0;
 }
 
-// torch's parser takes a thirtieth of a small call.
+// The two usual names skip torch's parser, which takes a thirtieth of a small call.
 std::optional<c10::Device> device_named(PyObject* name) {
   if (PyUnicode_CompareWithASCIIString(name, "cpu") == 0) return at::kCPU;
   if (PyUnicode_CompareWithASCIIString(name, "cuda") == 0) return at::kCUDA;
@@ -30,7 +30,7 @@ std::optional<c10::Device> device_named(PyObject* name) {
   }
 }
 
-// False if the object is not plainly of that kind.
+// Converts the object and pushes it. False if it is not of the exact Python type for that kind.
 bool push_plain(PyObject* object, c10::TypeKind kind, torch::jit::Stack& stack) {
   using enum c10::TypeKind;
   const auto push = [&](auto&& value) {
@@ -120,7 +120,7 @@ class DirectCall {
     return *static_cast<DirectCall*>(PyCapsule_GetPointer(capsule, nullptr));
   }
 
-  // Null if it declines.
+  // The operator's result, or null if an argument or a mode needs torch's own way.
   PyObject* run(PyObject* args, PyObject* kwargs) const {
     const Py_ssize_t positional = PyTuple_GET_SIZE(args);
     if (at::impl::torch_function_mode_enabled() || positional > std::ssize(parameters_)) {
@@ -130,7 +130,8 @@ class DirectCall {
     std::copy_n(PySequence_Fast_ITEMS(args), positional, objects.begin());
     PyObject *name, *object;
     for (Py_ssize_t place = 0; kwargs && PyDict_Next(kwargs, &place, &name, &object);) {
-      // By address: Python interns the keywords that stand in a program's text.
+      // Names are compared by address, since Python interns the keywords that stand in a program's
+      // text.
       const auto named = std::ranges::find(parameters_, name, &Parameter::name);
       if (named == parameters_.end() || named - parameters_.begin() < positional) return nullptr;
       objects[named - parameters_.begin()] = object;

@@ -1,5 +1,5 @@
-// What the Python package needs besides operators: seeding, saving and taping. These are plain
-// functions because no torch mode should see, trace or cache them.
+// What the Python package needs besides operators: seeding, states, blocks and tapes. These are
+// plain functions because no torch mode should see, trace or cache them.
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/pybind.h>
 

@@ -4,7 +4,7 @@
 
 namespace paddle_rng::python {
 
-// Gives the kernels that paddle_rng/_kernels writes the constants of the portable stream.
+// The portable stream's constants, for the PTX and Triton kernels that Python writes.
 void define_stream_constants(py::module_ module);
 
 }  // namespace paddle_rng::python

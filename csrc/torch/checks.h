@@ -8,10 +8,10 @@
 
 namespace paddle_rng::ops {
 
-// Empty for one that the core does not have.
+// Empty for a dtype that the core does not have.
 EXPORTED std::optional<Dtype> core_dtype(at::ScalarType dtype);
 
-// As Python prints it.
+// A dtype's name, as Python prints it.
 using paddle_rng::name_of;
 std::string name_of(at::ScalarType dtype);
 

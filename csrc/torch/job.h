@@ -17,12 +17,13 @@ class DrawBuilder {
  public:
   DrawBuilder(Draw& draw, const at::Tensor& output);
 
-  // An undefined tensor is passed over.
+  // It ignores an undefined tensor.
   void add(int operand, const at::Tensor& tensor);
-  // All of its axes but the last are the output's first ones.
+  // For a tensor of rows or keys. Its axes but the last match the output's first axes.
   void add_rows(int operand, const at::Tensor& tensor);
 
-  // Either ends the work, and returns false if the grid has too many axes.
+  // Call one of these last. The first numbers the elements by logical index, and the second by
+  // their place in memory. Each returns false if the grid has too many axes.
   bool index_by(const Request& request, int key_axes);
   bool index_by_memory();
 
@@ -37,7 +38,7 @@ struct Job {
   Job(const Request& request, const at::Tensor& output, const at::Tensor& keys = {},
       const at::Tensor& mask = {});
 
-  // How many of a portable source's calls it stands for.
+  // How many draws it counts as: one, or one for each key that it takes.
   int64_t calls() const { return request.distribution == &kNextKey ? output.numel() / 2 : 1; }
 
   const Request& request;
@@ -45,7 +46,7 @@ struct Job {
   const at::Tensor mask;
   const c10::Device device;
   Draw draw;
-  bool fits;  // Whether the grid could hold it.
+  bool fits;  // False if it has more axes than a grid holds.
 };
 
 }  // namespace paddle_rng::ops

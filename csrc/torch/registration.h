@@ -6,9 +6,12 @@
 
 namespace paddle_rng::ops {
 
-// kHidden: it may touch state that its schema does not show. kOnHost: and a CUDA graph could not
-// repeat that, so torch.compile keeps it out of them.
-enum class Effect { kInSchema, kHidden, kOnHost };
+// What an operator changes.
+enum class Effect {
+  kInSchema,  // Only what its schema declares.
+  kHidden,    // Also a source that is not among its arguments.
+  kOnHost,    // Such a source, on the host. torch.compile keeps the operator out of CUDA graphs.
+};
 
 // Returns the operator's name.
 std::string define_schema(torch::Library& library, const std::string& schema, Effect effect,
@@ -24,7 +27,7 @@ void define_differentiable(torch::Library& library, const std::string& schema, K
   library.impl(name.c_str(), c10::DispatchKey::Autograd, std::move(with_autograd));
 }
 
-// An operator that computes, on every device and on meta. Autograd passes it by.
+// An operator that computes, on every device and on meta. Autograd ignores it.
 template <class Kernel>
 void define_kernel(torch::Library& library, const std::string& schema, Kernel* kernel,
                    Effect effect) {
@@ -33,8 +36,8 @@ void define_kernel(torch::Library& library, const std::string& schema, Kernel* k
   library.impl(name.c_str(), c10::DispatchKey::Autograd, torch::CppFunction::makeFallthrough());
 }
 
-// An operator made of others. vmap would take it whole, so it comes first. So it does for
-// torch.jit.trace if it is a factory, whose Device that cannot record; others follow their input.
+// An operator made of others. Its kernel runs before vmap, which then sees only those others. A
+// factory's kernel also runs before torch.jit.trace, which cannot record a Device argument.
 void define_composite(torch::Library& library, const std::string& schema,
                       const std::function<torch::CppFunction()>& make_kernel, Effect effect);
 
@@ -44,7 +47,7 @@ void define_composite(torch::Library& library, const std::string& schema, Functi
   define_composite(library, schema, [=] { return torch::CppFunction(function); }, effect);
 }
 
-// The kernel gives the signature.
+// Finds one of our operators. The kernel is passed only for its type.
 template <class Kernel>
 auto find_operator(const char* name, Kernel*) {
   const std::string qualified = c10::str("paddle_rng::", name);

@@ -27,7 +27,8 @@ struct Request {
   // Start, stop and step for each leading axis, with the meaning that they have in a Python slice.
   std::optional<c10::SymDimVector> region;
 
-  // A parameter is its tensor if that is defined, and else its scalar, or `low` or `last`.
+  // Parameter i is tensors[i] if that is defined, and else scalars[i]. Integer bounds are `low` and
+  // `last`.
   std::array<double, kMaxParameters> scalars = {};
   c10::SymInt low = 0, last = 0;
   std::array<at::Tensor, kMaxParameters> tensors;
@@ -37,17 +38,17 @@ struct Request {
 
   // Throws unless the dtype and the scalars are ones that the distribution takes, in any stream.
   void check() const;
-  // Throws if only Paddle's streams take the scalars.
+  // Throws for scalars that Paddle's streams take but the portable stream does not.
   void check_portable() const;
 
   // Why only the portable stream can draw it, or an empty string. A region is not counted.
   std::string why_portable() const;
 
-  // Checks the shape and the region.
+  // The shape of the region, or of the whole. It throws if either is malformed.
   c10::SymDimVector output_shape() const;
   Slice slice_of(size_t axis) const;
 
-  // Whether its first axis can have a key for each row, not being part of one sample.
+  // Whether the first axis can hold a batch. That of one permutation, for example, cannot.
   bool has_batch_axis() const { return std::ssize(shape) > distribution->has_rows + is_complex; }
 
   bool is_one_key_for_a_batch() const;  // See key_request.
@@ -56,7 +57,7 @@ struct Request {
   bool has_tensors() const;
 };
 
-// These have operators of their own, or serve others.
+// The distributions that this layer treats specially.
 inline const Distribution& kNextKey = portable::distribution_named("key");
 inline const Distribution& kRandperm = portable::distribution_named("randperm");
 inline const Distribution& kDropout = portable::distribution_named("dropout");

@@ -16,7 +16,7 @@ PORTABLE_FINGERPRINT = 0xD6A3C16123509B67
 
 
 def _load() -> tuple[Any, str]:
-    """The library, and the torch version in its name. setup.py chooses the names."""
+    """The extension module, and the version of torch in its name. setup.py chooses that name."""
     release = torch.__version__.partition("+")[0]
     for version, suffix in (str(torch.__version__), "_cuda"), (release, ""):
         # A top-level module, so that it is found from the checkout's root too.

@@ -1,4 +1,4 @@
-"""The call into an operator."""
+"""Converts a Python sampler's arguments, and calls its operator."""
 
 import warnings
 from types import NoneType
@@ -58,7 +58,7 @@ def _warn_of_seed_zero() -> None:
 
 
 def _converted(options: Any, shape: Any, tensors: list[Tensor]) -> dict[str, Any]:
-    """``shape`` is a factory's, or None. ``tensors`` are its parameters."""
+    """The keywords in the schema's types. Only a factory has a ``shape``."""
     plain: dict[str, Any] = {}
     device = next((each.device for each in tensors if each.dim() > 1 or each.numel() != 1), None)
     for name, value in options.items():
@@ -96,7 +96,7 @@ def _converted(options: Any, shape: Any, tensors: list[Tensor]) -> dict[str, Any
                 raise ValueError(f"{name} is {plain[name]!r}, but the generator's is {own[name]!r}")
         plain.update(own)
         device = device or own["state"].device
-    # The operator would choose the same, were it not for torch.set_default_device.
+    # Without this, torch.set_default_device would override the device of the inputs or the source.
     if shape is not None and device is not None:
         plain.setdefault("device", device)
     return plain
@@ -108,7 +108,7 @@ def _tensors_to_keep(op: Any, arguments: tuple[Any, ...], options: Any) -> list[
     for place, name in tensor_parameters(op):
         if place < len(arguments) and isinstance(tensor := arguments[place], Tensor):
             refuse_dtensor(name, tensor)
-            # The operator would read the number itself, but cannot in the middle of a trace.
+            # Paddle's streams need a number, which the operator cannot read from a traced tensor.
             is_number = is_dynamo_compiling() and tensor.dim() == 0 and not tensor.requires_grad
             if not is_number or name == "x" or is_portable(options):
                 kept.append(place)
@@ -133,6 +133,6 @@ def call(op: Any, arguments: tuple[Any, ...], options: Any, shape: Any = None) -
     try:
         return op(*arguments, **options)  # type: ignore[no-any-return]
     except RuntimeError:
-        if not is_dynamo_compiling():  # It cannot trace the check, and would report that instead.
+        if not is_dynamo_compiling():  # Dynamo would report that it cannot trace the check.
             check_argument_types(op, arguments, options)
         raise

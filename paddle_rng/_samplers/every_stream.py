@@ -1,4 +1,4 @@
-"""The samplers that return a new tensor."""
+"""The samplers that every stream has, and that return a new tensor."""
 
 from collections.abc import Sequence
 from typing import Any

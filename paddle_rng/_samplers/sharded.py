@@ -12,7 +12,7 @@ from .._extension.library import ops
 from .call import call, is_dtensor, is_portable, is_pure
 from .keys import keys_of_next_draw, next_key
 
-# Imported on use: it takes a second, and whoever has a DTensor has paid that.
+# The class is imported inside functions, since importing it takes a second.
 _DTensor = Any
 
 
@@ -72,7 +72,7 @@ def _without_source(options: Any) -> dict[str, Any]:
 
 
 def _with_any_key(local: Tensor, options: Any) -> dict[str, Any]:
-    """For a call whose numbers do not matter."""
+    """The options with a key of zeros for their source, for a call whose numbers do not matter."""
     return {**_without_source(options), "key": local.new_zeros(2, dtype=torch.int64)}
 
 
@@ -88,10 +88,10 @@ def _common_source(x: _DTensor, options: Any) -> Any:
         keys = keys_of_next_draw(device, x.shape[0]) if x.dim() else next_key(device)
         return {**others, "key": keys}
     key = next_key(device, **source)
-    # Unlike a broadcast, torch.compile can trace this.
+    # It gathers every rank's key, since torch.compile cannot trace a broadcast.
     mesh = x.device_mesh
     keys = DTensor.from_local(key[None], mesh, [Shard(0)] * mesh.ndim).full_tensor()
-    return {**others, "key": keys[0].to(device)}  # A shard may be offloaded.
+    return {**others, "key": keys[0].to(device)}  # The shard may be offloaded to the CPU.
 
 
 def fill(op: Any, x: _DTensor, parameters: tuple[Any, ...], options: Any) -> Tensor:

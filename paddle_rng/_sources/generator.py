@@ -28,7 +28,7 @@ def seeded_state(seed: int, stream: str, card: Card | None) -> State:
 
 
 def _worker() -> int | None:
-    """None outside a DataLoader worker, and while a spawned one imports the main module again."""
+    """This DataLoader worker's process id. None elsewhere, and while a spawned worker starts."""
     return os.getpid() if get_worker_info() else None
 
 
@@ -154,7 +154,7 @@ class Generator(torch.nn.Module):
         return f"stream={self.stream!r}, card={self.card}, device={self.device}"
 
     def __getstate__(self) -> dict[str, Any]:
-        # As a list, or torch.multiprocessing would share one state, unlocked, among processes.
+        # The state is stored as a list: torch.multiprocessing would put a tensor in shared memory.
         # The empty tensor carries the device, so that map_location applies.
         attributes = without_slot(super().__getstate__(), state=self.state.new_empty(0))
         return {**attributes, "stored": self.get_state().tolist()}
@@ -166,8 +166,8 @@ class Generator(torch.nn.Module):
         self._place(words, self.device)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        # Loaders assign uninitialised memory for what a file lacks. It can be a freed state, which
-        # looks valid, so here too only the device is taken.
+        # Loaders assign uninitialised memory to a buffer that their file lacks. That memory may
+        # hold a freed state, which looks valid. So an assignment gives only its device.
         if name in ("state", EXTRA_STATE) and isinstance(value, Tensor):
             self._move(value.device)
         else:
@@ -193,7 +193,7 @@ class Generator(torch.nn.Module):
     def _place(self, words: Tensor, device: torch.device) -> None:
         self._buffers["state"] = words.to(device)
         if self.state.is_cuda:
-            self._write(words)  # So that the first draw need not wait to check them.
+            self._write(words)  # This marks them as checked, so the first draw need not wait.
 
     def _words(self) -> Tensor:
         words: Tensor = control.read_state(self.state) if self._has_kernels() else self.state.cpu()
@@ -201,7 +201,7 @@ class Generator(torch.nn.Module):
 
     def _load(self, state: State) -> Self:
         if control.is_replaying():
-            return self  # The forward pass has done it, and has drawn since.
+            return self  # A checkpoint's forward pass has set this state, and drawn from it since.
         self._write(state.words)  # In place, because compiled code and CUDA graphs hold the buffer.
         self.stream, self.card, self._seeded_in = state.stream, state.card, _worker()
         self._remember_card()
@@ -215,7 +215,7 @@ class Generator(torch.nn.Module):
             self._remember_card()
 
     def _remember_card(self) -> None:
-        """So that the sequence goes on unbroken on the CPU, or on another card."""
+        """Keeps the card at hand, so that its sequence goes on unbroken on any other device."""
         on_nvidia = self.state.is_cuda and not torch.version.hip
         if self.card is None and on_nvidia and self.stream in ("paddle", "paddle_gpu"):
             card = torch.cuda.get_device_properties(self.device)

@@ -12,7 +12,7 @@ from .generator import seeded_state
 from .paddle_file import is_generator_state, read
 from .state_format import encode
 
-_CPU = -1  # Paddle's number for it.
+_CPU = -1  # Paddle's device number for the CPU.
 _ENGINE_WORDS = 312
 
 

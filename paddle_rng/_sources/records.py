@@ -55,7 +55,7 @@ class Draws(list[Draw]):
 
 
 def _path(callers: list[torch.nn.Module]) -> str:
-    """``callers`` begins with the innermost. One that is being built has no path yet."""
+    """The first caller's path within the outermost. A module that is being built has none yet."""
     for root in reversed(callers):
         if hasattr(root, "training"):
             for path, module in root.named_modules(prefix=type(root).__name__):
@@ -82,7 +82,7 @@ _stands_for: ContextVar[_Kind | None] = ContextVar("stands_for", default=None)
 
 @contextmanager
 def recorded_as(operator: str, shape: Sequence[int], dtype: torch.dtype) -> Iterator[None]:
-    """For a block that takes a key, from which some other kernel makes this draw."""
+    """Records a key that is taken inside as the draw that some other kernel makes from it."""
     before = _stands_for.set((operator, shape, dtype))
     try:
         yield

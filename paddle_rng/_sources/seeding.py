@@ -29,7 +29,7 @@ class _NamedGenerator(Generator):
         return False  # Each child process reseeds it.
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        return self  # The seed operator holds the state, on the CPU.
+        return self  # It never moves, since the seed operator holds its state on the CPU.
 
     def _load(self, state: State) -> Self:
         _refuse_capture()

@@ -46,7 +46,7 @@ def get_rng_state() -> dict[str, Any]:
     }
     if (seeded := control.get_global()) is None:
         return {**state, "torch": torch_states()}
-    if control.follows_cpu():  # Under Paddle's streams, torch takes its own seeds from there.
+    if control.follows_cpu():  # Under Paddle's streams, a DataLoader takes its seeds from torch.
         state["torch_cpu"] = torch.get_rng_state()
     stream, card, words, cuda_offsets = seeded
     return {**state, "generator": encode(State(stream, card, words)), "cuda_offsets": cuda_offsets}

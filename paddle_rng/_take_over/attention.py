@@ -33,7 +33,7 @@ class _Plan(NamedTuple):
     is_causal: bool
     has_bias: bool
     has_many_keys: bool
-    rows_start_blocks: bool  # Of Philox. If they do not, the mask costs twice as much.
+    rows_start_blocks: bool  # If a row does not start a Philox block, its mask costs double.
 
 
 class _Launches:
@@ -49,7 +49,8 @@ class _Launches:
         scale: float,
     ) -> None:
         (batch, heads, queries, width), length = query.shape, key.shape[2]
-        # Every card from Ampere on has 99 KiB for a program. Products in float32 use some.
+        # A tile must fit the 99 KiB of shared memory that every card from Ampere on gives a program.
+        # Products in float32 need more of it.
         load = width * (4 if query.dtype == torch.float32 else 1)
         tile = 64 if load <= 128 else 32 if load <= 256 else 16
         self.plan = _Plan(
@@ -69,7 +70,7 @@ class _Launches:
     def run(
         self, name: str, owned: Tensor, matrices: list[Tensor], per_row: Sequence[Tensor]
     ) -> None:
-        """There is a program for each tile of ``owned``."""
+        """Launches the named kernel, with a Triton program for each tile of ``owned``."""
         from . import attention_kernels
 
         programs = owned.shape[0] * owned.shape[1] * math.ceil(owned.shape[2] / self.plan.rows)
@@ -81,7 +82,7 @@ class _Launches:
 
 
 def _new_results(query: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
-    """As in torch, the result is laid out as a query whose features are neighbours."""
+    """As in torch, the output has the query's layout if the query's last axis is contiguous."""
     output = torch.empty_like(query) if query.stride(3) == 1 else query.new_empty(query.shape)
     return output, query.new_empty((2, *query.shape[:3]), dtype=torch.float32)
 
@@ -180,7 +181,9 @@ def fused_attention(
     if not can_fuse:
         return None
     scale = 1 / math.sqrt(int(query.shape[3])) if scale is None else scale
-    with recorded_as("dropout", (*query.shape[:3], key.shape[2]), torch.float32):  # As written out.
+    with recorded_as(
+        "dropout", (*query.shape[:3], key.shape[2]), torch.float32
+    ):  # As if written out.
         keys = keys_of_next_draw(query.device, query.shape[0])
     output: Tensor = ops._attention(query, key, value, bias, keys, p, is_causal, scale)[0]
     return output

@@ -25,7 +25,7 @@ _FILLS = {
 
 
 def _gathered(op: Any, given: dict[str, Any]) -> Any:
-    """Each rank draws the whole, so that every source advances, and the first one's is kept."""
+    """Each rank draws the whole, so that every source advances, and rank 0's draw is kept."""
     from torch.distributed.tensor import distribute_tensor
 
     like = next(filter(is_dtensor, given.values()))

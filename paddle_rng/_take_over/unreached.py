@@ -11,7 +11,7 @@ _DRAWING_LAYER = re.compile("Dropout|DropPath|DropBlock|StochasticDepth|RReLU|Fr
 
 
 def _may_draw_from_torch(module: nn.Module, ours: type[nn.Module]) -> bool:
-    """A guess from names, which are all that shows of a functional draw."""
+    """A guess from the names of a layer and its attributes, since a functional draw is hidden."""
     kind = type(module).__name__
     if isinstance(module, ours) or (isinstance(module, nn.RNNBase) and module.num_layers == 1):
         return False

@@ -58,11 +58,11 @@ class PaddleRandomSampler(Sampler[int]):
     True
     """
 
-    validation_workers = 0  # These two are for samplers that version 1 pickled.
+    validation_workers = 0  # A sampler that release 0.1 pickled has none of these attributes.
     persistent_workers = False
     _shuffles = 0  # How many orders have been drawn.
-    _shuffled_from: _NumpyState | None = None  # What gave the order of the latest pass.
-    _start = _taken = 0  # Indices of that order that were gone when the pass began, and are now.
+    _shuffled_from: _NumpyState | None = None  # NumPy's state before the latest shuffle.
+    _start = _taken = 0  # How many of its indices were taken when this pass began, and by now.
     _is_resuming = False
 
     def __init__(
@@ -103,7 +103,7 @@ class PaddleRandomSampler(Sampler[int]):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Without a ``seed``, this sets NumPy's global generator."""
-        state = {"shuffles": 2, **state}  # A state without the count: all workers have started.
+        state = {"shuffles": 2, **state}  # With no stored count, all workers have started.
         check_state(state, self.state_dict(), "PaddleRandomSampler")
         shuffles = at_least(0, "shuffles", state["shuffles"])
         random, shuffled_from = _random_at(state["random"]), state["shuffled_from"]

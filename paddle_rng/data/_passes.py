@@ -51,10 +51,11 @@ def check_state(state: dict[str, Any], own: dict[str, Any], sampler: str) -> Non
 
 
 class Pass(Iterator[int]):
-    """A sampler moves to its next epoch with the last index, because zip() asks for nothing more.
+    """One pass of a sampler, which knows whether it has ended.
 
-    A loader that is saved there is still in the old epoch. So it saves this too, and on resuming
-    gets an empty rest of that epoch, unless ``is_next_epoch_asked_for``.
+    A sampler moves to its next epoch as it gives the last index, since zip() never asks for more.
+    A loader that is saved then is still in the old epoch. So it saves this object too, and on
+    resuming gets an empty rest of that epoch, unless ``is_next_epoch_asked_for``.
     """
 
     def __init__(

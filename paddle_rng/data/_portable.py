@@ -37,7 +37,7 @@ class PortableSampler(Sampler[int]):
     """
 
     _asked_epoch: int | None = None  # By set_epoch.
-    _may_be_discarded = False  # The current pass.
+    _may_be_discarded = False  # Whether a loader may drop the current pass and start another.
     _is_just_loaded = False
 
     def __init__(
@@ -53,9 +53,9 @@ class PortableSampler(Sampler[int]):
         self.length, self.seed = length_of(data), word("seed", seed)
         self.rank, self.world_size, self.drop_last = rank, world_size, drop_last
         self.epoch = 0
-        # Entries of this epoch that all ranks together had taken when it began, and have now.
+        # How many of this epoch's entries all ranks had taken when this pass began, and by now.
         self._start = self._taken = 0
-        self._last_pass = (0, 0)  # Its epoch and start, which read-ahead may have left behind.
+        self._last_pass = (0, 0)  # The latest pass's epoch and start. Reading ahead may end it.
         if world_size > 1 and type(self) is PortableSampler:
             self.__class__ = _ShardingSampler
 

@@ -8,7 +8,7 @@ namespace {
 
 constexpr int kStoredScalars = 4;
 
-// The kernel of an operator whose schema goes on with SourceArguments. `like` is also the input of
+// The kernel of an operator whose last arguments are SourceArguments. `like` is also the input of
 // a distribution that has one.
 template <auto set_source, class... SourceArguments>
 at::Tensor draw_kernel(const at::Tensor& like, std::string_view distribution,
@@ -25,7 +25,8 @@ at::Tensor draw_kernel(const at::Tensor& like, std::string_view distribution,
   return draw_stored(request, source);
 }
 
-// `after` is not read. It orders the draws of a compiled graph.
+// `after` is not read. A compiled graph passes the previous draw's result, to keep the two in
+// order.
 void set_generator(SourceOptions& source, const std::optional<at::Generator>& generator,
                    const std::optional<at::Tensor>& /*after*/) {
   source.generator = generator;

@@ -1,9 +1,10 @@
-// The private operators of the first release, for draws with one key and scalar parameters.
+// The traced operators for a draw that any stream can make: one with scalar parameters. They learn
+// their stream when they run, so a program that is exported under one stream runs under another.
 // Exported programs store them, so their schemas are frozen and their results are contiguous.
 //
-// There is one for each kind of source, since each needs other treatment: a pure draw may be merged
-// or recomputed, a Generator's draw mutates its state, and a global one is an ordered side effect.
-// paddle_rng/_torch_private tells torch so.
+// There are three, since a compiler must treat each in its own way. _draw_pure may be merged or
+// recomputed, _draw_from mutates a Generator's state, and _draw_global is an ordered side effect.
+// paddle_rng/_compiler/rules.py tells torch so.
 #pragma once
 
 #include "torch/sources/options.h"

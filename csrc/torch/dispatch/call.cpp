@@ -6,7 +6,8 @@
 namespace paddle_rng::ops {
 namespace {
 
-// It is not called for None. `parameter` is the argument's number among the parameters.
+// Stores one argument, unless it is None. `parameter` is its index among the distribution's
+// parameters, if it is one.
 using Read = void (*)(Call& call, const c10::IValue& value, int parameter);
 
 #define READS(statement) [](Call& call, const c10::IValue& value, int parameter) { statement; }

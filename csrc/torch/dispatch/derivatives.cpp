@@ -30,7 +30,8 @@ bool any_tensor(const Request& request, bool (*test)(const at::Tensor&)) {
                              [&](const auto& t) { return t.defined() && test(t); });
 }
 
-// The same draw in another dtype, with its own inputs and with other parameters at their defaults.
+// The draw's standard noise: the same key and inputs, in `dtype`, with each other parameter at its
+// default.
 at::Tensor redraw(Request request, at::ScalarType dtype, SourceOptions& keyed) {
   request.dtype = dtype;
   for (int i = 0; i < kMaxParameters; ++i) {
@@ -42,7 +43,7 @@ at::Tensor redraw(Request request, at::ScalarType dtype, SourceOptions& keyed) {
   return sample(request, keyed);
 }
 
-// A tensor with the derivatives of the draw, in the working dtype.
+// The draw as a formula of its parameters and its noise, for autograd. Half types use float32.
 at::Tensor surrogate_of(const Request& request, SourceOptions& keyed, const at::Tensor& value) {
   const auto options = value.options().dtype(at::toOpMathType(request.dtype));
   const auto noise = [&] {
@@ -86,8 +87,9 @@ at::Tensor surrogate_of(const Request& request, SourceOptions& keyed, const at::
 
 at::Tensor with_derivatives_of(const at::Tensor& surrogate, const at::Tensor& value) {
   if (is_traced() || is_traced(surrogate) || is_traced(value)) {
-    // A transform must see the derivative in operators. Subtracting zero keeps the sign of a zero.
-    // An infinite surrogate would make that NaN, so it gives no derivative.
+    // A tracer sees only operators, so the derivative comes from a term that is zero. Subtracting
+    // it, unlike adding it, keeps a value of -0. An infinite surrogate would make the term NaN, so
+    // it is masked.
     const at::Tensor finite = surrogate.masked_fill(surrogate.isinf(), 0);
     return value - (finite.detach() - finite).to(value.scalar_type());
   }

@@ -35,7 +35,7 @@ void warn_of_no_kernels(c10::Device device) {
   }
 }
 
-// The two words of each key lie side by side, on the device.
+// A batch of keys as kernels read it: on their device, with each key's two words side by side.
 at::Tensor keys_for(c10::Device device, const at::Tensor& keys) {
   if (!keys.defined()) return keys;
   if (keys.device() != device) check_not_capturing(device, kKeyIsElsewhere);
@@ -81,7 +81,7 @@ void draw_into(const at::Tensor& output, const Request& request, const SourceOpt
                       Grid::kMaxAxes - 1, " axes, got shape ", output.sizes());
     return draw_by_copy(output, request, source, mask, output.device());
   }
-  // On CUDA, looking would make the host wait.
+  // On CUDA, checking the elements would make the host wait.
   if (output.is_cpu() && request.has_tensors()) request.distribution->check_elements(job.draw);
   source.draw(job);
 }

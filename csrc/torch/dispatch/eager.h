@@ -5,8 +5,9 @@
 
 namespace paddle_rng::ops {
 
-// The request has been checked and its operands fitted. No two elements of `output` share memory,
-// and it is either one of the request's tensors or apart from them. Only dropout takes a `mask`.
+// The request has been checked and its operands fitted. No two elements of `output` share memory.
+// It may be one of the request's tensors, but must not otherwise overlap them. Only dropout takes a
+// `mask`.
 void draw_into(const at::Tensor& output, const Request& request, const SourceOptions& source,
                const at::Tensor& mask = {});
 

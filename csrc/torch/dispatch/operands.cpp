@@ -6,13 +6,15 @@
 namespace paddle_rng::ops {
 namespace {
 
-// Such a tensor has no say in the result's dtype and device. Paddle's scalars have shape [1].
+// A tensor that stands for a number does not decide the result's dtype or device. One of shape [1]
+// counts too, since Paddle's scalars have that shape.
 bool stands_for_number(const at::Tensor& tensor, const Request& request) {
   const auto is_one = [](c10::SymIntArrayRef shape) { return shape.size() == 1 && shape[0] == 1; };
   return tensor.dim() == 0 || (is_one(tensor.sym_sizes()) && !is_one(request.shape));
 }
 
-// The tensor's first `axes` axes stand for those of the draw from `first` on.
+// Cuts each axis that has the whole draw's size down to the region. The tensor's first `axes` axes
+// match the draw's from `first` on.
 at::Tensor cut_to_region(const char* name, const at::Tensor& given, int first, int axes,
                          bool broadcasts, const Request& request) {
   const c10::SymIntArrayRef shape = request.shape;
@@ -30,7 +32,8 @@ at::Tensor cut_to_region(const char* name, const at::Tensor& given, int first, i
   return tensor;
 }
 
-// Paddle's streams take no tensors, and on the CPU a number is simply faster.
+// Whether to read a tensor of one element as a number. Paddle's streams take only numbers, and for
+// a tensor on the CPU that is faster.
 bool serves_as_number(const at::Tensor& tensor, const SourceOptions& source) {
   if (!tensor.sym_numel().is_symbolic() && tensor.sym_numel() == 1 &&
       !may_have_derivative(tensor)) {

@@ -59,7 +59,7 @@ bool can_draw_into(const at::Tensor& out, const Request& request, const SourceOp
   const auto shares = [&](const std::optional<at::Tensor>& other) {
     return other && out.is_alias_of(*other);
   };
-  // An element's parameters are read before it is written.
+  // `out` may be a parameter itself, since a kernel reads each element before it writes that.
   const auto is_in_the_way = [&](const at::Tensor& other) {
     return other.defined() && out.is_alias_of(other) && !out.is_same(other);
   };

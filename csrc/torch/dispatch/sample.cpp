@@ -21,13 +21,13 @@ at::Tensor new_output(const Request& request, c10::SymIntArrayRef shape) {
   const auto options = at::TensorOptions(*request.device).dtype(request.dtype);
   if (request.like.defined() && !request.like.is_contiguous())
     return at::empty_like(request.like, options);
-  // Going round the dispatcher saves a tenth of a small call.
+  // Bypassing the dispatcher saves a tenth of a small call.
   return request.device->is_cpu()
              ? unseen_empty_on_cpu(c10::asIntArrayRefUnchecked(shape), request.dtype)
              : at::empty_symint(shape, options);
 }
 
-// The two parts of each value are neighbours in a real draw.
+// A complex draw is a real one with a last axis of 2, for the real and imaginary parts.
 at::Tensor sample_complex(const Request& request, c10::SymIntArrayRef shape, SourceOptions& source,
                           Out out) {
   Request parts = request;
@@ -53,7 +53,7 @@ at::Tensor sample_complex(const Request& request, c10::SymIntArrayRef shape, Sou
 
 }  // namespace
 
-// With no write in place, which vmap may refuse.
+// It permutes rather than copy into an empty tensor, since vmap may refuse a write in place.
 at::Tensor laid_out_as(const at::Tensor& like, const at::Tensor& result) {
   if (!like.defined() || like.is_contiguous()) return result;
   const at::Tensor model = at::empty_like(like);
@@ -99,7 +99,7 @@ at::Tensor sample(Request& request, SourceOptions& source, Out out, const at::Te
 at::Tensor draw_values(const Request& request, c10::SymIntArrayRef shape,
                        const SourceOptions& source, Out out, const at::Tensor& mask) {
   if (!is_plain(request, source) || request.device->is_meta()) {
-    // The kernel checks too, but meta tensors never reach it.
+    // A real draw checks this when it runs, but one on meta or fake tensors never does.
     source.choice().check(request, *request.device);
     const at::Tensor result = draw_traced(request, *request.device, source);
     return out ? deliver(result, out) : laid_out_as(request.like, result);

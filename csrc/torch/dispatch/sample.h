@@ -5,12 +5,12 @@
 
 namespace paddle_rng::ops {
 
-// If `mask` is given, the call must be plain.
+// Only dropout gives a `mask`, and only if is_plain() holds.
 at::Tensor sample(Request& request, SourceOptions& source, Out out = std::nullopt,
                   const at::Tensor& mask = {});
 
 // The last step of sample(), for a real request that has been checked and has a device. `shape` is
-// its output's.
+// request.output_shape().
 at::Tensor draw_values(const Request& request, c10::SymIntArrayRef shape,
                        const SourceOptions& source, Out out = std::nullopt,
                        const at::Tensor& mask = {});

@@ -52,7 +52,8 @@ at::Tensor state_keys_kernel(const at::Tensor& like, int64_t count, int64_t room
   return take_keys(like.device(), count, room, source);
 }
 
-// For a global source that is beyond CUDA graphs. One copy brings the keys to the device.
+// For a source that a CUDA graph would not see move. This operator stays outside such graphs, and
+// one copy brings its keys to the device.
 at::Tensor host_keys_kernel(const at::Tensor& like, int64_t count, int64_t room, bool per_sample,
                             const std::optional<at::Tensor>& /*after*/) {
   if (like.is_meta()) return take_keys(like.device(), count, room, {});
@@ -71,7 +72,7 @@ at::Tensor row_keys_kernel(const at::Tensor& like, c10::SymInt rows,
   if (like.is_meta()) return at::empty_symint({rows, 2}, like.options().dtype(at::kLong));
   TORCH_CHECK(stack::is_per_sample(), kTracedOutside);
   check_not_capturing(like.device(), kKeysComeFromHost);
-  // A compiled graph may write over what an operator gives it.
+  // A copy, since a compiled graph may reuse the memory of an operator's result.
   return stack::top()->snapshot().samples->of_rows(rows.expect_int(), like.device()).clone();
 }
 

@@ -36,7 +36,8 @@ const auto& sample_operator() {
   return op;
 }
 
-// Parameters with a gradient formula arrive detached. Only here are all wrappers off the others.
+// _sample has no derivative: the parameters that have a formula arrive detached. Any other that
+// requires grad is refused here, since torch.func's wrappers hide that until now.
 void refuse_derivatives(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
                         torch::jit::Stack* stack) {
   const auto arguments = torch::jit::last(*stack, op.schema().arguments().size());

@@ -1,8 +1,8 @@
 // The operators that stand for a draw under torch.compile, export, vmap and other modes.
 //
 // A draw from a key is one pure operator, _sample. A draw that only the portable stream has takes a
-// key from its source, and is then the same. Any other is left to version_1.h, whose operators
-// learn their stream when they run.
+// key from its source, and is then a _sample too. Any other draw becomes an operator of
+// any_stream.h.
 #pragma once
 
 #include "torch/sources/options.h"
@@ -15,13 +15,15 @@ inline constexpr const char* kHasNoGradient =
 // Whether the call can go straight to the kernels, with no operator in between.
 bool is_plain(const Request& request, const SourceOptions& source);
 
-// The result is contiguous.
+// Calls the operators that stand for the draw. The result is contiguous.
 at::Tensor draw_traced(const Request& request, c10::Device device, const SourceOptions& source);
 
-// What the kernel of each such operator does. A stored program may hold anything, so it checks all.
+// What the kernel of each such operator does. It checks the request again, since a stored program
+// may hold any arguments.
 at::Tensor draw_stored(Request& request, SourceOptions& source);
 
-// A request in the form in which those operators take it. `like` gives the dtype and the device.
+// Makes a request from the first arguments of such an operator. `like` gives the dtype and the
+// device.
 Request stored_request(const at::Tensor& like, std::string_view distribution,
                        c10::SymIntArrayRef shape, at::OptionalSymIntArrayRef region,
                        c10::ArrayRef<double> scalars, c10::SymInt low, c10::SymInt last);
@@ -30,7 +32,7 @@ inline constexpr const char* kRequestSchema =
     "(Tensor like, str distribution, SymInt[] shape, SymInt[]? region, float[] parameters, "
     "SymInt low, SymInt last";
 
-// Calls such an operator, with that many of the scalars and the rest of its arguments.
+// Calls such an operator with a request, of whose scalars it takes `scalar_count`, and then `rest`.
 template <class Operator, class... Rest>
 at::Tensor call_with_request(const Operator& op, const at::Tensor& like, const Request& request,
                              int scalar_count, const Rest&... rest) {

@@ -1,5 +1,6 @@
 // The operators of attention with the portable stream's dropout. Their kernels are Triton's, and
-// paddle_rng/_attention.py adds them. Autograd is here, since in Python it leaves the GPU waiting.
+// paddle_rng/_take_over/attention.py adds them. Autograd is here, since in Python it leaves the GPU
+// waiting.
 #include <torch/autograd.h>
 
 #include "torch/private_api/internals.h"
@@ -34,7 +35,7 @@ struct PortableAttention : torch::autograd::Function<PortableAttention> {
     return {output, rows};
   }
 
-  // `rows` is not a result, since compiled autograd takes none that is without a derivative.
+  // `rows` goes out through a pointer, since compiled autograd refuses a result with no derivative.
   static at::Tensor forward(AutogradContext* context, const at::Tensor& query,
                             const at::Tensor& key, const at::Tensor& value,
                             const std::optional<at::Tensor>& bias, const at::Tensor& keys, double p,

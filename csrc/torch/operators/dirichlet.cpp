@@ -15,7 +15,7 @@
 namespace paddle_rng::ops {
 namespace {
 
-// Both are contiguous, and they may be one tensor.
+// Turns each row of parts into shares that sum to 1. Both are contiguous, and may be one tensor.
 at::Tensor write_shares(const at::Tensor& shares, const at::Tensor& parts) {
   if (parts.numel() == 0) return shares;
   if (!has_kernels(parts.device())) {

@@ -48,7 +48,8 @@ at::Tensor drop_elements(Request& request, SourceOptions& source, Out out) {
   return deliver(with_derivative(result, x, mask_map(mask, masking)), out);
 }
 
-// As Paddle builds it: float32 uniforms along `axes`, and along a batch of keys.
+// The noise of dropout with `axes`, as Paddle draws it: float32 uniforms that vary along those
+// axes, and along those of a batch of keys.
 Request uniforms_along(c10::IntArrayRef axes, const Request& fused, const SourceOptions& source) {
   const int64_t rank = fused.shape.size(), key_axes = source.key ? source.key->dim() - 1 : 0;
   Request uniforms = {&kUniform, fused.shape, at::kFloat, fused.device, fused.region, {0, 1}};
@@ -62,7 +63,8 @@ Request uniforms_along(c10::IntArrayRef axes, const Request& fused, const Source
   return uniforms;
 }
 
-// In plain mode all memory is taken before the source moves.
+// Dropout with `axes`. An eager call allocates before it draws, so that running out of memory moves
+// no source.
 at::Tensor drop_slices(const Request& request, c10::IntArrayRef axes, SourceOptions& source) {
   const at::Tensor& x = request.tensors[kX];
   const double p = request.scalars[kP], scale = 1 / (1 - request.scalars[kScalingP]);
@@ -86,7 +88,7 @@ at::Tensor drop_slices(const Request& request, c10::IntArrayRef axes, SourceOpti
   return with_derivative(result, x, mask_map(mask, masking));
 }
 
-// For a tensor p, with the roundings of the scalar form.
+// Dropout with a tensor p. It rounds as dropout with a number does.
 at::Tensor drop_at_rates(const Request& request, SourceOptions& source, bool training,
                          bool upscales) {
   const at::Tensor &x = request.tensors[kX],

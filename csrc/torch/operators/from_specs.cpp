@@ -14,7 +14,7 @@ at::Tensor sample_of_shape(Call& call) {
   return sample(call.request, call.source, call.out);
 }
 
-// Two inputs get one shape, and a dtype that holds both. For integers that is float64.
+// Gives the two inputs one shape, and a dtype that holds both. An integer input counts as float64.
 void match_inputs(Request& request) {
   const Parameter* parameters = request.distribution->parameters;
   at::Tensor &first = request.tensors[0], &second = request.tensors[1];
@@ -47,7 +47,7 @@ at::Tensor sample_in_place(Call& call) {
   return sample(call.request, call.source, call.x);
 }
 
-// As a schema declares them, with a comma after each.
+// The distribution's parameters as a schema declares them, with a comma after each.
 std::string declared_parameters(const Distribution& distribution) {
   std::ostringstream text;
   for (int i = 0; i < distribution.parameter_count(); ++i) {

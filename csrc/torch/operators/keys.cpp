@@ -42,7 +42,8 @@ at::Tensor as_words(const char* name, const at::Tensor& tensor, c10::Device devi
   return (tensor.sym_numel() == 1 ? tensor.reshape({}) : tensor).to(device, at::kLong);
 }
 
-// An operator of its own, because Inductor computes a wrapped seed in 64 bits, and overflows.
+// Puts an integer in a tensor. With torch's own operators, Inductor would overflow on a symbolic
+// seed of 2^63 or more.
 at::Tensor word_kernel(const at::Tensor& like, c10::SymInt value) {
   check_strided("like", like);
   check_dtype("the dtype of like", like.scalar_type(), {Dtype::kInt64});

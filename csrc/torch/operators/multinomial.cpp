@@ -1,5 +1,5 @@
-// In the portable stream the noise is ours, and the searching is torch's. All that lies between is
-// exact, or one division, so every device agrees.
+// multinomial in the portable stream. We draw the noise, and torch's searchsorted or topk picks the
+// classes. Each step between is exact or one rounded division, so every device agrees.
 #include "torch/operators/multinomial.h"
 
 #include <ATen/TensorOperators.h>
@@ -21,7 +21,7 @@ void check_has_classes(const at::Tensor& weights) {
                     "weights must have something to choose from, got shape ", weights.sym_sizes());
 }
 
-// In float64, scaled so that a row sums to less than 2^62. A bad row becomes zeros.
+// The weights in float64, scaled so that a row sums to less than 2^62. A bad row becomes zeros.
 at::Tensor scaled_weights_kernel(const at::Tensor& given, c10::SymInt needed) {
   check_floating("weights", given);
   check_has_classes(given);

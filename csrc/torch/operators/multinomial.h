@@ -5,8 +5,8 @@
 
 namespace paddle_rng::ops {
 
-// Which rows hold only finite weights that are not negative, with a last axis of size 1. On the CPU
-// all must, and must have `needed` positive ones.
+// For each row, whether its weights are finite and not negative. The result keeps a last axis of
+// size 1. On the CPU it throws for a bad row, or for one with fewer than `needed` positive weights.
 at::Tensor check_weights(const at::Tensor& weights, const c10::SymInt& needed);
 
 // The request has the weights' shape and dtype.

@@ -21,7 +21,8 @@ using paddle::kUsePortable;
 // A row's samples take whole blocks of this many threads, and a grid has at most so many rows.
 constexpr int64_t kBlock = 128, kMostRows = 65535;
 
-// A traced program does not hold the global source's stream, so it names the one that it expects.
+// The rest of a traced multinomial suits one of Paddle's streams. So this operator stores that
+// stream, and refuses to run if the global source has another.
 at::Tensor paddle_weights_kernel(const at::Tensor& weights, c10::SymInt needed,
                                  std::optional<std::string_view> global_stream) {
   check_floating("weights", weights);

@@ -43,7 +43,7 @@ at::Tensor poisson(Call& call) {
   if (call.out) prepare_out(*call.out, x.sym_sizes(), x.scalar_type(), x.device());
   const at::Tensor counts = sample(call.request, call.source);
   if (grad == "straight_through") return deliver(with_derivatives_of(x, counts), call.out);
-  // A transform must see the derivative in operators.
+  // A tracer sees only operators, so there the derivative comes from adding poisson_grad's zeros.
   const bool is_seen = !is_plain(call.request, call.source);
   return deliver(is_seen ? counts + poisson_grad(x) : with_derivative(counts, x, zero_map()),
                  call.out);

@@ -5,16 +5,16 @@
 
 namespace paddle_rng::ops {
 
-// They are registered for as long as this lives.
+// The kernels stay registered for as long as this object lives.
 class AtenKernels {
  public:
   // True if it has replaced the arguments on the stack by the results. Else torch's kernel runs.
   using Attempt = std::function<bool(const c10::OperatorHandle&, torch::jit::Stack&)>;
 
-  // Below autograd, the transforms and the Python modes, for every device.
+  // The attempt runs for every device, after autograd, the transforms and the Python modes.
   void before_backends(const c10::OperatorHandle& op, Attempt attempt);
 
-  // Above autograd, wherever torch or torch.func would take the operator apart.
+  // The attempt runs before autograd, wherever torch or torch.func would take the operator apart.
   void before_composite(const c10::OperatorHandle& op, Attempt attempt);
 
  private:
@@ -23,8 +23,8 @@ class AtenKernels {
 
 std::vector<c10::OperatorHandle> seeded_aten_operators();
 
-// Whether its kernel only calls other operators. Without `on_every_device`, a device from outside
-// torch may have a kernel of its own.
+// Whether its kernel only calls other operators. Without `on_every_device`, a default kernel counts
+// too, though a device from outside torch may replace that.
 bool is_made_of_others(const c10::OperatorHandle& op, bool on_every_device);
 
 }  // namespace paddle_rng::ops

@@ -9,7 +9,7 @@ namespace paddle_rng::ops {
 // The arguments are float32 or float64, and the samples are detached.
 at::Tensor gamma_surrogate(const at::Tensor& concentration, const at::Tensor& sample);
 
-// For the numerator of one share, while the sum of all the concentrations is `total`.
+// For one share of a beta or Dirichlet draw. `total` is the sum of the concentrations, held fixed.
 at::Tensor share_surrogate(const at::Tensor& concentration, const at::Tensor& total,
                            const at::Tensor& share);
 

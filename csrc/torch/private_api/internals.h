@@ -12,7 +12,7 @@ bool is_traced(const at::Tensor& tensor);
 // Whether a dispatch mode, such as that of fake tensors, would get this thread's next operator.
 bool is_in_dispatch_mode();
 
-// For one scope, no mode or transform sees this thread's operators.
+// While it lives, no mode or transform sees this thread's operators.
 class Unobserved {
   const c10::impl::ForceDispatchKeyGuard guard_{c10::default_included_set,
                                                 c10::default_excluded_set};
@@ -40,20 +40,21 @@ bool may_have_derivative(const at::Tensor& tensor);
 // Throws if autograd could not follow a write to a tensor that requires grad.
 void check_writable(const char* name, const at::Tensor& tensor);
 
-// The count of writes that autograd keeps. Below autograd, the caller has counted.
+// The count of writes that autograd keeps. mark_written adds one, unless it is called below
+// autograd, which has counted the write already.
 int64_t version_of(const at::Tensor& tensor);
 void mark_written(const at::Tensor& tensor);
 
-// No mode sees it being made.
+// An empty tensor, made without the dispatcher, so that no mode sees it.
 at::Tensor unseen_empty_on_cpu(c10::IntArrayRef shape, at::ScalarType dtype);
 
 // Resizes an operator's `out`, with torch's warning if it was not empty.
 void resize_out(const at::Tensor& out, c10::SymIntArrayRef shape);
 
-// The same for all handles of one tensor.
+// Equal for all C++ handles of one tensor.
 inline const void* identity_of(const at::Tensor& tensor) { return tensor.unsafeGetTensorImpl(); }
 
-// On any kind of device.
+// It serves any kind of device, without that device's headers.
 c10::Stream current_stream_of(c10::Device device);
 
 // Attention with its weights written out, which calls torch's dropout on them.
@@ -62,7 +63,7 @@ at::Tensor written_out_attention(const at::Tensor& query, const at::Tensor& key,
                                  double p, bool is_causal, std::optional<double> scale,
                                  bool is_grouped);
 
-// For one scope, operators go past autograd.
+// While it lives, operators skip autograd.
 using BelowAutograd = at::AutoDispatchBelowADInplaceOrView;
 
 }  // namespace paddle_rng::ops

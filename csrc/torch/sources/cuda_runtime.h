@@ -19,16 +19,16 @@ Card card();
 bool is_capturing(int device, int64_t stream_id);
 bool is_capturing();
 
-// Between any two memories. It waits for the stream.
+// Copies between host and device memory, in either direction, and waits for the stream.
 void copy_and_wait(void* to, const void* from, size_t bytes);
 
-// These two are ordered on the stream, and do not wait.
+// These two are queued on the stream, and the host does not wait.
 void write_state(GeneratorState* to, const GeneratorState& from);
 void copy_state(GeneratorState* to, const GeneratorState* from);
 
-// This device's global generator. The address never changes, so graphs may keep it.
+// Where pr.seed's state lies on this device. The address never changes, so graphs may keep it.
 GeneratorState* global_state_address();
-// Under capture the write happens now, not at each replay.
+// Writes that state. Under capture the write happens now, and is no part of the graph.
 void install_global_state(const GeneratorState& from);
 
 // Adds nodes to the graph under capture that write a new value() at each replay.

@@ -68,7 +68,8 @@ at::Tensor clone_of(GeneratorState* state, c10::Device device) {
   return copy;
 }
 
-// For a job on CUDA. It waits for the device, so it works on a copy.
+// For a job on CUDA. The twister's lock cannot be held while this waits for the device, so it draws
+// from a copy, and stores that afterwards.
 void draw_from_host_twister(const Job& job, const StreamChoice& choice, GeneratorState& state) {
   const GeneratorState before = copy_of(state);
   GeneratorState after = before;
@@ -132,7 +133,8 @@ at::Tensor tensor_of(const GeneratorState& words) {
 }
 
 uint64_t next_word_in_replay(const at::Tensor& state) {
-  // It cannot throw, and an overwritten engine might give zeros for ever.
+  // A graph's host function cannot throw. An overwritten engine gives 1, since zeros would make the
+  // caller loop for ever.
   const auto next = [](Twister& twister) { return twister.is_valid() ? twister.next() : 1; };
   return with_twister(*words_of(state), next);
 }

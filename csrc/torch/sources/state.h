@@ -1,4 +1,4 @@
-// A generator's state, on the CPU or on a CUDA device, held for as long as this object lives.
+// Reads, writes and advances a generator's state, on the CPU or on a CUDA device.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -15,21 +15,23 @@ void check_state(const at::Tensor& state);
 // A CPU tensor of these words, which no torch mode sees being made.
 EXPORTED at::Tensor tensor_of(const GeneratorState& words);
 
-// The next word of mt19937_64 in a CPU state, for a graph's host function. That may not wait for
-// a LockedState, whose holder may itself be waiting for the graph.
+// The next word of mt19937_64 in a CPU state, for a graph's host function. It takes no LockedState,
+// since the thread that holds one may be waiting for that very graph.
 uint64_t next_word_in_replay(const at::Tensor& state);
 
-// Draws from a copy that LockedState::clone made, and leaves it as it is.
+// Draws from a copy that LockedState::clone made, without advancing the copy.
 void draw_from_copy(const at::Tensor& copy, const Job& job, const StreamChoice& choice);
 
+// While it lives, no other thread uses the state, and CUDA work on it follows all earlier work.
 class LockedState {
  public:
   LockedState(GeneratorState* words, c10::Device device, const c10::Storage* memory = nullptr);
   EXPORTED explicit LockedState(const at::Tensor& state);
   EXPORTED ~LockedState();
 
-  // Throws if other code has overwritten a CUDA tensor's words. It looks, and so waits, only after
-  // an in-place operation on the tensor. Words on the host are checked at each draw.
+  // Throws if other code has overwritten a CUDA tensor's words. Reading them waits for the GPU, so
+  // it does that only after an in-place operation on the tensor. Words on the host are checked at
+  // each draw.
   void check_intact();
 
   EXPORTED GeneratorState read() const;  // Waits for a CUDA device.

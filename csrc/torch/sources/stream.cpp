@@ -35,7 +35,7 @@ at::ScalarType paddle_dtype(const Request& request) {
   }
 }
 
-// It has no memory yet.
+// The request as Paddle's streams take it, without its arrays.
 paddle::Draw paddle_draw(const Request& request, const StreamChoice& choice) {
   const Scalars scalars = request.plain_scalars();
   paddle::Draw draw = {request.distribution->paddle,

@@ -8,7 +8,7 @@
 
 namespace paddle_rng::ops {
 
-// kPaddle stands for one of the next two, by the device.
+// kPaddle stands for kPaddleCpu or kPaddleGpu, whichever suits the draw's device.
 enum class Stream : uint8_t { kPaddle, kPaddleCpu, kPaddleGpu, kPortable };
 
 EXPORTED const char* name_of(Stream stream);
@@ -25,10 +25,11 @@ struct StreamChoice {
 
   EXPORTED static StreamChoice parse(std::string_view stream, c10::OptionalArrayRef<int64_t> card);
 
-  // The stream that serves this distribution there: never kPaddle.
+  // The stream that serves the request on that device, which is never kPaddle.
   Stream on(c10::Device device, const Request& request) const;
 
-  // Throws if that stream has no answer. It reads no memory, so it serves meta tensors too.
+  // Throws if that stream cannot draw the request. It reads no memory, so it serves meta tensors
+  // too.
   void check(const Request& request, c10::Device device) const;
 };
 
@@ -40,10 +41,10 @@ bool uses_twister(const Job& job, const StreamChoice& choice);
 // Where the job's engine has to be: the job's device, or the host if its C library is needed.
 c10::Device engine_device(const Job& job, const StreamChoice& choice);
 
-// For paddle_cpu. `engine` lies on engine_device().
+// Runs a job of paddle_cpu from its engine, which lies on engine_device().
 void run(const Job& job, Twister* engine);
 
-// `origin` says how the portable stream gets a key from the ticket.
+// Runs a job from a position. `origin` says how the portable stream makes a key of that.
 void run(const Job& job, const StreamChoice& choice, Ticket& ticket, portable::Origin origin);
 
 // Refuses work that a CUDA graph would do once, and then not repeat.

@@ -1,6 +1,7 @@
-// Recording an event costs a fifth of a small call. So a turn usually only notes its stream, and
-// the next one records there if it is on another. That fails in two cases, which use `done`: a
-// stream that torch does not own may be destroyed, and a graph's replay does not pass through here.
+// Recording an event costs a fifth of a small call. So a turn usually only notes its stream. If the
+// next turn is on another stream, it records an event on the noted one and waits for that. Two
+// cases record the event `done` at once instead: a stream that torch does not own may be destroyed,
+// and a graph's replay does not call us.
 #include <c10/core/Event.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAGuard.h>
@@ -30,7 +31,7 @@ struct StateHistory {
   std::optional<CUDAStream> unrecorded;  // Of the last turn, unless `done` stands for it.
   cudaEvent_t done = nullptr;
   bool is_captured = false;     // This turn.
-  std::atomic<int> graphs = 0;  // Those alive that wait for `done` and record it.
+  std::atomic<int> graphs = 0;  // How many live graphs wait for `done` and record it.
 
   // The latest capture. Its graph records `done` once, after its last turn.
   unsigned long long capture_id = 0;
@@ -38,7 +39,7 @@ struct StateHistory {
   cudaGraphNode_t record_node = nullptr;
   std::vector<cudaGraphNode_t> before_record;
 
-  // An address passes from tensor to tensor. A weak pointer tells them apart.
+  // The allocator may reuse a state's address for another. This tells the two apart.
   std::optional<c10::weak_intrusive_ptr<c10::StorageImpl>> memory;
   std::optional<int64_t> checked_version;
 };
@@ -54,7 +55,7 @@ StateHistory& history_of(const void* state) {
   return histories[state];
 }
 
-// torch's id for such a stream is its handle.
+// Whether torch did not create the stream. Its id is then its CUDA handle.
 bool is_external(CUDAStream stream) {
   return stream.id() != 0 && stream.id() == reinterpret_cast<int64_t>(stream.stream());
 }

@@ -10,8 +10,9 @@ namespace paddle_rng::cuda {
 
 struct StateHistory;
 
-// Work on the device's current stream between these two calls comes after all earlier turns. The
-// caller holds the state's lock. `memory`, if given, is not reused until that work is done.
+// A *turn* is the work that is queued on the device's current stream between these two calls. It
+// runs after all earlier turns on that state. The caller holds the state's lock. `memory`, if
+// given, is not reused until that work is done.
 StateHistory& begin_turn(const void* state, c10::DeviceIndex device, const c10::Storage* memory);
 void end_turn(StateHistory& history) noexcept;
 

@@ -14,7 +14,7 @@ void scaled_dot_product_attention(FusedAttention fused, Routed& call) {
   const at::Tensor &query = call.tensor(0), &key = call.tensor(1), &value = call.tensor(2);
   std::optional<at::Tensor> mask = call.arguments[3].toOptional<at::Tensor>();
   const double p = call.number(4);
-  // torch refuses any others, or has nothing to drop.
+  // Other inputs are left to torch, which refuses them or has nothing to drop.
   const auto is_usual = [&](const at::Tensor& each) {
     return each.dtype() == query.dtype() && each.device() == query.device() && each.dim() >= 2 &&
            each.sym_numel().maybe_as_int() != 0;

@@ -1,4 +1,4 @@
-// The leaves whose parameters are tensors.
+// The routes of the leaves whose parameters are tensors. route.h says what a leaf is.
 #include <ATen/ExpandUtils.h>
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/empty.h>
@@ -56,10 +56,12 @@ void normal(Routed& call) {
       call.results = {sample(fused, call.source)};
       return;
     } catch (const c10::ValueError&) {
-      // torch also takes what is not finite. The refusal has moved no source.
+      // Our sampler refuses parameters that are not finite, which torch takes. No source has moved,
+      // so the general way below can draw.
     }
   }
-  // As Paddle composes it. Only the CPU is asked for its elements, which makes nothing wait.
+  // Standard noise, scaled and shifted as Paddle does it. A tensor `std` is checked only on the
+  // CPU, where that makes nothing wait.
   const bool can_look = second.is_cpu() && !is_traced(second) && !second.is_complex();
   TORCH_CHECK_VALUE(std.isDouble() ? std.toDouble() >= 0
                     : can_look     ? second.ge(0).all().item<bool>()
@@ -70,7 +72,7 @@ void normal(Routed& call) {
   call.results = {mean.isTensor() ? noise.add_(first) : noise.add_(mean.toDouble())};
 }
 
-// torch takes a concentration of zero, for the least one.
+// torch takes a concentration of zero, which we refuse. It becomes the least positive number.
 Serve of_concentration(const char* name) {
   return [name](Routed& call) {
     const at::Tensor& given = call.tensor(0);

@@ -1,4 +1,5 @@
-// torch's dropouts. All but one of its paths keep the small uniforms, and Paddle the large ones.
+// The routes of torch's dropouts. Most of torch's own kernels keep an element whose uniform is
+// small. These keep one whose uniform is large, as Paddle does.
 #include <ATen/ops/native_dropout.h>
 #include <ATen/ops/rand_like.h>
 

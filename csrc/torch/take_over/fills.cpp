@@ -10,7 +10,8 @@ namespace {
 
 using portable::distribution_named;
 
-// torch refuses some numbers that we take. A loop repeats its numbers, so they are asked once.
+// torch refuses some arguments that we take, so its kernel tries them first. A loop repeats its
+// arguments, so the last ones that passed are remembered.
 void rehearse_numbers(const Routed& call) {
   const at::Tensor& x = call.tensor(0);
   const bool is_empty = x.sym_numel().maybe_as_int() == 0;
@@ -23,7 +24,8 @@ void rehearse_numbers(const Routed& call) {
   last = std::move(question);
 }
 
-// False if nothing is left to do: torch takes any dtype where there are no elements.
+// Checks the arguments, and returns whether to draw. An empty tensor of a dtype that is not
+// floating needs no draw, and torch accepts it.
 bool begin_fill(Routed& call) {
   rehearse_numbers(call);
   const at::Tensor& x = call.tensor(0);
@@ -36,7 +38,7 @@ Request request_like(const at::Tensor& x, const Distribution& distribution) {
   return {&distribution, c10::SymDimVector(x.sym_sizes()), x.scalar_type(), x.device()};
 }
 
-// The parameters are the call's, unless they are given.
+// Fills the call's tensor. `parameters`, if given, replace those of the call.
 void fill(Routed& call, const Distribution& distribution,
           std::initializer_list<double> parameters = {}) {
   Request request = request_like(call.tensor(0), distribution);
@@ -57,7 +59,8 @@ Dtype real_dtype(const at::Tensor& x) {
   return *core_dtype(real);
 }
 
-// This and the next two take parameters that our samplers refuse, since torch does.
+// torch takes some parameters that our samplers refuse, such as an infinite mean. For those, this
+// route and the next two draw standard noise and transform it.
 void normal_(Routed& call) {
   static const Distribution& kGaussian = distribution_named("gaussian");
   if (!begin_fill(call)) return;
@@ -99,14 +102,14 @@ void bernoulli_(Routed& call) {
   if (!begin_fill(call)) return;
   const at::Tensor& x = call.tensor(0);
   if (x.is_floating_point() || call.is_portable()) return fill(call, kBernoulliFill);
-  // Paddle has it in floating types only.
+  // Paddle's bernoulli_ has only floating types, so other types get a copy of float32 values.
   Request request = request_like(x, kBernoulliFill);
   request.dtype = at::kFloat;
   request.scalars = {call.number(1)};
   x.copy_(sample(request, call.source));
 }
 
-// Integers from `low` to `last`, or to the greatest that the dtype holds with all below it.
+// Integers from `low` to `last`. By default, `last` is where the dtype stops holding every integer.
 void fill_integers(Routed& call, int64_t low, std::optional<int64_t> last) {
   static const Distribution& kRandint = distribution_named("randint");
   if (!begin_fill(call)) return;
@@ -135,14 +138,14 @@ std::optional<int64_t> last_before(const c10::IValue& end) {
   return std::max(end.toInt(), INT64_MIN + 1) - 1;
 }
 
-// This is how torch makes seeds for itself, as in each pass of a DataLoader. Paddle makes no such
-// draw, so its sequence must not move.
+// torch makes its own seeds with this, as in each pass of a DataLoader. Paddle makes no such draw,
+// so under Paddle's streams it uses torch's generator and leaves the global source alone.
 void random_without_bounds(Routed& call) {
   if (!call.is_portable()) call.source.generator = at::globalContext().defaultGenerator(at::kCPU);
   fill_integers(call, 0, std::nullopt);
 }
 
-// The tensor is `out`, which the operator resizes.
+// Its arguments are n, the generator and `out`.
 void randperm(Routed& call) {
   const c10::SymInt n = call.arguments[0].toSymInt();
   const at::Tensor& out = call.tensor(2);

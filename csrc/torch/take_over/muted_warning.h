@@ -4,7 +4,7 @@
 
 namespace paddle_rng::ops::routes {
 
-// For one scope, drops this thread's warnings that hold the text.
+// While it lives, it drops this thread's warnings that hold the text.
 class MutedWarning : c10::WarningHandler {
  public:
   explicit MutedWarning(const char* text) : text_(text) {}

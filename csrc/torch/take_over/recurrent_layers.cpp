@@ -1,5 +1,5 @@
-// RNN, LSTM and GRU with dropout. cuDNN has a mask of its own, so each layer is a call without
-// dropout, which keeps torch's fast kernels, and ours comes between them.
+// RNN, LSTM and GRU with dropout. cuDNN has a mask of its own. So each layer runs in torch's fast
+// kernel without dropout, and our dropout comes between the layers.
 #include <ATen/ops/cat.h>
 #include <ATen/ops/dropout.h>
 #include <ATen/ops/ones_like.h>
@@ -14,7 +14,7 @@ namespace {
 // The arguments from the hidden state on. A packed input has its batch sizes before them.
 enum { kHidden, kWeights, kHasBiases, kLayers, kRate, kTraining, kBidirectional, kBatchFirst };
 
-// Drops from the output of one layer after another.
+// The dropout in each gap between two layers.
 class GapDropout {
  public:
   GapDropout(const Routed& call, double p, bool is_packed, bool is_batch_first, bool projects)
@@ -29,8 +29,8 @@ class GapDropout {
         stream != Stream::kPaddleGpu || projects,
         "on a GPU, Paddle's dropout between recurrent layers is cuDNN's, which cannot "
         "be matched. Set it to 0, or use pr.seed(seed, 'paddle_cpu')");
-    // Paddle has one mask for all gaps, except with a projection, where it keeps the input's
-    // layout.
+    // Paddle draws one time-first mask for all gaps. With a projection it draws one for each gap,
+    // in the input's layout.
     has_one_mask_ = is_paddle && !projects;
     const bool draws_batch_first =
         stack::is_per_sample() || (is_paddle && projects && is_batch_first);

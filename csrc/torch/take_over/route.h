@@ -1,8 +1,8 @@
 // A route is what one of torch's random operators does while it is taken over.
 //
 // A *leaf* is an operator that has a kernel for each device. Its route runs below autograd, so
-// torch's own gradient formula stays. A *composite* is made of others, and gets a route where torch
-// would choose among them by the device, or not as Paddle does.
+// torch's own gradient formula stays. A *composite* is made of other operators. It gets a route
+// only if torch picks those by the device, or picks others than Paddle does.
 #pragma once
 
 #include <ATen/core/dispatch/Dispatcher.h>
@@ -22,8 +22,8 @@ struct Routed {
   bool is_portable() const { return source.choice().stream == Stream::kPortable; }
 };
 
-// It sets the results, or leaves them empty if the call draws nothing and is torch's to serve. For
-// an overload with `out` they are copied there.
+// A route's function. It sets the results, or leaves them empty if the call draws nothing and is
+// torch's to serve. For an overload with `out` they are copied there.
 using Serve = std::function<void(Routed& call)>;
 
 struct Route {
@@ -45,8 +45,8 @@ std::vector<Route> dropouts();  // These and the next two are composites.
 std::vector<Route> attention(FusedAttention fused);
 std::vector<Route> recurrent_layers();
 
-// Runs torch's own CPU kernel on stand-ins, to raise its error for bad arguments. What the call
-// would write is made by `stand_in`. No generator moves.
+// Runs torch's own CPU kernel on stand-ins, to raise its error for bad arguments. `stand_in` makes
+// a substitute for each tensor that the call would write. No generator moves.
 void rehearse(const Routed& call, FunctionRef<at::Tensor(const at::Tensor&)> stand_in);
 
 }  // namespace paddle_rng::ops::routes

@@ -15,8 +15,8 @@
 namespace paddle_rng::ops::routes {
 namespace {
 
-// Tagged as seeded, but they choose a kernel, or repeat a forward pass's mask. cuDNN's state is
-// made only for _cudnn_rnn, which warns.
+// torch tags these as seeded, but they only choose a kernel or repeat a forward pass's mask.
+// cuDNN's state is made only for _cudnn_rnn, which warns.
 constexpr std::string_view kSilent[] = {
     "aten::_cudnn_attention_backward",
     "aten::_cudnn_init_dropout_state",
@@ -31,7 +31,8 @@ std::optional<AtenKernels> installed;
 Hooks python;
 thread_local bool is_rehearsing = false;
 
-// torch's kernels for the others end in a leaf on plain tensors, or draw nothing.
+// Sparse, nested and quantized tensors are left to torch, whose kernels for them either call a leaf
+// on plain tensors or draw nothing.
 bool is_plain_memory(const c10::IValue& argument) {
   if (!argument.isTensor() || !argument.toTensor().defined()) return true;
   const at::Tensor& tensor = argument.toTensor();
@@ -42,7 +43,8 @@ bool is_on_meta(const c10::IValue& argument) {
   return argument.isTensor() && argument.toTensor().is_meta();
 }
 
-// A compiler puts torch's generators back afterwards, but knows of no other source.
+// Whether the compiler itself is drawing, as for inputs to time a kernel with. It puts torch's
+// generators back afterwards, but would leave any other source moved.
 bool is_compilers_own() {
   return (stack::block_in_force() || global::seeded_choice()) && !is_in_dispatch_mode() &&
          python.is_compiling();

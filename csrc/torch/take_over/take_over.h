@@ -14,12 +14,12 @@ struct Hooks {
   // Whether a compiler is at work in this thread. The inputs that it makes up to time its kernels
   // are left to torch.
   bool (*is_compiling)();
-  // torch.ops would print a warning of C++'s, past Python's filters.
+  // Under torch.ops, a C++ warning would be printed without passing Python's filters.
   void (*warn)(const std::string& message);
   FusedAttention attend;
 };
 
-// It must not run beside a call of a random operator in another thread, and nor must release().
+// No other thread may be in a random operator during take_over() or release().
 // The result says, for each operator that torch tags as seeded, whether it is a "leaf" or a
 // "composite" with a route, is "made of others", is "silent" since it draws nothing, or "warns".
 EXPORTED std::map<std::string, std::string> take_over(bool exact_attention, Hooks hooks);
