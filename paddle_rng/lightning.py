@@ -44,7 +44,7 @@ class RandomState(Callback):
         set_rng_state(self._loaded[trainer.global_rank])
         self._loaded = None
 
-    # A resumed run repeats the sanity check. Lightning undoes its draws only from torch's generator.
+    # A resumed run repeats the sanity check. Lightning undoes only torch's own draws in it.
     def on_sanity_check_start(self, trainer: Trainer, module: LightningModule) -> None:
         self._before_check = get_rng_state()
 

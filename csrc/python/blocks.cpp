@@ -1,12 +1,11 @@
-#include "python/blocks.h"
-
+// Keeps the stack of sources in a context variable, and enters its blocks.
 #include <torch/csrc/Exceptions.h>
 
-#include "python/stream_choice.h"
+#include "python/parts.h"
 #include "torch/sources/options.h"
 #include "torch/sources/sample_keys.h"
 #include "torch/sources/stack.h"
-#include "torch/sources/state_source.h"
+#include "torch/sources/state.h"
 #include "torch/sources/torch_generator.h"
 
 namespace paddle_rng::python {
@@ -69,20 +68,37 @@ struct GeneratorSource : ops::StateSource {
   const SharedObject generator;
 };
 
-BlockPtr enter_generator(py::object generator) {
-  const auto interned = [](const char* name) {
-    return py::handle(PyUnicode_InternFromString(name));
-  };
-  static const py::handle stream = interned("stream"), card = interned("card"),
-                          buffers = interned("_buffers"), state = interned("state");
-  const auto source = [generator = shared(std::move(generator))]() -> ops::SourcePtr {
+// Reading a Generator needs the GIL too. So a block reads its own again only after some Generator
+// has changed its stream, card or device, which each reports by adding to this count.
+std::atomic<int64_t> generator_changes = 0;
+
+class GeneratorReader {
+ public:
+  explicit GeneratorReader(py::object generator) : generator_(shared(std::move(generator))) {}
+
+  ops::SourcePtr source() {
+    const int64_t changes = generator_changes;
+    if (const std::lock_guard lock(mutex_); changes == changes_when_read_) return source_;
     const py::gil_scoped_acquire gil;
-    const auto choice = parse_choice(generator->attr(stream).cast<std::string>(),
-                                     generator->attr(card).cast<Card>());
-    const auto words = generator->attr(buffers)[state].cast<at::Tensor>();
-    return std::make_shared<GeneratorSource>(choice, words, generator);
-  };
-  return ops::stack::enter(source, kKeeper);
+    const py::dict now = generator_->attr("kwargs")();
+    const auto choice = parse_choice(now["stream"].cast<std::string>(), now["card"].cast<Card>());
+    const at::Tensor state = now["state"].cast<at::Tensor>();
+    const std::lock_guard lock(mutex_);
+    changes_when_read_ = changes;
+    return source_ = std::make_shared<GeneratorSource>(choice, state, generator_);
+  }
+
+ private:
+  const SharedObject generator_;
+  std::mutex mutex_;
+  int64_t changes_when_read_ = -1;
+  ops::SourcePtr source_;
+};
+
+BlockPtr enter_generator(py::object generator) {
+  const auto reader = std::make_shared<GeneratorReader>(std::move(generator));
+  reader->source();  // Refuses a Generator that a DataLoader worker has not seeded.
+  return ops::stack::enter([reader] { return reader->source(); }, kKeeper);
 }
 
 BlockPtr enter_source(ops::SourcePtr source) {
@@ -118,6 +134,7 @@ void define_blocks(py::module_ module) {
       .def("restore", torch::wrap_pybind_function_no_gil(+restore))
       .def("is_on_this_stack", ops::stack::is_on_this_stack)
       .def("leave", ops::stack::leave);
+  module.def("note_generator_change", [] { ++generator_changes; });
   module.def("enter_generator", enter_generator);
   module.def("enter_torch_generator", torch::wrap_pybind_function(enter_torch_generator));
   module.def("enter_per_sample", torch::wrap_pybind_function(enter_per_sample));

@@ -1,5 +1,7 @@
-#include "python/direct_call.h"
-
+// A short way from Python to the dispatcher.
+//
+// torch.ops spends about three microseconds on a sampler's dozen arguments, which is more than all
+// of torch.randn takes. This converts arguments of the plainest types itself, and declines others.
 #include <ATen/PythonTorchFunctionTLS.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/csrc/Device.h>
@@ -8,6 +10,10 @@
 #include <torch/csrc/Generator.h>
 #include <torch/csrc/autograd/python_variable.h>
 #include <torch/csrc/utils/python_strings.h>
+
+#include <bitset>
+
+#include "python/parts.h"
 
 namespace paddle_rng::python {
 namespace {
@@ -30,34 +36,34 @@ std::optional<c10::Device> device_named(PyObject* name) {
   }
 }
 
-// Converts the object and pushes it. False if it is not of the exact Python type for that kind.
-bool push_plain(PyObject* object, c10::TypeKind kind, torch::jit::Stack& stack) {
+// False if the object is not of the exact Python type for that kind.
+bool convert(PyObject* object, c10::TypeKind kind, c10::IValue& argument) {
   using enum c10::TypeKind;
-  const auto push = [&](auto&& value) {
-    stack.emplace_back(std::forward<decltype(value)>(value));
+  const auto set = [&](auto&& value) {
+    argument = std::forward<decltype(value)>(value);
     return true;
   };
   int64_t integer;
-  if (kind == TensorType && THPVariable_CheckExact(object)) return push(THPVariable_Unpack(object));
-  if (kind == SymIntType && read_integer(object, integer)) return push(integer);
-  if (kind == FloatType && PyFloat_CheckExact(object)) return push(PyFloat_AS_DOUBLE(object));
-  if (kind == FloatType && read_integer(object, integer)) return push(double(integer));
-  if (kind == BoolType && PyBool_Check(object)) return push(object == Py_True);
+  if (kind == TensorType && THPVariable_CheckExact(object)) return set(THPVariable_Unpack(object));
+  if (kind == SymIntType && read_integer(object, integer)) return set(integer);
+  if (kind == FloatType && PyFloat_CheckExact(object)) return set(PyFloat_AS_DOUBLE(object));
+  if (kind == FloatType && read_integer(object, integer)) return set(double(integer));
+  if (kind == BoolType && PyBool_Check(object)) return set(object == Py_True);
   if (kind == StringType && PyUnicode_CheckExact(object)) {
-    return push(THPUtils_unpackString(object));
+    return set(THPUtils_unpackString(object));
   }
   if (kind == ScalarTypeType && THPDtype_Check(object)) {
-    return push(reinterpret_cast<THPDtype*>(object)->scalar_type);
+    return set(reinterpret_cast<THPDtype*>(object)->scalar_type);
   }
   if (kind == DeviceObjType && THPDevice_Check(object)) {
-    return push(reinterpret_cast<THPDevice*>(object)->device);
+    return set(reinterpret_cast<THPDevice*>(object)->device);
   }
   if (kind == DeviceObjType && PyUnicode_CheckExact(object)) {
     const std::optional<c10::Device> device = device_named(object);
-    return device && push(*device);
+    return device && set(*device);
   }
   if (kind == GeneratorType && PyObject_TypeCheck(object, (PyTypeObject*)THPGeneratorClass)) {
-    return push(reinterpret_cast<THPGenerator*>(object)->cdata);
+    return set(reinterpret_cast<THPGenerator*>(object)->cdata);
   }
   // The samplers' lists are all of integers.
   if (kind == ListType && (PyTuple_Check(object) || PyList_Check(object))) {
@@ -66,7 +72,7 @@ bool push_plain(PyObject* object, c10::TypeKind kind, torch::jit::Stack& stack) 
       if (!read_integer(PySequence_Fast_GET_ITEM(object, i), integer)) return false;
       integers.push_back(integer);
     }
-    return push(std::move(integers));
+    return set(std::move(integers));
   }
   return false;
 }
@@ -79,8 +85,10 @@ class DirectCall {
     for (const c10::Argument& argument : op_.schema().arguments()) {
       const auto optional = argument.real_type()->cast<c10::OptionalType>();
       const auto type = optional ? optional->getElementType() : argument.real_type();
-      parameters_.push_back({PyUnicode_InternFromString(argument.name().c_str()), type->kind(),
-                             optional != nullptr, argument.default_value()});
+      required_[parameters_.size()] = !argument.default_value();
+      defaults_.push_back(argument.default_value().value_or(c10::IValue()));
+      parameters_.push_back(
+          {PyUnicode_InternFromString(argument.name().c_str()), type->kind(), optional != nullptr});
     }
   }
 
@@ -105,15 +113,6 @@ class DirectCall {
     PyObject* name;
     c10::TypeKind kind;
     bool is_optional;
-    std::optional<c10::IValue> default_value;
-
-    // `object` is null if the caller left it out.
-    bool push(PyObject* object, torch::jit::Stack& stack) const {
-      if (object && !(is_optional && object == Py_None)) return push_plain(object, kind, stack);
-      if (!object && !default_value) return false;
-      object || default_value->isNone() ? stack.emplace_back() : stack.emplace_back(*default_value);
-      return true;
-    }
   };
 
   static const DirectCall& of(PyObject* capsule) {
@@ -126,21 +125,26 @@ class DirectCall {
     if (at::impl::torch_function_mode_enabled() || positional > std::ssize(parameters_)) {
       return nullptr;
     }
-    c10::SmallVector<PyObject*, 24> objects(parameters_.size());
-    std::copy_n(PySequence_Fast_ITEMS(args), positional, objects.begin());
+    torch::jit::Stack stack = defaults_;
+    auto missing = required_;
+    const auto take = [&](Py_ssize_t place, PyObject* object) {
+      missing[place] = false;
+      if (object != Py_None) return convert(object, parameters_[place].kind, stack[place]);
+      stack[place] = c10::IValue();
+      return parameters_[place].is_optional;
+    };
+    for (Py_ssize_t place = 0; place < positional; ++place) {
+      if (!take(place, PyTuple_GET_ITEM(args, place))) return nullptr;
+    }
     PyObject *name, *object;
-    for (Py_ssize_t place = 0; kwargs && PyDict_Next(kwargs, &place, &name, &object);) {
-      // Names are compared by address, since Python interns the keywords that stand in a program's
-      // text.
-      const auto named = std::ranges::find(parameters_, name, &Parameter::name);
-      if (named == parameters_.end() || named - parameters_.begin() < positional) return nullptr;
-      objects[named - parameters_.begin()] = object;
+    for (Py_ssize_t next = 0; kwargs && PyDict_Next(kwargs, &next, &name, &object);) {
+      // Python interns the keywords in a program's text, so their addresses can be compared.
+      const auto place =
+          std::ranges::find(parameters_, name, &Parameter::name) - parameters_.begin();
+      if (place == std::ssize(parameters_) || place < positional || !take(place, object))
+        return nullptr;
     }
-    torch::jit::Stack stack;
-    stack.reserve(objects.size());
-    for (const Parameter& parameter : parameters_) {
-      if (!parameter.push(objects[stack.size()], stack)) return nullptr;
-    }
+    if (missing.any()) return nullptr;
     {
       const py::gil_scoped_release release;
       op_.callBoxed(stack);
@@ -153,6 +157,8 @@ class DirectCall {
   c10::OperatorHandle op_;
   py::object fallback_;
   std::vector<Parameter> parameters_;
+  torch::jit::Stack defaults_;
+  std::bitset<64> required_;
 };
 
 }  // namespace

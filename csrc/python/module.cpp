@@ -5,15 +5,12 @@
 
 #include "core/launch/cpu/isa.h"
 #include "core/portable/fingerprint.h"
-#include "python/blocks.h"
-#include "python/direct_call.h"
-#include "python/stream_choice.h"
-#include "python/stream_constants.h"
+#include "python/parts.h"
 #include "torch/dispatch/call.h"
 #include "torch/sources/backward.h"
 #include "torch/sources/global_source.h"
 #include "torch/sources/named_generators.h"
-#include "torch/sources/observer.h"
+#include "torch/sources/options.h"
 #include "torch/sources/stack.h"
 #include "torch/sources/state.h"
 #include "torch/sources/tape.h"
@@ -38,15 +35,23 @@ bool is_valid_state(const at::Tensor& state) {
   return words.arrivals == 0 && words.twister.is_valid();
 }
 
-at::Tensor read_state(const at::Tensor& state) { return ops::tensor_of(LockedState(state).read()); }
+at::Tensor read_state(const at::Tensor& state) {
+  GeneratorState words;
+  ops::with_locked(state, [&](LockedState& locked) { words = locked.read(); });
+  return ops::tensor_of(words);
+}
 
 void write_state(const at::Tensor& state, const at::Tensor& from) {
   const GeneratorState words = LockedState(from).read();
-  LockedState(state).write(words);
+  ops::with_locked(state, [&](LockedState& locked) { locked.write(words); });
 }
 
 uint64_t next_word(const at::Tensor& state) {
-  const auto take = [&] { return ops::Snapshot{.position = {LockedState(state).next_word()}}; };
+  const auto take = [&] {
+    ops::Snapshot word;
+    ops::with_locked(state, [&](LockedState& locked) { word.position.seed = locked.next_word(); });
+    return word;
+  };
   return ops::tape::value(ops::tape::kForWord, take).position.seed;
 }
 
@@ -99,14 +104,15 @@ auto declared_types(const std::string& name) {
 // Python functions that C++ calls. They are never freed, as the interpreter may be gone by then.
 py::handle on_draw, is_compiling, fused_attention;
 
+void report_draw(const ops::Job& job, const char* source, ops::Stream stream, Position position) {
+  const py::gil_scoped_acquire gil;
+  on_draw(job.request.distribution->name, job.output.sizes().vec(), job.output.scalar_type(),
+          job.output.device(), source, name_of(stream), position.seed, position.offset);
+}
+
 void observe_draws(py::object callback) {
-  if (callback.is_none()) return ops::observer::set(nullptr);
-  on_draw = callback.release();
-  ops::observer::set([](const ops::Job& job, const char* source, ops::Stream stream, Position at) {
-    const py::gil_scoped_acquire gil;
-    on_draw(job.request.distribution->name, job.output.sizes().vec(), job.output.scalar_type(),
-            job.output.device(), source, name_of(stream), at.seed, at.offset);
-  });
+  ops::observer = callback.is_none() ? nullptr : report_draw;
+  if (ops::observer) on_draw = callback.release();
 }
 
 auto take_over(bool exact_attention, py::object compiler_test, py::object attention) {

@@ -1,8 +1,7 @@
-#include "python/stream_constants.h"
-
 #include "core/math/elementary.h"
 #include "core/portable/clamp.h"
 #include "core/portable/distribution.h"
+#include "python/parts.h"
 #include "torch/checks.h"
 
 namespace paddle_rng::python {

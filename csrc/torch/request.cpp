@@ -5,7 +5,7 @@
 namespace paddle_rng::ops {
 namespace {
 
-// A size of zero counts as one, as it does in strides. A symbolic size is checked when the graph
+// A size of 0 counts as 1, as in strides. A symbolic size is checked when the graph
 // runs.
 bool overflows(c10::SymIntArrayRef shape, int64_t product) {
   return std::ranges::any_of(shape, [&](const c10::SymInt& size) {

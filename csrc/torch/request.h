@@ -27,8 +27,7 @@ struct Request {
   // Start, stop and step for each leading axis, with the meaning that they have in a Python slice.
   std::optional<c10::SymDimVector> region;
 
-  // Parameter i is tensors[i] if that is defined, and else scalars[i]. Integer bounds are `low` and
-  // `last`.
+  // Parameter i is tensors[i] if defined, and else scalars[i]. Integer bounds are `low` and `last`.
   std::array<double, kMaxParameters> scalars = {};
   c10::SymInt low = 0, last = 0;
   std::array<at::Tensor, kMaxParameters> tensors;

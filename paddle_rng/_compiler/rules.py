@@ -140,7 +140,7 @@ def register() -> None:
         return
     partitioner.register()
     for op in EFFECTS:
-        MODES.register_effect(registrations, op.name(), MODES.ordered)
+        MODES.register_effect(registrations, op.name(), MODES.EffectType.ORDERED)
     add_rule = partial(torch.library.register_torch_dispatch, lib=registrations)
     for op in STATEFUL:
         add_rule(op, MODES.FunctionalTensorMode, _functionalize_stateful)

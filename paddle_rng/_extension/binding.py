@@ -55,7 +55,7 @@ def _check_factory_call(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
 
 
 def _general_call(op: Any) -> Callable[..., Any]:
-    """Serves the calls that csrc/python/direct_call.h declines."""
+    """Serves the calls that csrc/python/direct_call.cpp declines."""
     types, is_factory = declared_types(op), op in _FACTORY_OPS
     numbers = [pair for pair in tensor_parameters(op) if types[pair[1]] != "Tensor"]
     torchs_call = partial(type(op).__call__, op)

@@ -108,5 +108,4 @@ def use(generator: Generator | torch.Generator) -> AbstractContextManager[None]:
         return _Block(lambda: control.enter_torch_generator(generator))
     if not isinstance(generator, Generator):
         raise TypeError(f"generator must be a pr.Generator or a torch.Generator, got {generator!r}")
-    generator.kwargs()  # Refuses a Generator that a DataLoader worker has not seeded.
     return _Block(lambda: control.enter_generator(generator))

@@ -100,7 +100,7 @@ class Generator(torch.nn.Module):
     @not_compiled
     def get_state(self) -> Tensor:
         """A copy of the state, stream and card included, as an int64 tensor on the CPU."""
-        return encode(State(self.stream, self.card, self._words()))
+        return encode(State(self.stream, self.card, control.read_state(self.state)))
 
     @not_compiled
     def set_state(self, state: Tensor) -> Self:
@@ -112,12 +112,7 @@ class Generator(torch.nn.Module):
         """The next raw word of ``paddle_cpu``, unsigned."""
         if self.stream not in ("paddle", "paddle_cpu"):
             raise ValueError(f"random64 is a word of paddle_cpu, but the stream is {self.stream!r}")
-        state = self.kwargs()["state"]
-        reachable = state if self._has_kernels() else state.cpu()
-        value: int = control.next_word(reachable)
-        if reachable is not state:
-            state.copy_(reachable)
-        return value
+        return int(control.next_word(self.kwargs()["state"]))
 
     def kwargs(self) -> dict[str, Any]:
         """What makes an operator draw from this: ``ops.gaussian(shape, **generator.kwargs())``."""
@@ -135,7 +130,9 @@ class Generator(torch.nn.Module):
 
     def set_extra_state(self, state: Tensor) -> None:
         loaded = decode(state)
-        if _has_other_ranks() and (own := int(self._words()[0])) != int(loaded.words[0]):
+        if _has_other_ranks() and (own := int(control.read_state(self.state)[0])) != int(
+            loaded.words[0]
+        ):
             warnings.warn(
                 f"this rank's Generator, seeded with {own}, is loading a state seeded with "
                 f"{int(loaded.words[0])}. If that is another rank's, the two now draw the same "
@@ -172,6 +169,8 @@ class Generator(torch.nn.Module):
             self._move(value.device)
         else:
             super().__setattr__(name, value)
+        if name in ("stream", "card"):
+            control.note_generator_change()  # For the pr.use blocks that refer to this one.
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         # Only the device is taken from `fn`: to_empty() and type() would destroy the state.
@@ -181,28 +180,17 @@ class Generator(torch.nn.Module):
     def _is_stale_in_worker(self) -> bool:
         return self._seeded_in != _worker()
 
-    def _has_kernels(self) -> bool:
-        return self.state.is_cpu or (self.state.is_cuda and control.has_cuda)
-
-    def _write(self, words: Tensor) -> None:
-        if self._has_kernels():
-            control.write_state(self.state, words)
-        else:
-            self.state.copy_(words)
-
     def _place(self, words: Tensor, device: torch.device) -> None:
         self._buffers["state"] = words.to(device)
+        control.note_generator_change()
         if self.state.is_cuda:
-            self._write(words)  # This marks them as checked, so the first draw need not wait.
-
-    def _words(self) -> Tensor:
-        words: Tensor = control.read_state(self.state) if self._has_kernels() else self.state.cpu()
-        return words
+            control.write_state(self.state, words)  # So that the first draw need not check them.
 
     def _load(self, state: State) -> Self:
         if control.is_replaying():
             return self  # A checkpoint's forward pass has set this state, and drawn from it since.
-        self._write(state.words)  # In place, because compiled code and CUDA graphs hold the buffer.
+        # In place, because compiled code and CUDA graphs hold the buffer.
+        control.write_state(self.state, state.words)
         self.stream, self.card, self._seeded_in = state.stream, state.card, _worker()
         self._remember_card()
         return self
@@ -211,7 +199,7 @@ class Generator(torch.nn.Module):
         # A state on meta would be lost, so a model that is built there keeps it where it is.
         if device.type != "meta" and device != self.device:
             with torch.inference_mode(False):
-                self._place(self._words(), device)
+                self._place(control.read_state(self.state), device)
             self._remember_card()
 
     def _remember_card(self) -> None:

@@ -49,7 +49,7 @@ class _Launches:
         scale: float,
     ) -> None:
         (batch, heads, queries, width), length = query.shape, key.shape[2]
-        # A tile must fit the 99 KiB of shared memory that every card from Ampere on gives a program.
+        # A tile must fit in 99 KiB of shared memory, the least of any card from Ampere on.
         # Products in float32 need more of it.
         load = width * (4 if query.dtype == torch.float32 else 1)
         tile = 64 if load <= 128 else 32 if load <= 256 else 16

@@ -9,6 +9,7 @@ import json
 import multiprocessing
 import pkgutil
 import sys
+import traceback
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 
@@ -20,7 +21,9 @@ from torch.utils.checkpoint import checkpoint
 
 
 def _refuse_if_ours(name):
-    if sys._getframe(2).f_globals["__name__"].startswith(("paddle_rng", "unittest.mock")):
+    callers = (frame.f_globals["__name__"] for frame, _ in traceback.walk_stack(None))
+    caller = next((each for each in callers if each != __name__), "")
+    if caller.startswith(("paddle_rng", "unittest.mock")):
         raise AttributeError(name)
 
 
@@ -79,7 +82,7 @@ def five_operators(pr):
 
 def default_device(pr):
     with torch.device("meta"):
-        return torch.tensor(pr.gaussian(3).is_meta)
+        return torch.tensor(pr.gaussian(3).is_meta, device="cpu")
 
 
 def script(pr):
@@ -128,7 +131,7 @@ def fused(pr):
 
 def taken_over(pr):
     pr.take_over_torch()
-    return F.dropout(torch.nn.init.trunc_normal_(torch.empty(9)))
+    return F.dropout(torch.nn.init.trunc_normal_(torch.empty(30)))
 
 
 FEATURES = {
@@ -170,7 +173,6 @@ def in_a_fork(*arguments):
 
 
 if __name__ == "__main__":
-    torch.set_num_threads(1)
     # So that the forks share torch's work of starting the compiler.
     torch.compile(torch.sin, backend="aot_eager")(torch.ones(1))
     torch.export.export(torch.nn.ReLU(), (torch.ones(1),)).run_decompositions()

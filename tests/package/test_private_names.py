@@ -57,7 +57,9 @@ def test_each_name_hidden_in_turn(untried):
         (path.split("|"), [*(FEATURES.keys() - untried), *refusals_without(path)]) for path in PATHS
     ]
     program = ROOT / "tests/package/hidden_names.py"
-    whole, *found = json.loads(run_python(program, json.dumps([([], list(FEATURES)), *cases])))
+    whole, *found = json.loads(
+        run_python(program, json.dumps([([], list(FEATURES)), *cases]), OMP_NUM_THREADS="1")
+    )
     assert [each for each in whole.values() if isinstance(each, str)] == []
     faults = []
     for path, outcomes in zip(PATHS, found, strict=True):
@@ -65,7 +67,7 @@ def test_each_name_hidden_in_turn(untried):
             words = refusals_without(path).get(feature)
             if not (any(w in str(outcome) for w in words) if words else outcome == whole[feature]):
                 faults.append((path, feature, str(outcome)[:300]))
-    assert faults == []
+    assert not faults, "\n".join(map(str, faults))
 
 
 def test_a_trace_whose_translator_cannot_be_found_is_refused():

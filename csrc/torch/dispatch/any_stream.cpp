@@ -1,4 +1,10 @@
-#include "torch/dispatch/any_stream.h"
+// The traced operators for a draw that any stream can make: one with scalar parameters. They learn
+// their stream when they run, so a program that is exported under one stream runs under another.
+// Exported programs store them, so their schemas are frozen and their results are contiguous.
+//
+// There are three, since a compiler must treat each in its own way. _draw_pure may be merged or
+// recomputed, _draw_from mutates a Generator's state, and _draw_global is an ordered side effect.
+// paddle_rng/_compiler/rules.py tells torch so.
 
 #include "torch/dispatch/traced.h"
 #include "torch/registration.h"
@@ -25,8 +31,7 @@ at::Tensor draw_kernel(const at::Tensor& like, std::string_view distribution,
   return draw_stored(request, source);
 }
 
-// `after` is not read. A compiled graph passes the previous draw's result, to keep the two in
-// order.
+// `after` is not read. A compiled graph passes the previous draw there, to keep their order.
 void set_generator(SourceOptions& source, const std::optional<at::Generator>& generator,
                    const std::optional<at::Tensor>& /*after*/) {
   source.generator = generator;

@@ -1,14 +1,10 @@
-#include "torch/dispatch/derivatives.h"
-
 #include <ATen/OpMathType.h>
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/scalar_tensor.h>
 
 #include "core/math/rounding.h"
-#include "torch/dispatch/eager.h"
 #include "torch/dispatch/sample.h"
-#include "torch/dispatch/taken_keys.h"
 #include "torch/dispatch/traced.h"
 #include "torch/private_api/gamma_gradients.h"
 #include "torch/private_api/internals.h"
@@ -30,8 +26,7 @@ bool any_tensor(const Request& request, bool (*test)(const at::Tensor&)) {
                              [&](const auto& t) { return t.defined() && test(t); });
 }
 
-// The draw's standard noise: the same key and inputs, in `dtype`, with each other parameter at its
-// default.
+// The draw's standard noise: the same key and inputs, with other parameters at their defaults.
 at::Tensor redraw(Request request, at::ScalarType dtype, SourceOptions& keyed) {
   request.dtype = dtype;
   for (int i = 0; i < kMaxParameters; ++i) {

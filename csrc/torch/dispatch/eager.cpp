@@ -1,4 +1,4 @@
-#include "torch/dispatch/eager.h"
+#include "torch/dispatch/sample.h"
 
 #include <ATen/ops/empty.h>
 #include <c10/core/DeviceGuard.h>

@@ -1,4 +1,4 @@
-#include "torch/dispatch/operands.h"
+#include "torch/dispatch/sample.h"
 
 #include "torch/checks.h"
 #include "torch/private_api/internals.h"

@@ -1,4 +1,4 @@
-#include "torch/dispatch/out.h"
+#include "torch/dispatch/sample.h"
 
 #include <ATen/MemoryOverlap.h>
 

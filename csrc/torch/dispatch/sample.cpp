@@ -1,5 +1,3 @@
-#include "torch/dispatch/sample.h"
-
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/view_as_complex.h>
@@ -8,9 +6,7 @@
 #include <numeric>
 
 #include "torch/checks.h"
-#include "torch/dispatch/derivatives.h"
-#include "torch/dispatch/eager.h"
-#include "torch/dispatch/operands.h"
+#include "torch/dispatch/sample.h"
 #include "torch/dispatch/traced.h"
 #include "torch/private_api/internals.h"
 

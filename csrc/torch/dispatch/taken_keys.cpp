@@ -1,15 +1,12 @@
-#include "torch/dispatch/taken_keys.h"
+// Taking a draw's key from its source, so that the draw itself is pure.
 
 #include <ATen/ops/bitwise_xor.h>
 #include <ATen/ops/empty.h>
 
 #include "torch/checks.h"
-#include "torch/dispatch/eager.h"
-#include "torch/dispatch/operands.h"
 #include "torch/dispatch/sample.h"
 #include "torch/dispatch/traced.h"
 #include "torch/registration.h"
-#include "torch/sources/observer.h"
 #include "torch/sources/sample_keys.h"
 #include "torch/sources/stack.h"
 #include "torch/sources/tape.h"
@@ -19,7 +16,7 @@ namespace {
 
 // A tape and pr.record_draws need each key as a draw of its own.
 bool gives_keys_at_once(const SourceOptions& source, c10::Device device) {
-  const bool is_watched = tape::is_recording() || tape::is_replaying() || observer::is_set();
+  const bool is_watched = tape::is_recording() || tape::is_replaying() || observer;
   return !is_watched && source.resolve(device)->counts_calls();
 }
 

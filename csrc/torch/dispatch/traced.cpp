@@ -1,12 +1,8 @@
-#include "torch/dispatch/traced.h"
-
 #include <ATen/ops/empty.h>
 
 #include "torch/checks.h"
-#include "torch/dispatch/any_stream.h"
-#include "torch/dispatch/eager.h"
-#include "torch/dispatch/operands.h"
-#include "torch/dispatch/taken_keys.h"
+#include "torch/dispatch/sample.h"
+#include "torch/dispatch/traced.h"
 #include "torch/private_api/internals.h"
 #include "torch/registration.h"
 

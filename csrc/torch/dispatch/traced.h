@@ -2,7 +2,7 @@
 //
 // A draw from a key is one pure operator, _sample. A draw that only the portable stream has takes a
 // key from its source, and is then a _sample too. Any other draw becomes an operator of
-// any_stream.h.
+// any_stream.cpp.
 #pragma once
 
 #include "torch/sources/options.h"
@@ -18,12 +18,18 @@ bool is_plain(const Request& request, const SourceOptions& source);
 // Calls the operators that stand for the draw. The result is contiguous.
 at::Tensor draw_traced(const Request& request, c10::Device device, const SourceOptions& source);
 
+// Calls the operator of any_stream.cpp that suits the source.
+at::Tensor draw_in_any_stream(const Request& request, c10::Device device,
+                              const SourceOptions& source);
+
+// The source's next key. Inside pr.per_sample it is a batch of keys, already cut to the region.
+at::Tensor take_key(const Request& request, c10::Device device, const SourceOptions& source);
+
 // What the kernel of each such operator does. It checks the request again, since a stored program
 // may hold any arguments.
 at::Tensor draw_stored(Request& request, SourceOptions& source);
 
-// Makes a request from the first arguments of such an operator. `like` gives the dtype and the
-// device.
+// The request in such an operator's first arguments. `like` gives the dtype and the device.
 Request stored_request(const at::Tensor& like, std::string_view distribution,
                        c10::SymIntArrayRef shape, at::OptionalSymIntArrayRef region,
                        c10::ArrayRef<double> scalars, c10::SymInt low, c10::SymInt last);

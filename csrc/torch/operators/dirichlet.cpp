@@ -5,7 +5,6 @@
 
 #include "core/portable/shares.h"
 #include "torch/dispatch/call.h"
-#include "torch/dispatch/derivatives.h"
 #include "torch/dispatch/sample.h"
 #include "torch/dispatch/traced.h"
 #include "torch/private_api/gamma_gradients.h"

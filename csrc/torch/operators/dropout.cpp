@@ -1,5 +1,3 @@
-#include "torch/operators/dropout.h"
-
 #include <ATen/OpMathType.h>
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/empty.h>
@@ -10,10 +8,9 @@
 
 #include "torch/checks.h"
 #include "torch/dispatch/call.h"
-#include "torch/dispatch/operands.h"
 #include "torch/dispatch/sample.h"
 #include "torch/dispatch/traced.h"
-#include "torch/operators/masking.h"
+#include "torch/operators/dropout.h"
 #include "torch/private_api/internals.h"
 
 namespace paddle_rng::ops {

@@ -1,8 +1,7 @@
-// The operators that a distribution's Spec names.
+// The operators that only describe their output and call sample(). A Spec names most of them.
 #include <iomanip>
 
 #include "torch/dispatch/call.h"
-#include "torch/dispatch/operands.h"
 #include "torch/dispatch/sample.h"
 
 namespace paddle_rng::ops {
@@ -47,6 +46,13 @@ at::Tensor sample_in_place(Call& call) {
   return sample(call.request, call.source, call.x);
 }
 
+at::Tensor sample_of_logits(Call& call) {
+  call.take_rows_of("logits", call.request.tensors[0]);
+  call.request.shape.pop_back();
+  call.request.dtype = at::kLong;
+  return sample(call.request, call.source, call.out);
+}
+
 // The distribution's parameters as a schema declares them, with a comma after each.
 std::string declared_parameters(const Distribution& distribution) {
   std::ostringstream text;
@@ -78,6 +84,13 @@ TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
            sample_like);
     define(distribution->fill, "Tensor x, " + seeded + kFullShape, sample_in_place);
   }
+  define_sampler(library, "stochastic_round", portable::distribution_named("stochastic_round"),
+                 "Tensor x, ScalarType dtype, Tensor? out=None, " + kFullShape, sample_of_inputs);
+  define_sampler(library, "categorical", portable::distribution_named("categorical"),
+                 "Tensor logits, float temperature=1.0, SymInt? top_k=None, float? top_p=None, "
+                 "float? min_p=None, Tensor? out=None, " +
+                     kFullShape,
+                 sample_of_logits);
 }
 
 }  // namespace paddle_rng::ops

@@ -1,4 +1,4 @@
-#include "torch/operators/masking.h"
+#include "torch/operators/dropout.h"
 
 #include <ATen/ExpandUtils.h>
 #include <ATen/ops/empty_like.h>

@@ -2,7 +2,6 @@
 #include <ATen/ops/zeros_like.h>
 
 #include "torch/dispatch/call.h"
-#include "torch/dispatch/derivatives.h"
 #include "torch/dispatch/sample.h"
 #include "torch/dispatch/traced.h"
 #include "torch/private_api/internals.h"

@@ -13,8 +13,7 @@
 namespace paddle_rng::ops {
 namespace {
 
-// From a named generator's state, or else from the system. It is never zero, which would mean "no
-// seed".
+// From a named generator's state, or else from the system. Never zero, which means "no seed".
 int32_t next_seed_value(const at::Tensor& state, bool in_replay) {
   int32_t value = 0;
   while (value == 0) {

@@ -6,7 +6,7 @@
 #include <map>
 
 #include "torch/sources/cuda_runtime.h"
-#include "torch/sources/state_source.h"
+#include "torch/sources/state.h"
 #include "torch/sources/torch_generator.h"
 
 namespace paddle_rng::ops::global {

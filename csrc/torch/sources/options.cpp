@@ -1,21 +1,27 @@
 #include "torch/sources/options.h"
-
-#include "torch/sources/observer.h"
 #include "torch/sources/stack.h"
-#include "torch/sources/state_source.h"
+#include "torch/sources/state.h"
 #include "torch/sources/tape.h"
 #include "torch/sources/torch_generator.h"
 
 namespace paddle_rng::ops {
 namespace {
 
+// In the order of Source::Role.
+constexpr struct {
+  const char *in_records, *in_errors;
+} kRoleNames[] = {{"key", "a key"},
+                  {"seed", "a seed"},
+                  {"generator", "a torch.Generator"},
+                  {"generator", "pr.use"},
+                  {"per_sample", "pr.per_sample"},
+                  {"pr.seed", "pr.seed"},
+                  {"torch", "torch's generator"}};
+
 // `stream` and `card` choose the numbers of a seed or a state. Any other source has its own.
 void check_agreement(const SourceOptions& options, const Source& source) {
   if ((!options.stream && !options.card) || options.state || source.role == Source::kSeed) return;
-  // In the order of Source::Role.
-  constexpr const char* kNames[] = {"a key",         "a seed",  "a torch.Generator", "pr.use",
-                                    "pr.per_sample", "pr.seed", "torch's generator"};
-  const char *name = kNames[source.role], *stream = name_of(source.choice.stream);
+  const char *name = kRoleNames[source.role].in_errors, *stream = name_of(source.choice.stream);
   const auto named = StreamChoice::parse(options.stream.value_or(stream), options.card_sizes());
   TORCH_CHECK_VALUE(named.stream == source.choice.stream, "stream is '", name_of(named.stream),
                     "', but ", name, " gives '", stream,
@@ -26,6 +32,8 @@ void check_agreement(const SourceOptions& options, const Source& source) {
 }
 
 }  // namespace
+
+std::atomic<Observer> observer = nullptr;
 
 void SourceOptions::check() const {
   TORCH_CHECK_VALUE(has_seed() + !!seed_tensor + !!key + !!state + !!generator <= 1,
@@ -83,14 +91,16 @@ void SourceOptions::draw(const Job& job) const {
   check_agreement(*this, *source);
   source->choice.check(job.request, job.device);
   const bool is_taped = !source->is_pure() && tape::is_recording();
-  const bool is_observed = observer::is_set() && !tape::is_replaying();
-  if (!is_taped && !is_observed) return source->draw(job, nullptr);
+  const Observer report = observer && !tape::is_replaying() ? observer.load() : nullptr;
+  if (!is_taped && !report) return source->draw(job, nullptr);
 
-  if (is_observed) check_not_capturing(job.device, "pr.record_draws would not see a replay");
+  if (report) check_not_capturing(job.device, "pr.record_draws would not see a replay");
   Snapshot before;
   source->draw(job, &before);
   if (is_taped) tape::record(use, source, before);
-  if (is_observed) observer::report(job, *source, before);
+  if (!report) return;
+  report(job, kRoleNames[source->role].in_records, before.choice.on(job.device, job.request),
+         before.shown_position(job));
 }
 
 }  // namespace paddle_rng::ops

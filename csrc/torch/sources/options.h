@@ -41,4 +41,8 @@ struct SourceOptions {
   void draw(const Job& job) const;
 };
 
+// pr.record_draws, which is told of each draw in any thread. It is null while nothing records.
+using Observer = void (*)(const Job& job, const char* source, Stream stream, Position position);
+EXPORTED extern std::atomic<Observer> observer;
+
 }  // namespace paddle_rng::ops

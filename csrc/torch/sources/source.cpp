@@ -9,14 +9,20 @@ namespace {
 
 using portable::Origin;
 
+// Each conversion goes through the dispatcher even if it has nothing to do, so most keys skip them.
+at::Tensor plain_words(const at::Tensor& words, c10::Device device) {
+  const bool is_plain =
+      words.device() == device && words.scalar_type() == at::kLong && !words.is_neg();
+  return (is_plain ? words : words.to(device, at::kLong).resolve_neg()).contiguous();
+}
+
 // A kernel reads words on the GPU itself, so that the host does not wait for them.
 void draw_from_words(const Job& job, const Snapshot& snapshot) {
   const at::Tensor& words = snapshot.words;
   const bool is_key = snapshot.origin == Origin::kGiven;
   const c10::Device needed_on = engine_device(job, snapshot.choice);
   if (words.device() != needed_on) check_not_capturing(job.device, kKeyIsElsewhere);
-  const at::Tensor near =
-      (words.is_cpu() ? words : words.to(needed_on)).to(at::kLong).resolve_neg().contiguous();
+  const at::Tensor near = plain_words(words, words.is_cpu() ? at::kCPU : needed_on);
   const auto* word = static_cast<const uint64_t*>(near.const_data_ptr());
   Ticket ticket = {.seed_at = word, .offset_at = is_key ? word + 1 : nullptr};
   if (near.is_cpu()) ticket = {ticket.read()};
@@ -58,7 +64,7 @@ Position Snapshot::shown_position(const Job& job) const {
                                      : copy.position;
   }
   if (!words.defined()) return position;
-  const at::Tensor plain = words.to(at::kCPU, at::kLong).resolve_neg().contiguous();
+  const at::Tensor plain = plain_words(words, at::kCPU);
   const auto* word = static_cast<const uint64_t*>(plain.const_data_ptr());
   return {plain.numel() > 0 ? word[0] : 0, plain.numel() > 1 ? word[1] : 0};
 }

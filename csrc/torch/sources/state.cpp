@@ -144,6 +144,17 @@ void draw_from_copy(const at::Tensor& copy, const Job& job, const StreamChoice& 
   draw_and_advance(words_of(state), state.device(), job, choice);
 }
 
+void with_locked(const at::Tensor& state, FunctionRef<void(LockedState&)> use) {
+  if (has_kernels(state.device())) {
+    LockedState locked(state);
+    return use(locked);
+  }
+  const StateLock lock(identity_of(state));
+  const at::Tensor on_host = state.cpu();
+  with_locked(on_host, use);
+  state.copy_(on_host);
+}
+
 LockedState::LockedState(GeneratorState* words, c10::Device device, const c10::Storage* memory)
     : words_(words), device_(device), lock_(words) {
   if constexpr (kWithCuda) {

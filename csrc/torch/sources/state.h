@@ -1,11 +1,8 @@
 // Reads, writes and advances a generator's state, on the CPU or on a CUDA device.
 #pragma once
 
-#include <ATen/core/Tensor.h>
-
-#include "core/exported.h"
+#include "torch/sources/source.h"
 #include "torch/sources/state_lock.h"
-#include "torch/sources/stream.h"
 #include "torch/sources/turns.h"
 
 namespace paddle_rng::ops {
@@ -51,5 +48,31 @@ class LockedState {
   cuda::StateHistory* history_ = nullptr;
   int64_t version_ = 0;
 };
+
+// Locks a state on any device. One without kernels is copied to the host, and back afterwards.
+EXPORTED void with_locked(const at::Tensor& state, FunctionRef<void(LockedState&)> use);
+
+class EXPORTED StateSource : public Source {
+ public:
+  // Unless it `is_trusted`, a state on CUDA is checked after other code has written to it.
+  StateSource(Role role, StreamChoice choice, at::Tensor state, bool is_trusted = false)
+      : Source(role, choice), state_(std::move(state)), is_trusted_(is_trusted) {}
+
+  void draw(const Job& job, Snapshot* before) override;
+  Snapshot snapshot() const override;
+  void restore(const Snapshot& snapshot) override;
+
+  const void* identity() const override;
+  c10::Device device() const override { return state_.device(); }
+  bool counts_calls() const override { return true; }
+
+ private:
+  const at::Tensor state_;
+  const bool is_trusted_;
+};
+
+// Source::draw, for a state that is locked already.
+void draw_from_state(LockedState& state, const StreamChoice& choice, const Job& job,
+                     Snapshot* before);
 
 }  // namespace paddle_rng::ops

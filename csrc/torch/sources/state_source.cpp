@@ -1,22 +1,10 @@
-#include "torch/sources/state_source.h"
-
+// The source that advances the `state` buffer of a pr.Generator.
 #include "torch/private_api/internals.h"
 #include "torch/sources/backward.h"
+#include "torch/sources/state.h"
 
 namespace paddle_rng::ops {
 namespace {
-
-// A state on a device without kernels is copied to the host, and back afterwards.
-void with_locked(const at::Tensor& state, FunctionRef<void(LockedState&)> use) {
-  if (has_kernels(state.device())) {
-    LockedState locked(state);
-    return use(locked);
-  }
-  const StateLock lock(identity_of(state));
-  const at::Tensor on_host = state.cpu();
-  with_locked(on_host, use);
-  state.copy_(on_host);
-}
 
 Snapshot snapshot_of(const LockedState& state, const StreamChoice& choice) {
   return {.choice = choice, .origin = portable::Origin::kGeneratorCall, .state = state.clone()};

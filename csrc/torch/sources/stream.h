@@ -28,8 +28,7 @@ struct StreamChoice {
   // The stream that serves the request on that device, which is never kPaddle.
   Stream on(c10::Device device, const Request& request) const;
 
-  // Throws if that stream cannot draw the request. It reads no memory, so it serves meta tensors
-  // too.
+  // Throws if that stream cannot draw the request. It reads no memory, so it serves meta too.
   void check(const Request& request, c10::Device device) const;
 };
 

@@ -1,0 +1,32 @@
+// The parts of the extension module that have files of their own.
+#pragma once
+
+#include <torch/csrc/utils/pybind.h>
+
+#include "torch/sources/stream.h"
+
+namespace paddle_rng::python {
+
+// Two functions for the operator `name`:
+//   attempt(args, kwargs)    its result, or None if it declines
+//   call(*args, **kwargs)    its result, through `fallback` if it declines
+py::tuple direct_calls(const std::string& name, py::object fallback);
+
+// The functions with which Python enters and leaves the blocks of torch/sources/stack.h.
+void define_blocks(py::module_ module);
+
+// The portable stream's constants, for the PTX and Triton kernels that Python writes.
+void define_stream_constants(py::module_ module);
+
+// A stream and a card, as Python holds them.
+using Card = std::optional<std::vector<int64_t>>;
+
+inline ops::StreamChoice parse_choice(const std::string& stream, const Card& card) {
+  return ops::StreamChoice::parse(stream, card ? at::OptionalIntArrayRef(*card) : std::nullopt);
+}
+
+inline Card card_of(const ops::StreamChoice& choice) {
+  return choice.card[0] > 0 ? Card({choice.card[0], choice.card[1]}) : std::nullopt;
+}
+
+}  // namespace paddle_rng::python
