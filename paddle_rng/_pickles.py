@@ -13,7 +13,10 @@ from .data._portable import _ShardingSampler
 _PACKAGE = sys.modules[__name__.partition(".")[0]]
 
 # What a pickle can hold besides the names in each public module's __all__.
-_UNLISTED = {_PACKAGE: [Draw, Draws, _NamedGenerator, _update_average], data: [_ShardingSampler]}
+_UNLISTED: dict[ModuleType, list[object]] = {
+    _PACKAGE: [Draw, Draws, _NamedGenerator, _update_average],
+    data: [_ShardingSampler],
+}
 
 # Where releases 0.1 and 0.2 stored each public module's names, if those are no longer there.
 _FORMER_MODULES = {

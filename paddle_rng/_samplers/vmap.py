@@ -28,6 +28,10 @@ Axes = dict[str, int]  # The batch axis of each argument that has one.
 Mapped = tuple[Tensor, int | None]
 
 
+def _call(op: Any, given: Arguments) -> Tensor:
+    return op(*given.values())  # type: ignore[no-any-return]  # Keywords would take 10 µs longer.
+
+
 def _leading(tensor: Tensor, axis: int | None, size: int) -> Tensor:
     if axis is None:
         return tensor.expand(size, *tensor.shape)
@@ -46,7 +50,7 @@ def _with_batch_axis(given: Arguments, size: int) -> Arguments:
 
 def _elementwise(op: Any, size: int, axes: Axes, given: Arguments) -> Mapped:
     batched = {name: _leading(x, axes.get(name), size) for name, x in _tensors(given).items()}
-    return op(**given | batched), 0
+    return _call(op, given | batched), 0
 
 
 def _over_keys(op: Any, size: int, axes: Axes, given: Arguments) -> Mapped:
@@ -56,7 +60,7 @@ def _over_keys(op: Any, size: int, axes: Axes, given: Arguments) -> Mapped:
         if given[name] is not None:
             tensor = _leading(given[name], axes.get(name), size)
             whole[name] = tensor[(slice(None), *[None] * (len(whole["shape"]) - tensor.dim()))]
-    return op(**whole), 0
+    return _call(op, whole), 0
 
 
 def _no_rows(op: Any, axes: Axes, given: Arguments) -> Tensor:
@@ -64,7 +68,7 @@ def _no_rows(op: Any, axes: Axes, given: Arguments) -> Tensor:
         name: x.new_empty(_leading(x, axes.get(name), 0).shape[1:], device="meta")
         for name, x in _tensors(given).items()
     }
-    row: Tensor = op(**given | on_meta)
+    row = _call(op, given | on_meta)
     return row.new_empty((0, *row.shape), device=given["like"].device)
 
 
@@ -72,7 +76,7 @@ def _one_by_one(op: Any, size: int, axes: Axes, given: Arguments) -> Mapped:
     if size == 0:
         return _no_rows(op, axes, given), 0
     rows = ({name: given[name].select(axes[name], i) for name in axes} for i in range(size))
-    return torch.stack([op(**given | row) for row in rows]), 0
+    return torch.stack([_call(op, given | row) for row in rows]), 0
 
 
 def _stateful(op: Any, size: int, axes: Axes, given: Arguments) -> Mapped:
@@ -89,7 +93,7 @@ def _stateful(op: Any, size: int, axes: Axes, given: Arguments) -> Mapped:
                 "vmap: randomness='same' cannot serve a batch of rates or probabilities. Use "
                 "'different', or pass key= to give every row the same random bits"
             )
-        return op(**given), None
+        return _call(op, given), None
     takes_key = given.get("distribution") == "key"
     if takes_key and op is ops._draw_global.default and source_in_force().is_per_sample:
         raise RuntimeError(
@@ -99,7 +103,7 @@ def _stateful(op: Any, size: int, axes: Axes, given: Arguments) -> Mapped:
     if takes_key or "state" in axes or op is ops._next_seed.default:
         return _one_by_one(op, size, axes, given)
     like = _leading(given["like"], axes.get("like"), size)
-    return op(**_with_batch_axis(given, size) | {"like": like}), 0
+    return _call(op, _with_batch_axis(given, size) | {"like": like}), 0
 
 
 def _kernel(op: Any, rule: Callable[..., Mapped], key: str) -> Any:
