@@ -53,7 +53,7 @@ SharedObject shared(py::object object) {
           }};
 }
 
-// A pr.Generator keeps its stream and card in attributes, so going back sets those too.
+// A pr.Generator keeps its stream and card in attributes, so restore() sets those too.
 struct GeneratorSource : ops::StateSource {
   GeneratorSource(ops::StreamChoice choice, at::Tensor state, SharedObject generator)
       : StateSource(kUse, choice, std::move(state)), generator(std::move(generator)) {}
@@ -68,8 +68,8 @@ struct GeneratorSource : ops::StateSource {
   const SharedObject generator;
 };
 
-// Reading a Generator needs the GIL too. So a block reads its own again only after some Generator
-// has changed its stream, card or device, which each reports by adding to this count.
+// Reading a Generator needs the GIL, so a block keeps what it has read. Any Generator that changes
+// its stream, card or device adds to this count, which makes every block read again.
 std::atomic<int64_t> generator_changes = 0;
 
 class GeneratorReader {
@@ -83,9 +83,12 @@ class GeneratorReader {
     const py::dict now = generator_->attr("kwargs")();
     const auto choice = parse_choice(now["stream"].cast<std::string>(), now["card"].cast<Card>());
     const at::Tensor state = now["state"].cast<at::Tensor>();
+    // Freeing a tensor may release the GIL, so the old source must outlive the lock.
+    ops::SourcePtr other = std::make_shared<GeneratorSource>(choice, state, generator_);
     const std::lock_guard lock(mutex_);
     changes_when_read_ = changes;
-    return source_ = std::make_shared<GeneratorSource>(choice, state, generator_);
+    source_.swap(other);
+    return source_;
   }
 
  private:
@@ -110,8 +113,11 @@ BlockPtr enter_torch_generator(const at::Generator& generator) {
   return enter_source(ops::torch_source(ops::Source::kUse, generator));
 }
 
-BlockPtr enter_per_sample(int64_t first_word, int64_t second_word, const at::Tensor& ids) {
-  return enter_source(ops::per_sample_source({uint64_t(first_word), uint64_t(second_word)}, ids));
+// A function that enters a block with these samples.
+py::cpp_function per_sample_entrance(std::pair<int64_t, int64_t> key, const at::Tensor& ids) {
+  const auto samples = std::make_shared<ops::SampleKeys>(
+      portable::Key{uint64_t(key.first), uint64_t(key.second)}, ids);
+  return py::cpp_function([samples] { return enter_source(ops::per_sample_source(samples)); });
 }
 
 // A new block with the source of `block`, or with the global source if that is null.
@@ -137,7 +143,7 @@ void define_blocks(py::module_ module) {
   module.def("note_generator_change", [] { ++generator_changes; });
   module.def("enter_generator", enter_generator);
   module.def("enter_torch_generator", torch::wrap_pybind_function(enter_torch_generator));
-  module.def("enter_per_sample", torch::wrap_pybind_function(enter_per_sample));
+  module.def("per_sample_entrance", torch::wrap_pybind_function(per_sample_entrance));
   module.def("enter_again", enter_again);
   module.def("block_in_force", ops::stack::block_in_force);
 }

@@ -67,7 +67,7 @@ auto get_global() {
   const ops::Snapshot now = source->snapshot();
   const std::tuple parts(name_of(now.choice.stream), card_of(now.choice), now.state,
                          now.cuda_offsets);
-  return source->role == ops::Source::kSeeded ? std::optional(parts) : std::nullopt;
+  return source->role == ops::Source::kGlobalSeed ? std::optional(parts) : std::nullopt;
 }
 
 // The arguments of pr.seed, or nothing while the global source follows torch.
@@ -101,7 +101,7 @@ auto declared_types(const std::string& name) {
   return types;
 }
 
-// Python functions that C++ calls. They are never freed, as the interpreter may be gone by then.
+// Python functions that C++ calls. Their modules keep them alive.
 py::handle on_draw, is_compiling, fused_attention;
 
 void report_draw(const ops::Job& job, const char* source, ops::Stream stream, Position position) {
@@ -110,14 +110,16 @@ void report_draw(const ops::Job& job, const char* source, ops::Stream stream, Po
           job.output.device(), source, name_of(stream), position.seed, position.offset);
 }
 
-void observe_draws(py::object callback) {
-  ops::observer = callback.is_none() ? nullptr : report_draw;
-  if (ops::observer) on_draw = callback.release();
+// Adds or removes one pr.record_draws block. The GIL guards the count.
+void observe_draws(py::handle callback, bool observes) {
+  static int blocks = 0;
+  on_draw = callback;
+  ops::observer = (blocks += observes ? 1 : -1) > 0 ? report_draw : nullptr;
 }
 
-auto take_over(bool exact_attention, py::object compiler_test, py::object attention) {
-  is_compiling = compiler_test.release();
-  fused_attention = attention.release();
+auto take_over(bool exact_attention, py::handle compiler_test, py::handle attention) {
+  is_compiling = compiler_test;
+  fused_attention = attention;
   const auto ask = [] {
     const py::gil_scoped_acquire gil;
     return is_compiling().cast<bool>();

@@ -18,7 +18,7 @@ void define_blocks(py::module_ module);
 // The portable stream's constants, for the PTX and Triton kernels that Python writes.
 void define_stream_constants(py::module_ module);
 
-// A stream and a card, as Python holds them.
+// A card as Python holds it: None, or [multiprocessors, threads of each].
 using Card = std::optional<std::vector<int64_t>>;
 
 inline ops::StreamChoice parse_choice(const std::string& stream, const Card& card) {

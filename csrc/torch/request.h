@@ -61,9 +61,8 @@ inline const Distribution& kNextKey = portable::distribution_named("key");
 inline const Distribution& kRandperm = portable::distribution_named("randperm");
 inline const Distribution& kDropout = portable::distribution_named("dropout");
 
-// A program that is traced outside pr.per_sample takes one key for all rows of a draw. Inside such
-// a block that would ignore the ids, so the request says so, and is refused there. The stored
-// operators have no argument for that, so it travels as `last`, which a key does not use.
+// `is_for_a_batch` marks a key that serves all rows of a draw. pr.per_sample refuses such a key, as
+// it would ignore the ids. The frozen schemas have no such flag, so it is stored in `last`.
 inline Request key_request(std::optional<c10::Device> device, bool is_for_a_batch = false) {
   return {.distribution = &kNextKey,
           .shape = {2},

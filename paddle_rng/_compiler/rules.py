@@ -74,7 +74,7 @@ def _refuse_control_flow(op: Any) -> None:
 
 
 def _record_outside_loops(mode: Any, op: Any, types: Any, args: Any, kwargs: Any) -> Any:
-    """torch first records a loop's body as it is, and would refuse the mutation with no cure."""
+    """Raises our error first. torch's own, for a mutation in a loop's body, names no cure."""
     _refuse_control_flow(op)
     return mode.__torch_dispatch__(op, types, args, kwargs)
 

@@ -83,8 +83,7 @@ def per_sample(key: Tensor, ids: Tensor | Sequence[int]) -> AbstractContextManag
         raise TypeError(f"key must be an int64 tensor from pr.key, got {key!r}")
     if key.shape != (2,) or key.is_meta:
         raise ValueError(f"key must be one key, of shape [2], got {key!r}")
-    words, checked = key.tolist(), _checked_ids(ids)
-    return _Block(lambda: control.enter_per_sample(*words, checked))
+    return _Block(control.per_sample_entrance(key.tolist(), _checked_ids(ids)))
 
 
 @not_compiled

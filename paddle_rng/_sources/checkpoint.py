@@ -12,7 +12,7 @@ from .tapes import Tape
 
 
 def _cuda_markers(args: tuple[Any, ...]) -> list[torch.Tensor]:
-    """An extra argument on the GPU, if none is there. torch restores its generator only then."""
+    """An empty CUDA argument, if there is none: only then does torch restore CUDA's generator."""
     if torch.compiler.is_compiling() or not torch.cuda.is_initialized():
         return []
     if any(isinstance(argument, torch.Tensor) and not argument.is_cpu for argument in args):

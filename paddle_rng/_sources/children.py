@@ -42,7 +42,7 @@ class ChildCounts:
 
 
 def derived_seed(parent_seed: int, child_number: int) -> int:
-    """A copy of the parent's seed would repeat its numbers in every worker and epoch."""
+    """A child's own seed. The parent's would repeat its numbers in every worker and epoch."""
     text = f"{parent_seed} {child_number}".encode()
     return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest(), "little")
 

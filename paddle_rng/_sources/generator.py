@@ -42,7 +42,7 @@ def _has_other_ranks() -> bool:
 
 
 class Generator(torch.nn.Module):
-    """A source of its own, which gives what the global one does after the same ``pr.seed``.
+    """A source with its own state. It gives the numbers of ``pr.seed`` with the same arguments.
 
     Pass it to a sampler as ``generator=``. It is a module: it moves with ``.to()``, its sequence
     unbroken, and is saved in ``state_dict()``. Threads, CUDA streams and CUDA graphs can share one.

@@ -75,7 +75,7 @@ def _caller() -> tuple[str, str]:
     return _path(modules), lines[0] if lines else "no line of Python"
 
 
-_records: list[Draws] = []
+_records: dict[int, Draws] = {}  # By id.
 _Kind = tuple[str, Sequence[int], torch.dtype]
 _stands_for: ContextVar[_Kind | None] = ContextVar("stands_for", default=None)
 
@@ -95,7 +95,7 @@ def _observe(name: str, shape: Sequence[int], dtype: Any, device: Any, *origin: 
     name, shape, dtype = _stands_for.get() or (name, shape, dtype)
     source, stream, *position = origin
     draw = Draw(name, tuple(shape), dtype, stream, tuple(position), source, device, *_caller())
-    for record in _records:
+    for record in list(_records.values()):
         record.append(draw)
 
 
@@ -115,13 +115,11 @@ def record_draws() -> Iterator[Draws]:
     >>> first.first_difference(second).splitlines()[0]
     'The runs part at draw 0.'
     """
-    global _records
     record = Draws()
-    _records = [*_records, record]
-    control.observe_draws(_observe)
+    _records[id(record)] = record
+    control.observe_draws(_observe, True)
     try:
         yield record
     finally:
-        _records = [each for each in _records if each is not record]
-        if not _records:
-            control.observe_draws(None)
+        control.observe_draws(_observe, False)
+        del _records[id(record)]

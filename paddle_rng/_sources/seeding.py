@@ -1,11 +1,9 @@
 """The global source, the named generators, and what child processes get of them."""
 
 import warnings
-from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
 from typing_extensions import Self
 
 from .._extension.arguments import Card, Device
@@ -28,8 +26,8 @@ class _NamedGenerator(Generator):
     def _is_stale_in_worker(self) -> bool:
         return False  # Each child process reseeds it.
 
-    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        return self  # It never moves, since the seed operator holds its state on the CPU.
+    def _move(self, device: torch.device) -> None:
+        pass  # It never moves, since the seed operator holds its state on the CPU.
 
     def _load(self, state: State) -> Self:
         _refuse_capture()
@@ -46,13 +44,14 @@ named: dict[str, Generator] = {}
 child_counts = children.ChildCounts()
 
 
-def set_global_source(state: State | None, cuda_offsets: list[int]) -> None:
+def set_global_source(state: State | None, cuda_offsets: list[int], follows_cpu: bool) -> None:
     """With no state, it follows torch."""
     # A recomputation or a spawned child repeats a call that has had its effect already.
     if control.is_replaying() or children.is_repeating_parents_imports():
         return
     _refuse_capture()
     strands_graphs = control.set_global(*state, cuda_offsets) if state else control.follow_torch()
+    control.follow_cpu(follows_cpu)
     child_counts.children = child_counts.workers = 0
     pass_seeds_to_spawned()
     if strands_graphs:
@@ -89,7 +88,7 @@ def seed(seed: int, stream: str = "paddle", card: Card | None = None) -> None:
     >>> torch.equal(pr.gaussian(3), first)
     True
     """
-    set_global_source(seeded_state(seed, stream, card), [])
+    set_global_source(seeded_state(seed, stream, card), [], control.follows_cpu())
 
 
 @not_compiled
@@ -115,8 +114,7 @@ def follow_torch(device: Device | None = None) -> None:
     """
     if device is not None and str(device) != "cpu":
         raise ValueError(f"device must be 'cpu' or None, got {device!r}")
-    set_global_source(None, [])
-    control.follow_cpu(device is not None)
+    set_global_source(None, [], follows_cpu=device is not None)
 
 
 @not_compiled

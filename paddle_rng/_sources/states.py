@@ -46,7 +46,8 @@ def get_rng_state() -> dict[str, Any]:
     }
     if (seeded := control.get_global()) is None:
         return {**state, "torch": torch_states()}
-    if control.follows_cpu():  # Under Paddle's streams, a DataLoader takes its seeds from torch.
+    # Under Paddle's streams, a DataLoader still takes its seeds from torch's generator.
+    if control.follows_cpu() or control.is_taken_over():
         state["torch_cpu"] = torch.get_rng_state()
     stream, card, words, cuda_offsets = seeded
     return {**state, "generator": encode(State(stream, card, words)), "cuda_offsets": cuda_offsets}
@@ -102,10 +103,10 @@ def set_rng_state(state: dict[str, Any]) -> None:
     except (AttributeError, LookupError, RuntimeError, TypeError) as error:
         raise ValueError(f"state is malformed: {error!r}") from error
 
-    seeding.set_global_source(generator, cuda_offsets)
     # A state from before the take-over must not give each device its own sequence again.
     keeps_following = control.is_taken_over() and control.follows_cpu()
-    control.follow_cpu(keeps_following or bool(state["follows_cpu"]))
+    follows_cpu = keeps_following or bool(state["follows_cpu"])
+    seeding.set_global_source(generator, cuda_offsets, follows_cpu)
     seeding.child_counts.children, seeding.child_counts.workers = counts
     for name, words in named.items():
         seeding.named_or_new(name).set_state(words)
@@ -144,7 +145,8 @@ class _Fork:
 def fork_rng() -> Iterator[None]:
     """A block whose draws and seeding leave no trace: on exit it puts back ``get_rng_state()``.
 
-    Inside ``use`` or ``per_sample``, it also puts back the source of that block.
+    Inside ``use`` or ``per_sample``, it also puts back the source of that block. A named generator
+    that is made inside remains.
 
     >>> with pr.fork_rng():
     ...     inside = pr.gaussian(3)

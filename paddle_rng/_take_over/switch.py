@@ -1,7 +1,6 @@
 """Turns the take-over on and off."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass
 
 import torch
 
@@ -14,14 +13,8 @@ from .._torch_private.names import TAKE_OVER
 from . import routing
 from .attention import fused_attention
 
-
-@dataclass
-class _TakeOver:
-    attention: str
-    undo: ExitStack
-
-
-_current: _TakeOver | None = None
+_attention: str | None = None  # The argument of the take-over that is in force.
+_undo = ExitStack()
 
 
 @not_compiled
@@ -47,11 +40,11 @@ def take_over_torch(attention: str = "exact") -> None:
     True
     >>> pr.release_torch()
     """
-    global _current
+    global _attention
     if attention not in ("exact", "torch"):
         raise ValueError(f"attention must be 'exact' or 'torch', got {attention!r}")
     TAKE_OVER.check()
-    if _current is None or _current.attention != attention:
+    if attention != _attention:
         release_torch()
         with ExitStack() as undo:
             undo.callback(control.follow_cpu, control.follows_cpu())
@@ -62,7 +55,8 @@ def take_over_torch(attention: str = "exact") -> None:
             undo.enter_context(routing.beyond_kernels(treatments))
             undo.enter_context(guards.routing_named(attention))
             undo.enter_context(tapes.taped())
-            _current = _TakeOver(attention, undo.pop_all())
+            _undo.push(undo.pop_all())
+        _attention = attention
         # The seeds go first: a spawned child ignores seeding once it has received any message.
         pass_seeds_to_spawned()
         children.pass_to_spawned("take-over", _attention_in_force, _take_over_child)
@@ -79,14 +73,13 @@ def release_torch() -> None:
     >>> pr.take_over_torch()
     >>> pr.release_torch()
     """
-    global _current
-    if _current is not None:
-        taken, _current = _current, None
-        taken.undo.close()
+    global _attention
+    _attention = None
+    _undo.close()
 
 
 def _attention_in_force() -> str | None:
-    return _current.attention if _current else None
+    return _attention
 
 
 def _take_over_child(attention: str | None) -> None:

@@ -1,1 +1,1 @@
-"""The private parts of torch that this library uses. Nothing here imports the rest of it."""
+"""The private parts of torch that we use. Nothing here imports the rest of paddle_rng."""

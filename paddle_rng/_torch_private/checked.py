@@ -63,6 +63,6 @@ class PrivateNames:
         return object.__getattribute__(self, alias)
 
     def replaced(self, alias: str, value: Any) -> Any:
-        """A context in which torch has ``value`` under that name. Its ``start()`` is for good."""
+        """A context in which torch has ``value`` under that name. ``start()`` keeps it so."""
         self.check()
         return patch.object(*self._places[alias], value)

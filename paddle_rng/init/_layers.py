@@ -50,9 +50,8 @@ def default_rules(module: nn.Module, generator: Source) -> dict[str, Rule]:
         return {"weight": partial(normal_, std=std, generator=generator), "bias": zero}
     if isinstance(module, nn.ConvTranspose1d | nn.ConvTranspose2d | nn.ConvTranspose3d):
         return {"weight": xavier, "bias": zero}
-    if isinstance(module, nn.Embedding | nn.Bilinear):
-        return {"weight": xavier, "bias": zero}
-    if is_a(module, "transformers", "Conv1D"):  # A Linear that is stored as Paddle stores it.
+    # transformers' Conv1D is a Linear that is stored as Paddle stores it.
+    if isinstance(module, nn.Embedding | nn.Bilinear) or is_a(module, "transformers", "Conv1D"):
         return {"weight": xavier, "bias": zero}
     if isinstance(module, _NORMS):
         return {"weight": nn.init.ones_, "bias": zero}

@@ -1,5 +1,9 @@
 """Eager activation checkpointing. For y = x * noise, the gradient must be the noise."""
 
+import gc
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 from support import SAMPLERS, SOURCES, Source, new_name, same
@@ -215,3 +219,28 @@ def test_a_torch_generator_that_each_pass_makes_anew(reentrant, device):
         return x
 
     check_gradient_is_output(pr.checkpoint, region, ones(device), use_reentrant=reentrant)
+
+
+def test_a_recomputation_does_not_choose_the_followed_generator_again():
+    y = pr.checkpoint(lambda x: pr.follow_torch("cpu") or x * x, ones(), use_reentrant=False)
+    pr.follow_torch()
+    y.sum().backward()
+    assert not pr.get_rng_state()["follows_cpu"]
+
+
+def test_a_failed_forward_pass_stops_recording_when_another_thread_frees_it():
+    def draw():
+        with pr.use(generator := pr.Generator(1)):
+            pr.gaussian(3)
+        return weakref.ref(generator)  # A tape that recorded the draw would keep it alive.
+
+    pr.take_over_torch()
+    with ThreadPoolExecutor(1) as pool:
+        failed = pool.submit(checkpoint, lambda x: 1 / 0, ones(), use_reentrant=False)
+        assert isinstance(failed.exception(), ZeroDivisionError)
+        pool.submit(int).result()
+        del failed
+        gc.collect()
+        reference = pool.submit(draw).result()
+        gc.collect()
+        assert reference() is None

@@ -97,7 +97,8 @@ def test_freeing_a_generator_while_another_stream_draws(is_external):
 def test_paddles_shuffle_on_part_of_the_card():
     """In a process of its own, as torch would keep memory of the stream's after it is gone."""
     script = """
-import paddle_rng as pr, support, test_cuda_streams
+import paddle_rng as pr, support
+from sources import test_cuda_streams
 with test_cuda_streams.on_part_of_the_card():
     for n in 10**4, 10**5, 10**6:
         support.same(pr.randperm(n, seed=3, device="cuda"), pr.randperm(n, seed=3))

@@ -207,15 +207,18 @@ def test_per_sample_in_a_checkpoint_whose_passes_draw_differently_is_right_or_re
 
 @pytest.mark.cuda
 @pytest.mark.parametrize("is_slow", ["the draw's stream", "the ids' stream"])
-def test_ids_on_the_gpu_with_a_draw_on_a_side_stream(is_slow):
+@pytest.mark.parametrize("enters_there", [False, True])
+def test_ids_on_the_gpu_with_a_draw_on_a_side_stream(enters_there, is_slow):
     def dropped(ids):
         torch.cuda.synchronize()
         if is_slow == "the ids' stream":
             torch.cuda._sleep(200_000_000)
-        with pr.per_sample(KEY, ids), torch.cuda.stream(side):
+        block = pr.per_sample(KEY, ids)
+        with torch.cuda.stream(side if enters_there else None), block, torch.cuda.stream(side):
             if is_slow == "the draw's stream":
                 torch.cuda._sleep(200_000_000)
             result = pr.dropout(x, 0.5)
+        del block
         later_work = [torch.full((4,), 99, device="cuda") for _ in range(20)]
         torch.cuda.synchronize()
         del later_work

@@ -106,6 +106,7 @@ def test_a_state_from_the_future_says_so():
 def test_named_generators(device):
     generator = pr.set_random_seed_generator(name := new_name(), 5)
     assert pr.get_random_seed_generator(name) is generator.to(device)
+    generator.state = generator.state.to(device)
     with pytest.raises(ValueError, match="already exists"):
         pr.set_random_seed_generator(name, 6)
     words = pr.Generator(5)
@@ -150,3 +151,12 @@ def test_fork_rng_keeps_a_take_over_but_undoes_follow_torch():
     with pr.fork_rng():
         pr.follow_torch("cpu")
     assert not pr.get_rng_state()["follows_cpu"]
+
+
+def test_a_state_under_the_take_over_always_holds_the_seeds_of_loaders():
+    pr.take_over_torch()
+    pr.follow_torch()
+    pr.seed(0)
+    state, expected = pr.get_rng_state(), torch.empty(3, dtype=torch.int64).random_()
+    pr.set_rng_state(state)
+    same(torch.empty(3, dtype=torch.int64).random_(), expected)

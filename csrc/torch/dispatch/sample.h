@@ -1,4 +1,4 @@
-// The steps from a request to its result, in the order in which an eager call takes them.
+// The steps from a request to its result, by the file that defines them.
 #pragma once
 
 #include "torch/sources/options.h"
@@ -58,8 +58,8 @@ at::Tensor deliver(const at::Tensor& result, Out out);
 // A tensor with the numbers of `value`, and the derivatives of `surrogate`. The two have one shape.
 at::Tensor with_derivatives_of(const at::Tensor& surrogate, const at::Tensor& value);
 
-// Whether the request needs draw_differentiably. If the distribution has no gradient, this detaches
-// the request's tensors.
+// Whether the request needs draw_differentiably. If the distribution has no gradient, it detaches a
+// traced call's tensors. If it refuses gradients, this throws when a tensor needs one.
 bool settle_derivatives(Request& request, const SourceOptions& source);
 
 // Draws with gradients by reparameterisation. The values are exactly the plain draw's.

@@ -67,10 +67,11 @@ at::Tensor row_keys_kernel(const at::Tensor& like, c10::SymInt rows,
   check_strided("like", like);
   TORCH_CHECK_VALUE(holds(rows.sym_ge(0)), "rows must not be negative, got ", rows);
   if (like.is_meta()) return at::empty_symint({rows, 2}, like.options().dtype(at::kLong));
-  TORCH_CHECK(stack::is_per_sample(), kTracedOutside);
+  const SourcePtr source = stack::top();
+  TORCH_CHECK(source->role == Source::kPerSample, kTracedOutside);
   check_not_capturing(like.device(), kKeysComeFromHost);
   // A copy, since a compiled graph may reuse the memory of an operator's result.
-  return stack::top()->snapshot().samples->of_rows(rows.expect_int(), like.device()).clone();
+  return source->snapshot().samples->of_rows(rows.expect_int(), like.device()).clone();
 }
 
 }  // namespace

@@ -25,11 +25,11 @@ at::Tensor draw_in_any_stream(const Request& request, c10::Device device,
 // The source's next key. Inside pr.per_sample it is a batch of keys, already cut to the region.
 at::Tensor take_key(const Request& request, c10::Device device, const SourceOptions& source);
 
-// What the kernel of each such operator does. It checks the request again, since a stored program
-// may hold any arguments.
+// The kernel of _sample and the _draw operators. It checks the request again, since a stored
+// program may hold any arguments.
 at::Tensor draw_stored(Request& request, SourceOptions& source);
 
-// The request in such an operator's first arguments. `like` gives the dtype and the device.
+// The request in those operators' first arguments. `like` gives the dtype and the device.
 Request stored_request(const at::Tensor& like, std::string_view distribution,
                        c10::SymIntArrayRef shape, at::OptionalSymIntArrayRef region,
                        c10::ArrayRef<double> scalars, c10::SymInt low, c10::SymInt last);
@@ -38,7 +38,8 @@ inline constexpr const char* kRequestSchema =
     "(Tensor like, str distribution, SymInt[] shape, SymInt[]? region, float[] parameters, "
     "SymInt low, SymInt last";
 
-// Calls such an operator with a request, of whose scalars it takes `scalar_count`, and then `rest`.
+// Calls one of those operators with a request, of whose scalars it takes `scalar_count`, and then
+// `rest`.
 template <class Operator, class... Rest>
 at::Tensor call_with_request(const Operator& op, const at::Tensor& like, const Request& request,
                              int scalar_count, const Rest&... rest) {

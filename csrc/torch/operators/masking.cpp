@@ -29,10 +29,7 @@ at::Tensor masked_kernel(const at::Tensor& x, const at::Tensor& mask, double p, 
 
 at::Tensor masked_with_autograd(const at::Tensor& x, const at::Tensor& mask, double p,
                                 bool multiplies) {
-  at::Tensor result = [&] {
-    const BelowAutograd below;
-    return apply_mask(x, mask, {p, multiplies});
-  }();
+  at::Tensor result = below_autograd(apply_mask, x, mask, Masking{p, multiplies});
   return with_derivative(std::move(result), x, mask_map(mask, {p, multiplies}));
 }
 

@@ -24,10 +24,7 @@ LinearMap zero_map() {
 }
 
 at::Tensor poisson_grad_with_autograd(const at::Tensor& grad_out) {
-  at::Tensor zeros = [&] {
-    const BelowAutograd below;
-    return poisson_grad(grad_out);
-  }();
+  at::Tensor zeros = below_autograd(poisson_grad, grad_out);
   return with_derivative(std::move(zeros), grad_out, zero_map());
 }
 

@@ -31,10 +31,7 @@ at::Tensor slope(const at::Tensor& concentration, const at::Tensor& sample,
 
 at::Tensor slope_with_autograd(const at::Tensor& concentration, const at::Tensor& sample,
                                const std::optional<at::Tensor>& total) {
-  at::Tensor result = [&] {
-    const BelowAutograd below;
-    return slope(concentration, sample, total);
-  }();
+  at::Tensor result = below_autograd(slope, concentration, sample, total);
   const auto refuse = [](const at::Tensor&, const at::Tensor&, double) -> at::Tensor {
     TORCH_CHECK_NOT_IMPLEMENTED(
         false, "gamma, beta and dirichlet have only first derivatives, and only in backward mode");
@@ -51,10 +48,7 @@ at::Tensor sloped_zeros(const at::Tensor& x, const at::Tensor& slope) {
 }
 
 at::Tensor sloped_with_autograd(const at::Tensor& x, const at::Tensor& slope) {
-  at::Tensor zeros = [&] {
-    const BelowAutograd below;
-    return sloped_zeros(x, slope);
-  }();
+  at::Tensor zeros = below_autograd(sloped_zeros, x, slope);
   const auto times = [](const at::Tensor& x, const at::Tensor& slope, double) {
     return x.mul(slope);
   };

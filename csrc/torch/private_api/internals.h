@@ -20,13 +20,10 @@ class Unobserved {
 
 // A number for the backward pass that this thread is in, or -1.
 int current_backward_pass();
-inline bool is_in_backward() { return current_backward_pass() != -1; }
 
 // Each thread numbers the autograd nodes that it makes.
 struct NodeNumber {
   uint64_t thread, number;
-
-  auto operator<=>(const NodeNumber&) const = default;
 };
 NodeNumber next_node_number();
 std::optional<NodeNumber> running_node_number();
@@ -65,5 +62,11 @@ at::Tensor written_out_attention(const at::Tensor& query, const at::Tensor& key,
 
 // While it lives, operators skip autograd.
 using BelowAutograd = at::AutoDispatchBelowADInplaceOrView;
+
+template <class Function, class... Arguments>
+at::Tensor below_autograd(Function function, const Arguments&... arguments) {
+  const BelowAutograd below;
+  return function(arguments...);
+}
 
 }  // namespace paddle_rng::ops

@@ -11,24 +11,27 @@ using torch::autograd::variable_list;
 class LinearNode : public torch::autograd::Node {
  public:
   explicit LinearNode(const LinearMap& map)
-      : name_(map.node_name), apply_(map.apply), mask_(map.mask, /*is_output=*/false), p_(map.p) {}
+      : name_(map.node_name),
+        apply_(map.apply),
+        saved_(map.saved, /*is_output=*/false),
+        p_(map.p) {}
 
   std::string name() const override { return name_; }
 
   variable_list apply(variable_list&& gradients) override {
     const std::lock_guard lock(mutex_);
-    return {gradients[0].defined() ? apply_(gradients[0], mask_.unpack(), p_) : at::Tensor()};
+    return {gradients[0].defined() ? apply_(gradients[0], saved_.unpack(), p_) : at::Tensor()};
   }
 
   void release_variables() override {
     const std::lock_guard lock(mutex_);
-    mask_.reset_data();
+    saved_.reset_data();
   }
 
  private:
   const char* name_;
   decltype(LinearMap::apply) apply_;
-  torch::autograd::SavedVariable mask_;
+  torch::autograd::SavedVariable saved_;
   double p_;
 };
 
@@ -51,7 +54,7 @@ at::Tensor with_derivative(at::Tensor result, const at::Tensor& x, const LinearM
     torch::autograd::set_history(result, node);
   }
   if (const at::Tensor& tangent = x._fw_grad(0); tangent.defined()) {
-    result._set_fw_grad(map.apply(tangent, map.mask, map.p), 0, /*is_inplace_op=*/false);
+    result._set_fw_grad(map.apply(tangent, map.saved, map.p), 0, /*is_inplace_op=*/false);
   }
   return result;
 }

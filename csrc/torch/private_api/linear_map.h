@@ -10,8 +10,8 @@ namespace paddle_rng::ops {
 
 struct LinearMap {
   const char* node_name;
-  at::Tensor (*apply)(const at::Tensor& x, const at::Tensor& mask, double p);
-  at::Tensor mask;  // May be undefined.
+  at::Tensor (*apply)(const at::Tensor& x, const at::Tensor& saved, double p);
+  at::Tensor saved;  // A dropout's mask, a slope, or undefined.
   double p = 0;
 };
 

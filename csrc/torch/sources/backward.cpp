@@ -55,8 +55,8 @@ bool was_made_in_block(NodeNumber node) {
 
 }  // namespace
 
-void refuse_draw() {
-  if (!is_in_backward() || permits > 0) return;
+void refuse_in_backward() {
+  if (current_backward_pass() == -1 || permits > 0) return;
   const std::lock_guard lock(mutex);
   TORCH_CHECK(false,
               "a generator that torch does not restore was drawn from during backward. If this is "
@@ -66,7 +66,7 @@ void refuse_draw() {
               kIfDeliberate, missing_tapes);
 }
 
-void refuse_draw_of_lost_block() {
+void refuse_if_node_is_from_block() {
   const std::optional<NodeNumber> node = running_node_number();
   if (!node || permits > 0) return;
   const std::lock_guard lock(mutex);

@@ -1,7 +1,7 @@
 // Refuses the draws during backward that would give a wrong gradient.
 //
 // Such a draw is almost always a checkpoint's recomputation, which must repeat the numbers of its
-// forward pass. One that has a tape does, and never gets here.
+// forward pass. A recomputation with a tape repeats them, and never reaches these checks.
 #pragma once
 
 #include <string>
@@ -10,15 +10,15 @@
 
 namespace paddle_rng::ops::backward {
 
-// For a draw from a source that torch's checkpoint does not restore.
-void refuse_draw();
+// Throws during backward. It is for a source that torch's checkpoint does not restore.
+void refuse_in_backward();
 
-// For a draw from torch's default generator, which is restored. It is refused only if the running
+// For torch's default generator, which its checkpoint restores. It throws only if the running
 // autograd node was made inside a block, since the forward pass then had the block's source.
-void refuse_draw_of_lost_block();
+void refuse_if_node_is_from_block();
 
-// Says whether this thread is in a block now. The autograd nodes that it has made since the last
-// call count as made inside one if either call says so.
+// Records whether this thread is in a block. The autograd nodes made since the previous call count
+// as inside a block if the thread was in one at either call.
 void note_whether_in_block(bool is_inside);
 
 // Calls nest, and hold for all threads.

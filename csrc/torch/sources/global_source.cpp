@@ -13,12 +13,12 @@ namespace paddle_rng::ops::global {
 namespace {
 
 // What pr.seed last set. It outlives follow_torch, for the draws that other threads have begun.
-// The lock on this struct guards its members.
+// StateLock(&seeded) guards its members.
 struct {
   StreamChoice choice;
   GeneratorState on_host;
   std::vector<int64_t> cuda_offsets;
-  std::map<c10::DeviceIndex, GeneratorState*> on_cuda;  // These are newer than the two above.
+  std::map<c10::DeviceIndex, GeneratorState*> on_cuda;  // Newer than on_host and cuda_offsets.
 } seeded;
 
 // Draws read these without the lock.
@@ -61,7 +61,7 @@ LockedState state_for(const Job& job) {
 }
 
 struct SeededSource : Source {
-  explicit SeededSource(StreamChoice choice) : Source(kSeeded, choice) {}
+  explicit SeededSource(StreamChoice choice) : Source(kGlobalSeed, choice) {}
 
   void draw(const Job& job, Snapshot* before) override {
     const StateLock lock(&seeded);
@@ -87,7 +87,6 @@ struct SeededSource : Source {
 
   void restore(const Snapshot& snapshot) override { set(snapshot); }
 
-  const void* identity() const override { return &seeded; }
   bool counts_calls() const override { return true; }
 };
 
@@ -116,7 +115,7 @@ bool set(const std::optional<Snapshot>& snapshot) {
     seeded.on_host = LockedState(snapshot->state).read();
     seeded.choice = snapshot->choice;
     seeded.cuda_offsets = snapshot->cuda_offsets;
-    // A graph's replay reads the state on its GPU without calling us, so that is written now.
+    // A graph's replay reads the GPU's state without calling us, so write that state now.
     if (!is_captured) seeded.on_cuda.clear();
     for (const auto& [index, address] : seeded.on_cuda) install(index);
   }

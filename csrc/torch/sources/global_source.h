@@ -16,8 +16,8 @@ EXPORTED SourcePtr source(c10::Device device = c10::kCPU);
 std::optional<StreamChoice> seeded_choice();
 EXPORTED std::optional<std::pair<StreamChoice, uint64_t>> seeding();
 
-// Goes on from a snapshot of pr.seed's state or, with none, follows torch. It returns true if that
-// strands a CUDA graph, which has captured draws from another stream or card.
+// Sets pr.seed's state from a snapshot or, with none, follows torch. It returns true if a CUDA
+// graph has captured draws from the stream or card that this replaces.
 EXPORTED bool set(const std::optional<Snapshot>& snapshot);
 
 // Remembers if a CUDA graph is capturing a draw from this source.

@@ -20,7 +20,8 @@ constexpr struct {
 
 // `stream` and `card` choose the numbers of a seed or a state. Any other source has its own.
 void check_agreement(const SourceOptions& options, const Source& source) {
-  if ((!options.stream && !options.card) || options.state || source.role == Source::kSeed) return;
+  if ((!options.stream && !options.card) || options.state || source.role == Source::kPerOpSeed)
+    return;
   const char *name = kRoleNames[source.role].in_errors, *stream = name_of(source.choice.stream);
   const auto named = StreamChoice::parse(options.stream.value_or(stream), options.card_sizes());
   TORCH_CHECK_VALUE(named.stream == source.choice.stream, "stream is '", name_of(named.stream),
@@ -71,8 +72,8 @@ SourcePtr SourceOptions::resolve(c10::Device device) const {
   if (state) return std::make_shared<StateSource>(Source::kGenerator, named, *state, trusts_state);
   named.per_op_seed = true;
   const Position position = {uint64_t(seed.maybe_as_int().value_or(0)), 0};
-  return source_fixed_at(Source::kSeed, {named, portable::Origin::kSeed, position,
-                                         seed_tensor.value_or(at::Tensor())});
+  return source_fixed_at(Source::kPerOpSeed, {named, portable::Origin::kSeed, position,
+                                              seed_tensor.value_or(at::Tensor())});
 }
 
 StreamChoice SourceOptions::choice() const {
@@ -84,8 +85,8 @@ StreamChoice SourceOptions::choice() const {
 void SourceOptions::draw(const Job& job) const {
   const SourcePtr source = resolve(job.device);
   if (source->is_block()) check_not_capturing(job.device, kKeysComeFromHost);
-  const tape::Use use = {job.request.distribution->domain, job.output.numel()};
-  if (const Snapshot* recorded = source->is_pure() ? nullptr : tape::replay(use, source)) {
+  const tape::Drawn drawn = {job.request.distribution->domain, job.output.numel()};
+  if (const Snapshot* recorded = source->is_pure() ? nullptr : tape::replay(drawn, source)) {
     return recorded->draw(job);
   }
   check_agreement(*this, *source);
@@ -97,7 +98,7 @@ void SourceOptions::draw(const Job& job) const {
   if (report) check_not_capturing(job.device, "pr.record_draws would not see a replay");
   Snapshot before;
   source->draw(job, &before);
-  if (is_taped) tape::record(use, source, before);
+  if (is_taped) tape::record(drawn, source, before);
   if (!report) return;
   report(job, kRoleNames[source->role].in_records, before.choice.on(job.device, job.request),
          before.shown_position(job));

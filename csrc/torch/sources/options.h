@@ -6,7 +6,7 @@
 
 namespace paddle_rng::ops {
 
-// At most one of `key` to `seed` is set. With none, a call draws from the top of the stack.
+// A call has at most one key, state, generator or seed. With none, it uses the top of the stack.
 struct SourceOptions {
   std::optional<std::string_view> stream;
   std::optional<c10::DimVector> card;

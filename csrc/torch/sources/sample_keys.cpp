@@ -36,7 +36,12 @@ struct PerSampleSource : Source {
     TORCH_CHECK(!job.request.is_one_key_for_a_batch(), kTracedOutside);
     const uint64_t place = next_place++;
     if (before) *before = {.position = {0, place}, .samples = samples};
-    samples->draw(job, place);
+    try {
+      samples->draw(job, place);
+    } catch (...) {
+      --next_place;
+      throw;
+    }
   }
 
   Snapshot snapshot() const override { return {.position = {0, next_place}, .samples = samples}; }
@@ -108,8 +113,8 @@ void SampleKeys::draw(const Job& job, uint64_t place) {
   Snapshot{.words = keys}.draw(by_rows);
 }
 
-SourcePtr per_sample_source(portable::Key key, at::Tensor ids) {
-  return std::make_shared<PerSampleSource>(std::make_shared<SampleKeys>(key, std::move(ids)));
+SourcePtr per_sample_source(std::shared_ptr<SampleKeys> samples) {
+  return std::make_shared<PerSampleSource>(std::move(samples));
 }
 
 }  // namespace paddle_rng::ops

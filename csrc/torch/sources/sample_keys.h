@@ -11,12 +11,12 @@ inline constexpr const char* kTracedOutside =
     "this program was traced outside pr.per_sample and runs inside it, or the other way round, so "
     "its draws would have the wrong keys. Trace it where it will run";
 
-// A draw's *place* is the number of draws before it in the block. Each row of the draw's first axis
-// has its own key, combined by xor with the key of the place. So all draws share the rows' keys.
+// A draw's *place* is the number of draws before it in the block. A row of its first axis has the
+// key of_rows()[row] xor of_place(place), so the rows' keys are computed once for all draws.
 class SampleKeys {
  public:
   // Nothing else may write to `ids`, which the current stream of their device has filled.
-  SampleKeys(portable::Key key, at::Tensor ids);
+  EXPORTED SampleKeys(portable::Key key, at::Tensor ids);
 
   portable::Key of_place(uint64_t place) const;
   at::Tensor of_rows(int64_t rows, c10::Device device);
@@ -33,6 +33,6 @@ class SampleKeys {
 };
 
 // It starts at place 0.
-EXPORTED SourcePtr per_sample_source(portable::Key key, at::Tensor ids);
+EXPORTED SourcePtr per_sample_source(std::shared_ptr<SampleKeys> samples);
 
 }  // namespace paddle_rng::ops

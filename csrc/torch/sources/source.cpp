@@ -30,16 +30,16 @@ void draw_from_words(const Job& job, const Snapshot& snapshot) {
 }
 
 struct FixedSource : Source {
-  FixedSource(Role role, Snapshot&& place) : Source(role, place.choice), place(std::move(place)) {}
+  FixedSource(Role role, Snapshot&& fixed) : Source(role, fixed.choice), fixed(std::move(fixed)) {}
 
   void draw(const Job& job, Snapshot* before) override {
-    if (before) *before = place;
-    place.draw(job);
+    if (before) *before = fixed;
+    fixed.draw(job);
   }
-  Snapshot snapshot() const override { return place; }
+  Snapshot snapshot() const override { return fixed; }
   void restore(const Snapshot&) override {}
 
-  const Snapshot place;
+  const Snapshot fixed;
 };
 
 }  // namespace

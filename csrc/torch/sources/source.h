@@ -28,7 +28,7 @@ struct Snapshot {
   portable::Origin origin = portable::Origin::kGiven;
   Position position = {};
   at::Tensor words;  // A key or a seed. If it is defined, it replaces `position`.
-  at::Tensor state;  // A copy of a generator's state: ours if `origin` is kGeneratorCall.
+  at::Tensor state;  // A copy of a Generator's state, of pr.seed's or of a torch.Generator's.
   std::vector<int64_t> cuda_offsets;    // Of pr.seed's stream "paddle", by device. Others are zero.
   std::shared_ptr<SampleKeys> samples;  // Of pr.per_sample, where position.offset counts draws.
 
@@ -44,13 +44,13 @@ class EXPORTED Source {
  public:
   // How the program chose the source.
   enum Role {
-    kKey,        // key=
-    kSeed,       // seed=
-    kGenerator,  // generator=
-    kUse,        // with pr.use(...)
-    kPerSample,  // with pr.per_sample(...)
-    kSeeded,     // The global source, after pr.seed.
-    kTorch,      // The global source, while it follows torch.
+    kKey,         // key=
+    kPerOpSeed,   // seed=
+    kGenerator,   // generator=
+    kUse,         // with pr.use(...)
+    kPerSample,   // with pr.per_sample(...)
+    kGlobalSeed,  // The global source, after pr.seed.
+    kTorch,       // The global source, while it follows torch.
   };
 
   Source(Role role, StreamChoice choice) : role(role), choice(choice) {}
@@ -66,14 +66,14 @@ class EXPORTED Source {
   virtual const void* identity() const { return this; }
   // Where its state lies.
   virtual c10::Device device() const { return c10::kCPU; }
-  // Whether its keys come from a count of calls, so that one job can take many of them.
+  // Whether one job can take many keys, and get those that separate draws would get.
   virtual bool counts_calls() const { return false; }
   // Whether torch's own kernels may advance it too.
   virtual bool is_torch_generator() const { return false; }
 
-  bool is_pure() const { return role == kKey || role == kSeed; }
+  bool is_pure() const { return role == kKey || role == kPerOpSeed; }
   bool is_block() const { return role == kUse || role == kPerSample; }
-  bool is_global() const { return role == kSeeded || role == kTorch; }
+  bool is_global() const { return role == kGlobalSeed || role == kTorch; }
 
   const Role role;
   const StreamChoice choice;

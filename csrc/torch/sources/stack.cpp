@@ -34,8 +34,7 @@ BlockPtr block_in_force() {
   return block;
 }
 
-// Here and in leave(), block_in_force() runs before and after the change for the note that it
-// makes.
+// enter() and leave() call block_in_force() only so that it calls note_whether_in_block.
 BlockPtr enter(std::function<SourcePtr()> source, const Keeper& keeper) {
   current_keeper = &keeper;
   block_in_force();

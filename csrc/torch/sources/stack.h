@@ -16,7 +16,7 @@ struct Block {
   // empty for a block that stands for the global source, and so hides the blocks below.
   std::function<SourcePtr()> source;
   std::shared_ptr<Block> below;
-  int backward_pass, forks;  // When it was entered.
+  int backward_pass, forks;  // current_backward_pass() and the count of forks, on entering.
   // Any thread may end a block. It stays in the lists that hold it, and is passed over.
   std::atomic<bool> has_ended = false;
 };
@@ -30,12 +30,12 @@ struct Keeper {
 };
 
 EXPORTED BlockPtr enter(std::function<SourcePtr()> source, const Keeper& keeper);
-// False if a block that was entered after it, on this stack, is still open.
+// Ends the block. It returns false if a later block on this stack is still open.
 EXPORTED bool leave(const BlockPtr& block);
 EXPORTED bool is_on_this_stack(const BlockPtr& block);
 
-// The block whose source is at the top, or null for the global source. A backward pass does not see
-// the blocks in which it was started: on a GPU it runs in another thread, so it could not.
+// The block whose source is at the top, or null for the global source. Backward ignores the blocks
+// that were entered before it began, since on a GPU it runs in another thread.
 EXPORTED BlockPtr block_in_force();
 
 // The source of a draw on `device` that names none.

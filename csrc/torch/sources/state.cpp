@@ -133,8 +133,7 @@ at::Tensor tensor_of(const GeneratorState& words) {
 }
 
 uint64_t next_word_in_replay(const at::Tensor& state) {
-  // A graph's host function cannot throw. An overwritten engine gives 1, since zeros would make the
-  // caller loop for ever.
+  // A graph's host function cannot throw. An invalid engine gives 1, as the caller retries on 0.
   const auto next = [](Twister& twister) { return twister.is_valid() ? twister.next() : 1; };
   return with_twister(*words_of(state), next);
 }

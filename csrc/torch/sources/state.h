@@ -54,7 +54,7 @@ EXPORTED void with_locked(const at::Tensor& state, FunctionRef<void(LockedState&
 
 class EXPORTED StateSource : public Source {
  public:
-  // Unless it `is_trusted`, a state on CUDA is checked after other code has written to it.
+  // A draw checks a CUDA state that other code has written to, unless `is_trusted` is set.
   StateSource(Role role, StreamChoice choice, at::Tensor state, bool is_trusted = false)
       : Source(role, choice), state_(std::move(state)), is_trusted_(is_trusted) {}
 

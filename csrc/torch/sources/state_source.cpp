@@ -14,7 +14,7 @@ Snapshot snapshot_of(const LockedState& state, const StreamChoice& choice) {
 
 void draw_from_state(LockedState& state, const StreamChoice& choice, const Job& job,
                      Snapshot* before) {
-  backward::refuse_draw();
+  backward::refuse_in_backward();
   if (before) *before = snapshot_of(state, choice);
   state.draw(job, choice);
 }

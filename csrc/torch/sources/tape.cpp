@@ -26,7 +26,7 @@ struct Pass {
 
 thread_local std::vector<Pass> passes;
 
-// The passes after this one began inside it, and record what it replays.
+// The passes that began inside the innermost replay record what that replays.
 auto innermost_replay() {
   return std::find_if(passes.rbegin(), passes.rend(), [](const Pass& p) { return p.replays; });
 }
@@ -55,20 +55,20 @@ const Entry* take_next(Pass& pass, const SourcePtr& source) {
   return entry;
 }
 
-// A draw takes its key first if it needs a gradient, which may be so in only one of the passes.
-bool agree(Use first, Use second) {
+// A draw that needs a gradient is taped as taking a key. The other pass may need no gradient.
+bool agree(Drawn first, Drawn second) {
   return first == second || (first == kForKey && second.domain != 0) ||
          (second == kForKey && first.domain != 0);
 }
 
-// Not by an operator, which a selective checkpoint would see.
+// It uses memcmp, since a selective checkpoint would see at::equal.
 bool have_equal_states(const Snapshot& first, const Snapshot& second) {
   const size_t bytes = first.state.nbytes();
   return std::memcmp(first.state.const_data_ptr(), second.state.const_data_ptr(), bytes) == 0;
 }
 
-// Until our first draw, we cannot put the generator where the forward pass had it. torch's kernels
-// were right to draw from it only if other code has done so, which its state then shows.
+// A replay cannot restore the generator before our own first draw. If one of torch's kernels has
+// drawn from it by then, it must now stand where it stood in the forward pass.
 void move_as_recorded(BorrowedGenerator& generator, const Entry& entry) {
   if (!std::exchange(generator.has_been_moved, true)) {
     const Snapshot now = generator.source->snapshot();
@@ -96,38 +96,43 @@ void begin(std::shared_ptr<Tape> tape, bool replays) {
   passes.push_back(std::move(pass));
 }
 
-// It need not be the innermost: after an exception, torch ends a pass when the traceback is freed.
+// After an exception, a pass ends when its traceback is freed: late, and perhaps in another thread.
 void end(const std::shared_ptr<Tape>& tape) {
   const auto found = std::find_if(passes.rbegin(), passes.rend(),
                                   [&](const Pass& pass) { return pass.tape == tape; });
-  if (found == passes.rend()) return;
+  if (found == passes.rend()) return tape->has_ended_elsewhere.store(true);
   const Pass pass = std::move(*found);
   passes.erase(std::next(found).base());
   for (const auto& [identity, each] : pass.borrowed) each.source->restore(each.at_start);
 }
 
-bool is_recording() { return !passes.empty() && !passes.back().replays; }
+bool is_recording() {
+  std::erase_if(passes, [](const Pass& p) { return !p.replays && p.tape->has_ended_elsewhere; });
+  return !passes.empty() && !passes.back().replays;
+}
 
 bool is_replaying() { return innermost_replay() != passes.rend(); }
 
-void record(Use use, const SourcePtr& source, const Snapshot& before) {
-  add_to_recordings({use, source, before, is_of_torch(source) ? source->snapshot() : Snapshot()});
+void record(Drawn drawn, const SourcePtr& source, const Snapshot& before) {
+  add_to_recordings({drawn, source, before, is_of_torch(source) ? source->snapshot() : Snapshot()});
 }
 
-const Snapshot* replay(Use use, const SourcePtr& source) {
+const Snapshot* replay(Drawn drawn, const SourcePtr& source) {
   const auto pass = innermost_replay();
   if (pass == passes.rend()) return nullptr;
   const size_t played = pass->tape->entries.size() - pass->unplayed.size();
   const Entry* entry = take_next(*pass, source);
-  TORCH_CHECK(entry && agree(entry->use, use), "draw ", played + 1,
+  TORCH_CHECK(entry && agree(entry->drawn, drawn), "draw ", played + 1,
               " of a pr.checkpoint recomputation is not the one that the "
               "forward pass made. The function must draw alike both times, and a selective policy "
               "must save all of its draws or none");
   if (is_of_torch(entry->source)) {
     move_as_recorded(pass->borrowed.at(entry->source->identity()), *entry);
+    // The function may have made a new torch.Generator in this pass, which must move too.
     const bool is_made_anew = is_of_torch(source) && track_of(source) != track_of(entry->source);
     if (is_made_anew) source->restore(entry->after);
   }
+  // A nested checkpoint records the source of this pass, which its own replay will see.
   Entry repeated = *entry;
   if (track_of(source) && is_of_torch(source) == is_of_torch(entry->source))
     repeated.source = source;
@@ -135,11 +140,11 @@ const Snapshot* replay(Use use, const SourcePtr& source) {
   return &entry->before;
 }
 
-Snapshot value(Use use, FunctionRef<Snapshot()> take) {
-  if (const Snapshot* recorded = replay(use, nullptr)) return *recorded;
-  backward::refuse_draw();
+Snapshot value(Drawn drawn, FunctionRef<Snapshot()> take) {
+  if (const Snapshot* recorded = replay(drawn, nullptr)) return *recorded;
+  backward::refuse_in_backward();
   const Snapshot taken = take();
-  record(use, nullptr, taken);
+  record(drawn, nullptr, taken);
   return taken;
 }
 

@@ -3,29 +3,33 @@
 // sources.
 #pragma once
 
+#include <deque>
+
 #include "torch/sources/source.h"
 
 namespace paddle_rng::ops::tape {
 
 // What was drawn: a number of elements of the distribution with this domain.
-struct Use {
+struct Drawn {
   portable::Domain domain;
   int64_t count;
 
-  bool operator==(const Use&) const = default;
+  bool operator==(const Drawn&) const = default;
 };
 
-inline constexpr Use kForWord = {0, 0}, kForSeedValue = {0, 1}, kForKey = {0, 2};
+// What random64, the seed operator and a taken key record. No sampler's domain is 0.
+inline constexpr Drawn kForWord = {0, 0}, kForSeedValue = {0, 1}, kForKey = {0, 2};
 
 struct Entry {
-  Use use;
+  Drawn drawn;
   SourcePtr source;  // Null for random64 and the seed operator, whose results `before` holds.
   Snapshot before;
   Snapshot after;  // Only for a torch generator.
 };
 
 struct Tape {
-  std::vector<Entry> entries;
+  std::deque<Entry> entries;
+  std::atomic<bool> has_ended_elsewhere = false;  // Its recording, in another thread than its own.
 };
 
 // For this thread. Tapes nest, as checkpoints do.
@@ -36,12 +40,12 @@ bool is_recording();
 EXPORTED bool is_replaying();
 
 // Call it just after the draw.
-void record(Use use, const SourcePtr& source, const Snapshot& before);
+void record(Drawn drawn, const SourcePtr& source, const Snapshot& before);
 
 // The snapshot that this draw must repeat, or null if no tape is being replayed.
-const Snapshot* replay(Use use, const SourcePtr& source);
+const Snapshot* replay(Drawn drawn, const SourcePtr& source);
 
 // For a value that is not a job's output: what take() gives, or gave in the forward pass.
-EXPORTED Snapshot value(Use use, FunctionRef<Snapshot()> take);
+EXPORTED Snapshot value(Drawn drawn, FunctionRef<Snapshot()> take);
 
 }  // namespace paddle_rng::ops::tape

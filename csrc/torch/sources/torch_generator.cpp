@@ -22,9 +22,9 @@ class TorchSource : public Source {
   void draw(const Job& job, Snapshot* before) override {
     if (role == kTorch) {
       global::note_capture(job.device);
-      backward::refuse_draw_of_lost_block();
+      backward::refuse_if_node_is_from_block();
     } else if (generator_ != default_generator(device())) {
-      backward::refuse_draw();  // torch's checkpoint restores only its default generators.
+      backward::refuse_in_backward();  // torch's checkpoint restores only its default generators.
     }
     if (before) *before = snapshot();
     Ticket ticket = take(job);

@@ -28,7 +28,7 @@ using c10::cuda::CUDAStream;
 
 struct StateHistory {
   std::optional<CUDAStream> stream;      // Of this turn.
-  std::optional<CUDAStream> unrecorded;  // Of the last turn, unless `done` stands for it.
+  std::optional<CUDAStream> unrecorded;  // The last turn's, if no event was recorded after it.
   cudaEvent_t done = nullptr;
   bool is_captured = false;     // This turn.
   std::atomic<int> graphs = 0;  // How many live graphs wait for `done` and record it.

@@ -10,8 +10,8 @@ namespace {
 
 using portable::distribution_named;
 
-// torch refuses some arguments that we take, so its kernel tries them first. A loop repeats its
-// arguments, so the last ones that passed are remembered.
+// torch refuses some arguments that we accept, so its kernel runs on a stand-in first. That is
+// skipped if the operator's arguments are those of its last call.
 void rehearse_numbers(const Routed& call) {
   const at::Tensor& x = call.tensor(0);
   const bool is_empty = x.sym_numel().maybe_as_int() == 0;
