@@ -2,6 +2,8 @@
 
 import inspect
 import sys
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
 from types import ModuleType
 
 from . import data, init, porting
@@ -36,4 +38,6 @@ def register() -> None:
         vars(module).update(stored)
         for former in _FORMER_MODULES.get(module, "").split():
             name = f"{module.__name__}.{former}"
-            vars(sys.modules.setdefault(name, ModuleType(name))).update(stored)
+            vars(sys.modules.setdefault(name, module_from_spec(ModuleSpec(name, None)))).update(
+                stored
+            )

@@ -61,6 +61,10 @@ bool set_global(const std::string& stream, const Card& card, const at::Tensor& s
       .choice = parse_choice(stream, card), .state = state, .cuda_offsets = cuda_offsets});
 }
 
+Card card_of(const ops::StreamChoice& choice) {
+  return choice.card[0] > 0 ? Card({choice.card[0], choice.card[1]}) : std::nullopt;
+}
+
 // The arguments of set_global, or nothing while the global source follows torch.
 auto get_global() {
   const ops::SourcePtr source = ops::global::source();

@@ -12,7 +12,7 @@ namespace paddle_rng::python {
 //   call(*args, **kwargs)    its result, through `fallback` if it declines
 py::tuple direct_calls(const std::string& name, py::object fallback);
 
-// The functions with which Python enters and leaves the blocks of torch/sources/stack.h.
+// The sources and blocks of torch/sources/stack.h.
 void define_blocks(py::module_ module);
 
 // The portable stream's constants, for the PTX and Triton kernels that Python writes.
@@ -23,10 +23,6 @@ using Card = std::optional<std::vector<int64_t>>;
 
 inline ops::StreamChoice parse_choice(const std::string& stream, const Card& card) {
   return ops::StreamChoice::parse(stream, card ? at::OptionalIntArrayRef(*card) : std::nullopt);
-}
-
-inline Card card_of(const ops::StreamChoice& choice) {
-  return choice.card[0] > 0 ? Card({choice.card[0], choice.card[1]}) : std::nullopt;
 }
 
 }  // namespace paddle_rng::python

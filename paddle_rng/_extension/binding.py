@@ -1,5 +1,6 @@
 """Gives each operator of torch.ops.paddle_rng a quicker call, which also takes more arguments."""
 
+import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any, cast
@@ -94,9 +95,11 @@ def register(public: dict[str, Any]) -> None:
     """``public`` is the package's namespace."""
     for op in _OPS:
         name = op.__name__
-        op.attempt, call = control.direct_calls(f"paddle_rng::{name}", _general_call(op))
+        general = _general_call(op)
+        op.attempt, call = control.direct_calls(f"paddle_rng::{name}", general)
+        members = {"__call__": call, "__signature__": inspect.signature(general)}
         # Python looks for __call__ on an object's class, so each operator gets a class of its own.
-        op.__class__ = type(type(op).__name__, (type(op),), {"__call__": call})
+        op.__class__ = type(type(op).__name__, (type(op),), members)
         if function := public.get("seed_tensor" if name == "seed" else name):
             torchscript.compile_as(function, f"paddle_rng::{name}")
     if not DEFAULT_DEVICE.problem:

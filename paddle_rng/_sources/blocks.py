@@ -1,7 +1,7 @@
 """Blocks in which another source takes the global one's place."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
@@ -10,36 +10,37 @@ from torch import Tensor
 from .._extension.arguments import word
 from .._extension.library import control
 from .._torch_private.eager import not_compiled
-from . import tapes
+from . import stack, tapes
 from .generator import Generator
 
 
 class _Block(AbstractContextManager[None]):
-    """Each ``with`` on it makes an entry on the stack of csrc/torch/sources/stack.h."""
+    """Each ``with`` on it puts a block with a new source on the stack."""
 
-    def __init__(self, enter: Callable[[], Any]) -> None:
-        self._enter = enter
-        self._entries: dict[Any, ExitStack] = {}
+    def __init__(self, make_source: Callable[[], Any], generator: Generator | None = None) -> None:
+        self._make_source, self._generator = make_source, generator
+        self._entered: list[stack.Block] = []
 
     @not_compiled
     def __enter__(self) -> None:
-        with ExitStack() as undo:
-            undo.enter_context(tapes.taped())
-            entry = self._enter()
-            self._entries[entry] = undo.pop_all()
+        self._entered.append(stack.enter(self._make_source(), self._generator))
+        tapes.begin_taping()
 
     @not_compiled
     def __exit__(self, error: Any, *_: Any) -> None:
-        # Several threads or tasks may be inside this object, and any of them may end an entry.
-        entries = list(self._entries)[::-1]
-        entry = next((each for each in entries if each.is_on_this_stack()), entries[0])
-        with self._entries.pop(entry):
-            if not entry.leave() and error is None:
-                raise RuntimeError(
-                    "a pr.use or pr.per_sample block has ended before one that began inside it, "
-                    "so they have taken each other's draws. In a generator, do not yield inside a "
-                    "block: enter one for each step"
-                )
+        # Several threads or tasks may be inside this object, and any thread may end a block.
+        here = stack.open_blocks()
+        own = [block for block in here if block in self._entered]
+        block = (own or self._entered)[-1]
+        self._entered.remove(block)
+        stack.end(block)
+        tapes.end_taping()
+        if own and block is not here[-1] and error is None:
+            raise RuntimeError(
+                "a pr.use or pr.per_sample block has ended before one that began inside it, so "
+                "they have taken each other's draws. In a generator, do not yield inside a block: "
+                "enter one for each step"
+            )
 
 
 def _checked_ids(ids: Any) -> Tensor:
@@ -83,7 +84,7 @@ def per_sample(key: Tensor, ids: Tensor | Sequence[int]) -> AbstractContextManag
         raise TypeError(f"key must be an int64 tensor from pr.key, got {key!r}")
     if key.shape != (2,) or key.is_meta:
         raise ValueError(f"key must be one key, of shape [2], got {key!r}")
-    return _Block(control.per_sample_entrance(key.tolist(), _checked_ids(ids)))
+    return _Block(control.per_sample_sources(key.tolist(), _checked_ids(ids)))
 
 
 @not_compiled
@@ -104,7 +105,7 @@ def use(generator: Generator | torch.Generator) -> AbstractContextManager[None]:
     True
     """
     if isinstance(generator, torch.Generator):
-        return _Block(lambda: control.enter_torch_generator(generator))
+        return _Block(lambda: control.torch_source(generator))
     if not isinstance(generator, Generator):
         raise TypeError(f"generator must be a pr.Generator or a torch.Generator, got {generator!r}")
-    return _Block(lambda: control.enter_generator(generator))
+    return _Block(lambda: control.generator_source(*generator.kwargs().values()), generator)

@@ -16,6 +16,7 @@ from .._extension.library import control
 from .._torch_private.eager import not_compiled
 from .._torch_private.slots import EXTRA_STATE, add_extra_state_slot, without_slot
 from .._torch_private.torchscript import not_scripted
+from . import stack
 from .state_format import State, decode, encode
 
 
@@ -168,9 +169,10 @@ class Generator(torch.nn.Module):
         if name in ("state", EXTRA_STATE) and isinstance(value, Tensor):
             self._move(value.device)
         else:
+            changes_stream = name in ("stream", "card") and value != vars(self).get(name, value)
             super().__setattr__(name, value)
-        if name in ("stream", "card"):
-            control.note_generator_change()  # For the pr.use blocks that refer to this one.
+            if changes_stream:
+                stack.follow(self)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         # Only the device is taken from `fn`: to_empty() and type() would destroy the state.
@@ -182,7 +184,7 @@ class Generator(torch.nn.Module):
 
     def _place(self, words: Tensor, device: torch.device) -> None:
         self._buffers["state"] = words.to(device)
-        control.note_generator_change()
+        stack.follow(self)
         if self.state.is_cuda:
             control.write_state(self.state, words)  # So that the first draw need not check them.
 

@@ -12,7 +12,7 @@ from torch.utils.data import get_worker_info
 
 from .._extension.library import control
 from .._torch_private.eager import not_compiled
-from . import seeding
+from . import seeding, stack
 from .state_format import State, decode, encode
 
 _STATE_VERSION = 1
@@ -126,13 +126,11 @@ class _Fork:
         if not control.seeding() and may_start_cuda and torch.cuda.is_available():
             torch.cuda.init()
         self.state, self.was_taken_over = get_rng_state(), control.is_taken_over()
-        self.block = control.block_in_force()
-        self.snapshot = self.block and self.block.snapshot()
+        self.restore_block = stack.snapshot()
 
     @not_compiled
     def go_back(self) -> None:
-        if self.block:
-            self.block.restore(self.snapshot)
+        self.restore_block()
         set_rng_state(self.state)
         if self.was_taken_over:
             control.follow_cpu(self.state["follows_cpu"])

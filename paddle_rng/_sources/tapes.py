@@ -14,6 +14,7 @@ from torch.utils.checkpoint import CheckpointFunction
 
 from .._extension.library import control
 from .._torch_private.names import CHECKPOINT
+from . import stack
 
 _torch_apply = CheckpointFunction.apply
 
@@ -31,7 +32,8 @@ class Tape:
     """Its first pass records draws. Each later pass repeats them, in the block of the first."""
 
     def __init__(self) -> None:
-        self._tape, self._block = control.Tape(), control.block_in_force()
+        block = control.block_in_force()
+        self._tape, self._source = control.Tape(), block and block.source
         self._has_recorded = False
 
     @contextmanager
@@ -39,7 +41,7 @@ class Tape:
         replays, self._has_recorded = self._has_recorded, True
         with ExitStack() as undo:
             if replays:
-                undo.callback(control.enter_again(self._block).leave)
+                undo.callback(stack.end, stack.enter(self._source, is_replay=True))
             self._tape.begin(replays)
             undo.callback(self._tape.end)
             yield
@@ -74,18 +76,27 @@ def _patch_torch() -> None:
         _patches.enter_context(CHECKPOINT.replaced("steps", _steps))
 
 
-@contextmanager
-def taped() -> Iterator[None]:
-    """Checkpoints whose forward pass begins in this context get a tape."""
+def begin_taping() -> None:
+    """Until ``end_taping``, the checkpoints of all threads get a tape. Calls nest."""
     global _users
     with _lock:
         if _users == 0:
             _patch_torch()
         _users += 1
+
+
+def end_taping() -> None:
+    global _users
+    with _lock:
+        _users -= 1
+        if _users == 0:
+            _patches.close()
+
+
+@contextmanager
+def taped() -> Iterator[None]:
+    begin_taping()
     try:
         yield
     finally:
-        with _lock:
-            _users -= 1
-            if _users == 0:
-                _patches.close()
+        end_taping()

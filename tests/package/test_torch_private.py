@@ -3,6 +3,7 @@
 A failure here names the part that changed. The tests of each feature show what the part is for.
 """
 
+import inspect
 from unittest.mock import Mock, patch
 
 import numpy as np
@@ -51,6 +52,7 @@ def test_global_draws_are_effects():
 
 def test_the_direct_call_takes_plain_arguments_and_leaves_others_to_torch():
     assert type(torch.ops.paddle_rng.gaussian).__call__.__name__ == "call"
+    assert len(inspect.signature(ops.gaussian).parameters) == 2  # Any arguments and keywords.
     expected = ops.gaussian.default([3], 1.0, seed=5)
     same(ops.gaussian.attempt(([3], 1), {"seed": 5}), expected)
     assert ops.gaussian.attempt(([np.int64(3)], 1), {"seed": 5}) is None

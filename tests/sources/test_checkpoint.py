@@ -232,7 +232,7 @@ def test_a_failed_forward_pass_stops_recording_when_another_thread_frees_it():
     def draw():
         with pr.use(generator := pr.Generator(1)):
             pr.gaussian(3)
-        return weakref.ref(generator)  # A tape that recorded the draw would keep it alive.
+        return weakref.ref(generator.state)  # A tape that recorded the draw would keep it alive.
 
     pr.take_over_torch()
     with ThreadPoolExecutor(1) as pool:
@@ -244,3 +244,16 @@ def test_a_failed_forward_pass_stops_recording_when_another_thread_frees_it():
         reference = pool.submit(draw).result()
         gc.collect()
         assert reference() is None
+
+
+@pytest.mark.parametrize("later", ["a new generator", "the same generator twice"])
+def test_a_recomputation_that_skips_a_draw_is_refused_if_its_own_is_in_doubt(later):
+    def layer(x):
+        if not cache:
+            cache.extend([pr.uniform(30), pr.gaussian(30, generator=kept)])
+        own = pr.Generator(2) if later == "a new generator" else kept
+        return x * cache[0] * cache[1] * pr.gaussian(30, generator=own)
+
+    kept, cache = pr.Generator(1), []
+    with pytest.raises(RuntimeError, match="must draw alike"):
+        check_gradient_is_output(pr.checkpoint, layer, ones(), use_reentrant=False)

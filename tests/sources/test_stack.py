@@ -1,6 +1,8 @@
 """When a block of pr.use or pr.per_sample is in force, and what it refers to."""
 
 import asyncio
+import contextlib
+import contextvars
 import gc
 import threading
 import weakref
@@ -93,6 +95,69 @@ def test_tasks_may_share_one_block_object():
     for inside, is_outside_afterwards in asyncio.run(serve()):
         same(inside, noise_of(1))
         assert is_outside_afterwards
+
+
+def test_blocks_that_have_ended_do_not_pile_up_under_overlapping_tasks():
+    context, earlier = contextvars.copy_context(), contextlib.nullcontext()
+    for _ in range(50):
+        context.run((block := BLOCKS["per_sample"]()).__enter__)
+        earlier.__exit__(None, None, None)
+        context, earlier = context.copy(), block
+    earlier.__exit__(None, None, None)
+    assert [len(value) for name, value in context.items() if "paddle_rng" in name.name] == [2]
+
+
+@pytest.mark.parametrize("stepping", ["a task for each step", "a thread for each step"])
+def test_a_generator_keeps_its_block_wherever_its_steps_run(stepping):
+    @contextlib.contextmanager
+    def request_of(sample):
+        with pr.per_sample(KEY, [sample]):
+            yield
+
+    def steps(sample):
+        with request_of(sample):
+            for _ in range(3):
+                yield pr.gaussian((1, 2))
+
+    async def async_steps(sample):
+        with pr.per_sample(KEY, [sample]):
+            for _ in range(3):
+                yield pr.gaussian((1, 2))
+
+    async def request(sample):
+        if "thread" in stepping:
+            stream = steps(sample)
+            return [await asyncio.to_thread(next, stream, None) for _ in range(4)]
+        stream = async_steps(sample)
+        return [await asyncio.ensure_future(anext(stream, None)) for _ in range(4)]
+
+    async def serve():
+        return await asyncio.gather(request(1), request(2))
+
+    for sample, drawn in enumerate(asyncio.run(serve()), 1):
+        same(torch.cat(drawn[:3]), torch.cat([noise_of(sample, place) for place in range(3)]))
+
+
+COLLECTED = """
+import decimal, paddle_rng as pr
+
+def stream():
+    with pr.use(generator):
+        yield
+
+decimal.getcontext()  # A second context variable.
+generator = pr.Generator(1)
+for round in range(20_000):
+    next((cycle := [stream()])[0])
+    cycle.append(cycle)
+    for _ in range(round * 7 % 19):
+        (cycle := []).append(cycle)
+print("alive")
+"""
+
+
+def test_the_garbage_collector_may_end_a_block_at_any_moment():
+    assert run_python("-c", COLLECTED) == "alive\n"
 
 
 def tokens(block):
@@ -311,3 +376,47 @@ def test_threads_that_share_a_source_each_get_a_right_gradient():
     barrier = threading.Barrier(4)
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(step, range(200)))
+
+
+def test_a_thread_that_was_lent_a_block_is_outside_it_afterwards():
+    def step():
+        x = torch.ones(9, requires_grad=True)
+        y = checkpoint(pr.dropout, x, use_reentrant=True)
+        y.sum().backward()
+        same(x.grad, y.detach())
+
+    with ThreadPoolExecutor(1) as pool:
+        with BLOCKS["Generator"]():
+            pool.submit(contextvars.copy_context().run, pr.gaussian, 3).result()
+        pool.submit(step).result()
+
+
+@each_block
+def test_a_checkpointed_function_that_lends_its_block_to_a_thread_is_refused(block):
+    def function(x):
+        return x * in_a_thread(contextvars.copy_context().run, pr.gaussian, x.shape)
+
+    with BLOCKS[block]():
+        y = checkpoint(function, torch.ones(3, 4, requires_grad=True), use_reentrant=False)
+    with pytest.raises(RuntimeError, match="drew in another thread"):
+        y.sum().backward()
+
+
+def test_a_recomputation_has_the_stream_of_its_forward_pass():
+    pr.take_over_torch()
+    x = torch.ones(9, requires_grad=True)
+    with pr.use(generator := pr.Generator(1)):
+        y = checkpoint(lambda x: torch.normal(x.detach(), 1.0) * x, x, use_reentrant=False)
+    generator.set_state(pr.Generator(2, "portable").get_state())
+    same(torch.autograd.grad(y.sum(), x)[0], y.detach())
+
+
+def test_use_keeps_its_generators_own_state_through_a_functional_call():
+    model = pr.nn.GaussianNoise()
+    model.own, twin = pr.Generator(0), pr.Generator(1)
+    with pr.use(model.own):
+        model.own.manual_seed(1)
+        torch.func.functional_call(model, {"own.state": twin.state.clone()}, torch.zeros(3))
+        pr.gaussian(3)
+    pr.gaussian(3, generator=twin), pr.gaussian(3, generator=twin)
+    same(model.own.get_state(), twin.get_state())

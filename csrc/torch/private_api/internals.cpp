@@ -1,6 +1,7 @@
 #include "torch/private_api/internals.h"
 
 #include <ATen/EmptyTensor.h>
+#include <ATen/SavedTensorHooks.h>
 #include <ATen/native/Resize.h>
 #include <ATen/ops/_scaled_dot_product_attention_math.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
@@ -34,6 +35,10 @@ NodeNumber next_node_number() {
 std::optional<NodeNumber> running_node_number() {
   const auto node = torch::autograd::get_current_node();
   return node ? std::optional(NodeNumber{node->thread_id(), node->sequence_nr()}) : std::nullopt;
+}
+
+bool has_saved_tensor_hooks() {
+  return !at::SavedTensorDefaultHooks::get_tls_state().stack.empty();
 }
 
 bool has_derivative(const at::Tensor& tensor) {

@@ -28,6 +28,9 @@ struct NodeNumber {
 NodeNumber next_node_number();
 std::optional<NodeNumber> running_node_number();
 
+// Whether hooks would pack the tensors that autograd saves now, as in a checkpoint.
+bool has_saved_tensor_hooks();
+
 // Whether autograd, in either mode, is following the tensor.
 bool has_derivative(const at::Tensor& tensor);
 

@@ -79,12 +79,19 @@ void refuse_if_node_is_from_block() {
 }
 
 void note_whether_in_block(bool is_inside) {
-  thread_local std::pair<bool, uint64_t> last_note = {false, 0};
+  thread_local struct {
+    bool is_inside = false, had_hooks = false;
+    uint64_t number = 0;
+  } last;
   const NodeNumber now = next_node_number();
-  const auto [was_inside, number_then] = std::exchange(last_note, {is_inside, now.number});
-  if (is_inside == was_inside) return;
+  const auto then =
+      std::exchange(last, {is_inside, is_inside && has_saved_tensor_hooks(), now.number});
+  if (is_inside == then.is_inside) return;
   const std::lock_guard lock(mutex);
-  is_inside ? open_span(spans_by_thread[now.thread], number_then) : close_span(now);
+  if (is_inside) return open_span(spans_by_thread[now.thread], then.number);
+  // The thread may have left the block long ago, as when its task ended. A checkpoint's node comes
+  // before its draws, so the span can end at the last draw, unless hooks do the recomputing.
+  close_span({now.thread, then.had_hooks ? now.number : then.number});
 }
 
 void allow_draws(bool allows) { permits += allows ? 1 : -1; }

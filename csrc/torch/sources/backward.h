@@ -17,8 +17,7 @@ void refuse_in_backward();
 // autograd node was made inside a block, since the forward pass then had the block's source.
 void refuse_if_node_is_from_block();
 
-// Records whether this thread is in a block. The autograd nodes made since the previous call count
-// as inside a block if the thread was in one at either call.
+// Records whether this thread is in a block, and so which of its autograd nodes were made in one.
 void note_whether_in_block(bool is_inside);
 
 // Calls nest, and hold for all threads.

@@ -5,64 +5,74 @@
 #include "torch/private_api/internals.h"
 #include "torch/sources/backward.h"
 #include "torch/sources/global_source.h"
+#include "torch/sources/tape.h"
 
 namespace paddle_rng::ops::stack {
 namespace {
-
-// Null until the first block, so that a program without blocks never asks Python.
-std::atomic<const Keeper*> current_keeper = nullptr;
 
 // A fork ends every block in the child. A worker would otherwise repeat its parent's numbers.
 int forks_so_far = 0;
 [[maybe_unused]] const int stack_fork_hook =
     pthread_atfork(nullptr, nullptr, [] { ++forks_so_far; });
 
-BlockPtr first_open(BlockPtr block) {
-  while (block && (block->has_ended || block->forks != forks_so_far)) block = block->below;
-  return block;
+BlockPtr latest_open(const Blocks& blocks) {
+  for (auto each = blocks.rbegin(); each != blocks.rend(); ++each) {
+    if (BlockPtr block = each->lock(); block && block->is_open()) return block;
+  }
+  return nullptr;
 }
-
-BlockPtr latest_open() { return first_open(current_keeper.load()->get()); }
 
 }  // namespace
 
+std::atomic<const Blocks& (*)()> read_blocks = nullptr;
+
+Block::Block(SourcePtr source, bool is_replay)
+    : has_source(source),
+      is_replay(is_replay),
+      backward_pass(current_backward_pass()),
+      forks_(forks_so_far),
+      source_(std::move(source)) {}
+
+// These two take the lock only while the block is open, since a fork may have left it held.
+SourcePtr Block::source() const {
+  if (!is_open()) return nullptr;
+  const std::lock_guard lock(mutex_);
+  return source_;
+}
+
+void Block::set_source(SourcePtr source) {
+  if (!is_open()) return;
+  const std::lock_guard lock(mutex_);
+  source_.swap(source);  // Freeing the old one may need the GIL, so that happens after the lock.
+}
+
+void Block::end() {
+  block_in_force();
+  set_source(nullptr);
+  has_ended_ = true;
+  block_in_force();
+}
+
+bool Block::is_open() const { return !has_ended_ && forks_ == forks_so_far; }
+
 BlockPtr block_in_force() {
-  if (!current_keeper) return nullptr;
-  BlockPtr block = latest_open();
-  if (block && (!block->source || block->backward_pass != current_backward_pass())) block = nullptr;
+  const auto read = read_blocks.load();
+  if (!read) return nullptr;
+  BlockPtr block = latest_open(read());
+  const int pass = current_backward_pass();
+  if (block && (!block->has_source || (pass != -1 && pass != block->backward_pass)))
+    block = nullptr;
   backward::note_whether_in_block(block != nullptr);
   return block;
 }
 
-// enter() and leave() call block_in_force() only so that it calls note_whether_in_block.
-BlockPtr enter(std::function<SourcePtr()> source, const Keeper& keeper) {
-  current_keeper = &keeper;
-  block_in_force();
-  const BlockPtr block(
-      new Block{std::move(source), latest_open(), current_backward_pass(), forks_so_far});
-  keeper.set(block);
-  block_in_force();
-  return block;
-}
-
-bool leave(const BlockPtr& block) {
-  block_in_force();
-  const bool is_in_order = latest_open() == block || !is_on_this_stack(block);
-  block->has_ended = true;
-  current_keeper.load()->set(latest_open());
-  block_in_force();
-  return is_in_order;
-}
-
-bool is_on_this_stack(const BlockPtr& block) {
-  BlockPtr each = latest_open();
-  while (each && each != block) each = first_open(each->below);
-  return each != nullptr;
-}
-
 SourcePtr top(c10::Device device) {
   const BlockPtr block = block_in_force();
-  return block ? block->source() : global::source(device);
+  TORCH_CHECK(!block || !block->is_replay || tape::is_replaying(),
+              "a checkpointed function inside pr.use or pr.per_sample drew in another thread, "
+              "where its recomputation cannot repeat the numbers. Draw in its own, or pass key=");
+  const SourcePtr source = block ? block->source() : nullptr;
+  return source ? source : global::source(device);
 }
 
 }  // namespace paddle_rng::ops::stack

@@ -1,46 +1,53 @@
 // The stack of sources. The global source is at its bottom, and each pr.use or pr.per_sample block
 // is an entry above it. A draw that names no source uses the top.
 //
-// Each thread and each asyncio task has its own stack, so the binding keeps the latest block in a
-// Python context variable. Tasks may share a stack's lower blocks, so those are a linked list.
+// Each thread and each asyncio task has its own stack, which paddle_rng/_sources/stack.py keeps.
 #pragma once
 
-#include <functional>
+#include <mutex>
 
 #include "torch/sources/source.h"
 
 namespace paddle_rng::ops::stack {
 
-struct Block {
-  // Called at each draw, since a Generator may change its stream or device inside the block. It is
-  // empty for a block that stands for the global source, and so hides the blocks below.
-  std::function<SourcePtr()> source;
-  std::shared_ptr<Block> below;
-  int backward_pass, forks;  // current_backward_pass() and the count of forks, on entering.
-  // Any thread may end a block. It stays in the lists that hold it, and is passed over.
-  std::atomic<bool> has_ended = false;
+class EXPORTED Block {
+ public:
+  // With no source, it stands for the global one, and so hides the blocks below.
+  Block(SourcePtr source, bool is_replay);
+
+  SourcePtr source() const;
+  void set_source(SourcePtr source);
+
+  // Any thread may end a block. It stays on the stacks that hold it, and is passed over.
+  void end();
+  bool is_open() const;
+
+  const bool has_source;
+  const bool is_replay;     // A checkpoint's recomputation has entered it.
+  const int backward_pass;  // current_backward_pass(), on entering.
+
+ private:
+  const int forks_;
+  std::atomic<bool> has_ended_ = false;
+  mutable std::mutex mutex_;
+  SourcePtr source_;
 };
 
 using BlockPtr = std::shared_ptr<Block>;
+using Blocks = std::vector<std::weak_ptr<Block>>;  // From the bottom up.
 
-// Where the latest block of this thread or task is kept.
-struct Keeper {
-  BlockPtr (*get)();
-  void (*set)(const BlockPtr&);
-};
-
-EXPORTED BlockPtr enter(std::function<SourcePtr()> source, const Keeper& keeper);
-// Ends the block. It returns false if a later block on this stack is still open.
-EXPORTED bool leave(const BlockPtr& block);
-EXPORTED bool is_on_this_stack(const BlockPtr& block);
+// Gives the running thread's or task's blocks. It is null until a program enters its first block.
+EXPORTED extern std::atomic<const Blocks& (*)()> read_blocks;
 
 // The block whose source is at the top, or null for the global source. Backward ignores the blocks
 // that were entered before it began, since on a GPU it runs in another thread.
+//
+// It also calls backward::note_whether_in_block, so call it before and after a stack changes.
 EXPORTED BlockPtr block_in_force();
 
 // The source of a draw on `device` that names none.
 EXPORTED SourcePtr top(c10::Device device = c10::kCPU);
 
-inline bool is_per_sample() { return block_in_force() && top()->role == Source::kPerSample; }
+inline bool is_per_sample() { return top()->role == Source::kPerSample; }
 
 }  // namespace paddle_rng::ops::stack

@@ -1,6 +1,5 @@
 #include "torch/sources/tape.h"
 
-#include <list>
 #include <set>
 
 #include "torch/sources/backward.h"
@@ -19,7 +18,7 @@ struct BorrowedGenerator {
 struct Pass {
   std::shared_ptr<Tape> tape;
   bool replays;
-  std::list<const Entry*> unplayed;
+  size_t played = 0;
   std::set<const void*> tracks;
   std::map<const void*, BorrowedGenerator> borrowed;  // By identity.
 };
@@ -36,29 +35,35 @@ void add_to_recordings(const Entry& entry) {
                 [&](Pass& pass) { pass.tape->entries.push_back(entry); });
 }
 
-// The draws of one *track* are replayed in order. Each source has its own, so that a recomputation
-// may skip another source's draw. The global source keeps its track if pr.seed replaces it.
-const void* track_of(const SourcePtr& source) {
-  return source && !source->is_global() ? source->identity() : nullptr;
-}
-
-const Entry* take_next(Pass& pass, const SourcePtr& source) {
-  // A source that the function makes anew in each pass has no track, and is known by its role.
-  const bool is_new = source && !source->is_global() && !pass.tracks.contains(track_of(source));
-  const auto next = std::ranges::find_if(pass.unplayed, [&](const Entry* entry) {
-    return is_new ? entry->source && entry->source->role == source->role
-                  : track_of(entry->source) == track_of(source);
-  });
-  if (next == pass.unplayed.end()) return nullptr;
-  const Entry* entry = *next;
-  pass.unplayed.erase(next);
-  return entry;
-}
-
 // A draw that needs a gradient is taped as taking a key. The other pass may need no gradient.
 bool agree(Drawn first, Drawn second) {
   return first == second || (first == kForKey && second.domain != 0) ||
          (second == kForKey && first.domain != 0);
+}
+
+bool is_of_torch(const SourcePtr& source) { return source && source->is_torch_generator(); }
+
+// Each source's draws make a *track*. The global source keeps its track if pr.seed replaces it.
+const void* track_of(const SourcePtr& source) {
+  return source && !source->is_global() ? source->identity() : nullptr;
+}
+
+// The entry that a draw repeats, or null if that is not certain. A recomputation may skip the draws
+// of other tracks, as when a layer keeps what it has drawn at its first use.
+const Entry* take_next(Pass& pass, Drawn drawn, const SourcePtr& source) {
+  const auto end = pass.tape->entries.end(), next = pass.tape->entries.begin() + pass.played;
+  if (next == end) return nullptr;
+  const auto is_on_track = [&](const Entry& e) { return track_of(e.source) == track_of(source); };
+  const auto fits = [&](const Entry& e) { return is_on_track(e) && agree(e.drawn, drawn); };
+  // A source that the function makes anew in each pass has no track, and takes the next entry.
+  const bool is_new = track_of(source) && !pass.tracks.contains(track_of(source)) &&
+                      track_of(next->source) && is_of_torch(source) == is_of_torch(next->source);
+  const auto found = is_new ? next : std::find_if(next, end, is_on_track);
+  if (found == end || !agree(found->drawn, drawn)) return nullptr;
+  // If it has skipped other tracks, it may have skipped a draw of its own too.
+  if (found != next && std::any_of(found + 1, end, fits)) return nullptr;
+  pass.played += found - next + 1;
+  return &*found;
 }
 
 // It uses memcmp, since a selective checkpoint would see at::equal.
@@ -80,14 +85,11 @@ void move_as_recorded(BorrowedGenerator& generator, const Entry& entry) {
   generator.source->restore(entry.after);
 }
 
-bool is_of_torch(const SourcePtr& source) { return source && source->is_torch_generator(); }
-
 }  // namespace
 
 void begin(std::shared_ptr<Tape> tape, bool replays) {
   Pass pass = {std::move(tape), replays};
   for (const Entry& entry : pass.tape->entries) {
-    pass.unplayed.push_back(&entry);
     pass.tracks.insert(track_of(entry.source));
     if (is_of_torch(entry.source) && !pass.borrowed.contains(entry.source->identity())) {
       pass.borrowed[entry.source->identity()] = {entry.source, entry.source->snapshot()};
@@ -120,9 +122,8 @@ void record(Drawn drawn, const SourcePtr& source, const Snapshot& before) {
 const Snapshot* replay(Drawn drawn, const SourcePtr& source) {
   const auto pass = innermost_replay();
   if (pass == passes.rend()) return nullptr;
-  const size_t played = pass->tape->entries.size() - pass->unplayed.size();
-  const Entry* entry = take_next(*pass, source);
-  TORCH_CHECK(entry && agree(entry->drawn, drawn), "draw ", played + 1,
+  const Entry* entry = take_next(*pass, drawn, source);
+  TORCH_CHECK(entry, "draw ", pass->played + 1,
               " of a pr.checkpoint recomputation is not the one that the "
               "forward pass made. The function must draw alike both times, and a selective policy "
               "must save all of its draws or none");
@@ -134,8 +135,7 @@ const Snapshot* replay(Drawn drawn, const SourcePtr& source) {
   }
   // A nested checkpoint records the source of this pass, which its own replay will see.
   Entry repeated = *entry;
-  if (track_of(source) && is_of_torch(source) == is_of_torch(entry->source))
-    repeated.source = source;
+  if (track_of(source)) repeated.source = source;
   add_to_recordings(repeated);
   return &entry->before;
 }

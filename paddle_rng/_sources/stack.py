@@ -1,0 +1,86 @@
+"""Keeps the blocks of each thread and asyncio task, which csrc/torch/sources/stack.h reads."""
+
+import contextlib
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from types import FrameType
+from typing import Any
+
+from .._extension.library import control
+from .._torch_private.eager import not_compiled
+
+Block = Any  # A control.Block.
+
+# Only entering a block sets this. The garbage collector may end one in the middle of a set(), and
+# a second set() there would crash Python.
+_entered: ContextVar[tuple[Block, ...]] = ContextVar("paddle_rng's blocks", default=())
+# A generator that yields inside a block may take its next step in another task, as under
+# asyncio.wait_for. These are the open blocks of generators, each with the id of that one's frame.
+_in_generators: dict[Block, int] = {}
+_of_generators: dict[Block, Any] = {}  # The pr.Generator of each open pr.use block.
+
+
+def _generator_frames() -> Iterator[int]:
+    """The ids of the generators that are running, from the innermost, but for context managers."""
+    frame: FrameType = sys._getframe(1)
+    while caller := frame.f_back:
+        is_generator = frame.f_code.co_flags & (inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR)
+        if is_generator and caller.f_globals is not vars(contextlib):
+            yield id(frame)
+        frame = caller
+
+
+@not_compiled
+def open_blocks() -> list[Block]:
+    """From the bottom up."""
+    blocks = dict.fromkeys(_entered.get())
+    if _in_generators and (running := {*_generator_frames()}):
+        blocks |= {block: None for block, id in _in_generators.copy().items() if id in running}
+    return [block for block in blocks if block.is_open()]
+
+
+def enter(source: Any, generator: Any = None, *, is_replay: bool = False) -> Block:
+    """``generator`` is the pr.Generator that ``source`` advances, if it is one's."""
+    below, block = open_blocks(), control.Block(source, is_replay)
+    control.set_blocks(below)
+    _entered.set((*below, block))
+    control.set_blocks([*below, block])
+    if frame := next(_generator_frames(), None):
+        _in_generators[block] = frame
+    if generator is not None:
+        _of_generators[block] = generator
+    return block
+
+
+def end(block: Block) -> None:
+    block.end()
+    _in_generators.pop(block, None)
+    _of_generators.pop(block, None)
+
+
+def follow(generator: Any) -> None:
+    """Call it when a pr.Generator has changed its stream, card or buffer."""
+    for block, used in _of_generators.copy().items():
+        if used is generator:
+            block.source = control.generator_source(used.state, used.stream, used.card)
+
+
+def snapshot() -> Callable[[], None]:
+    """A function that puts the source of the block in force back where it stands now."""
+    if (block := control.block_in_force()) is None:
+        return lambda: None
+    saved, generator = block.source.snapshot(), _of_generators.get(block)
+    attributes = {name: getattr(generator, name) for name in ("stream", "card") if generator}
+
+    def go_back() -> None:
+        for name, value in attributes.items():
+            setattr(generator, name, value)
+        if source := block.source:
+            source.restore(saved)
+
+    return go_back
+
+
+control.read_blocks_with(open_blocks)
