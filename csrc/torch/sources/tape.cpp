@@ -52,13 +52,15 @@ const void* track_of(const SourcePtr& source) {
 // of other tracks, as when a layer keeps what it has drawn at its first use.
 const Entry* take_next(Pass& pass, Drawn drawn, const SourcePtr& source) {
   const auto end = pass.tape->entries.end(), next = pass.tape->entries.begin() + pass.played;
-  if (next == end) return nullptr;
-  const auto is_on_track = [&](const Entry& e) { return track_of(e.source) == track_of(source); };
+  // A source that the function makes anew in each pass has no track, and is known by its kind.
+  const bool is_new = track_of(source) && !pass.tracks.contains(track_of(source));
+  const auto is_on_track = [&](const Entry& e) {
+    if (!is_new) return track_of(e.source) == track_of(source);
+    return e.source && e.source->role == source->role &&
+           is_of_torch(e.source) == is_of_torch(source);
+  };
   const auto fits = [&](const Entry& e) { return is_on_track(e) && agree(e.drawn, drawn); };
-  // A source that the function makes anew in each pass has no track, and takes the next entry.
-  const bool is_new = track_of(source) && !pass.tracks.contains(track_of(source)) &&
-                      track_of(next->source) && is_of_torch(source) == is_of_torch(next->source);
-  const auto found = is_new ? next : std::find_if(next, end, is_on_track);
+  const auto found = std::find_if(next, end, is_on_track);
   if (found == end || !agree(found->drawn, drawn)) return nullptr;
   // If it has skipped other tracks, it may have skipped a draw of its own too.
   if (found != next && std::any_of(found + 1, end, fits)) return nullptr;
