@@ -131,7 +131,7 @@ def wrap() -> None:
         _disarm(backward)
         return forward, backward
 
-    TRACING.replaced("split_joint_graph", split_saving_draws).start()
+    TRACING.replace("split_joint_graph", split_saving_draws)
 
 
 def saved_for_backward(result: Tensor, graph: Graph) -> Tensor:

@@ -88,7 +88,7 @@ def _follow_default_device() -> None:
         is_compiling = torch.compiler.is_dynamo_compiling()
         return {*cached_by_torch(), *_FACTORY_OPS} if is_compiling else cached_by_torch()
 
-    DEFAULT_DEVICE.replaced("constructors", constructors).start()
+    DEFAULT_DEVICE.replace("constructors", constructors)
 
 
 def register(public: dict[str, Any]) -> None:

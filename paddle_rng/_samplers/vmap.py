@@ -1,6 +1,7 @@
 """How torch.vmap treats the private operators. The rules see plain tensors and their batch axes."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import torch
@@ -106,13 +107,18 @@ def _stateful(op: Any, size: int, axes: Axes, given: Arguments) -> Mapped:
     return _call(op, _with_batch_axis(given, size) | {"like": like}), 0
 
 
+@cache
+def _key_set(name: str) -> Any:
+    return VMAP.DispatchKeySet(getattr(VMAP.DispatchKey, name))
+
+
 def _kernel(op: Any, rule: Callable[..., Mapped], key: str) -> Any:
     """register_vmap would not do: it takes 0.1 ms, and is not called if no argument is batched."""
 
     def kernel(*arguments: Any) -> Any:
         vmap = VMAP.innermost()
         given, axes, level = by_name(op, arguments), {}, vmap.level()
-        with VMAP.keys_excluded(VMAP.DispatchKeySet(getattr(VMAP.DispatchKey, key))):
+        with VMAP.keys_excluded(_key_set(key)):
             for name, tensor in _tensors(given).items():
                 given[name], axis = VMAP.unwrap_batched(tensor, level)
                 if axis is not None:

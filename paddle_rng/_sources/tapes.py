@@ -7,6 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any
 from unittest.mock import patch
 
@@ -25,7 +26,6 @@ os.register_at_fork(
     before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
 )
 _users = 0
-_patches = ExitStack()
 
 
 class Tape:
@@ -67,21 +67,22 @@ def _apply(function: Callable[..., Any], *args: Any) -> Any:
     return _torch_apply(_on_tape(function, Tape()), *args)
 
 
-def _patch_torch() -> None:
-    _patches.enter_context(patch.object(CheckpointFunction, "apply", staticmethod(_apply)))
+@cache
+def _patches() -> list[Any]:
+    reentrant = patch.object(CheckpointFunction, "apply", staticmethod(_apply))
     if CHECKPOINT.problem:
         # Without a tape, a recomputation that would draw other numbers is refused.
         control.explain_missing_tapes(CHECKPOINT.problem)
-    else:
-        _patches.enter_context(CHECKPOINT.replaced("steps", _steps))
+        return [reentrant]
+    return [reentrant, CHECKPOINT.replaced("steps", _steps)]
 
 
 def begin_taping() -> None:
     """Until ``end_taping``, the checkpoints of all threads get a tape. Calls nest."""
     global _users
     with _lock:
-        if _users == 0:
-            _patch_torch()
+        for each in _patches() if _users == 0 else ():
+            each.__enter__()
         _users += 1
 
 
@@ -89,8 +90,8 @@ def end_taping() -> None:
     global _users
     with _lock:
         _users -= 1
-        if _users == 0:
-            _patches.close()
+        for each in _patches() if _users == 0 else ():
+            each.__exit__(None, None, None)
 
 
 @contextmanager

@@ -62,7 +62,12 @@ class PrivateNames:
             self.check()
         return object.__getattribute__(self, alias)
 
+    def replace(self, alias: str, value: Any) -> None:
+        """Puts ``value`` under that name in torch, for the rest of the process."""
+        self.check()
+        setattr(*self._places[alias], value)
+
     def replaced(self, alias: str, value: Any) -> Any:
-        """A context in which torch has ``value`` under that name. ``start()`` keeps it so."""
+        """A context in which torch has ``value`` under that name."""
         self.check()
         return patch.object(*self._places[alias], value)

@@ -20,6 +20,8 @@ def _defaults(op: Any) -> Arguments:
 def by_name(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None) -> Arguments:
     """All arguments of a call, with the defaults, in the order of the schema."""
     names = argument_names(op)
+    if len(args) == len(names):
+        return dict(zip(names, args, strict=True))
     given = {**_defaults(op), **dict(zip(names, args, strict=False)), **(kwargs or {})}
     return {name: given[name] for name in names}
 

@@ -2,6 +2,7 @@
 
 #include <ATen/ops/arange.h>
 #include <ATen/ops/bitwise_xor.h>
+#include <ATen/ops/empty.h>
 
 #include "torch/child_keys.h"
 #include "torch/private_api/internals.h"
@@ -102,12 +103,12 @@ void SampleKeys::draw(const Job& job, uint64_t place) {
   };
   if (!request.has_batch_axis()) return run_from_place(job);
   const Unobserved unobserved;
-  const at::Tensor rows = of_rows(request.shape[0].expect_int(), job.device);
+  at::Tensor rows = of_rows(request.shape[0].expect_int(), job.device);
+  if (request.region) rows = request.slice_of(0).of(rows, 0);
   // A kernel writes the place's key, since a copy from the host would take longer.
-  const at::Tensor place_key = rows.new_empty({2});
+  const at::Tensor place_key = at::empty({2}, rows.options());
   run_from_place(Job(key_request(job.device), place_key));
-  const at::Tensor keys =
-      at::bitwise_xor(request.region ? request.slice_of(0).of(rows, 0) : rows, place_key);
+  const at::Tensor keys = at::bitwise_xor(rows, place_key);
   const Job by_rows(request, job.output, keys, job.mask);
   TORCH_CHECK_VALUE(by_rows.fits, "pr.per_sample cannot draw so many axes: ", job.output.sizes());
   Snapshot{.words = keys}.draw(by_rows);
