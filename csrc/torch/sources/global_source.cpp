@@ -93,7 +93,10 @@ struct SeededSource : Source {
 }  // namespace
 
 SourcePtr source(c10::Device device) {
-  if (const auto choice = seeded_choice()) return std::make_shared<SeededSource>(*choice);
+  if (const auto choice = seeded_choice()) {
+    thread_local SourcePtr last;  // Allocating one for each draw takes a fiftieth of a small call.
+    return last && last->choice == *choice ? last : last = std::make_shared<SeededSource>(*choice);
+  }
   const bool from_cpu = follows_cpu();
   const c10::Device followed = from_cpu || !has_kernels(device) ? c10::kCPU : device;
   return torch_source(Source::kTorch, default_generator(followed), /*with_whole_seed=*/from_cpu);

@@ -24,7 +24,10 @@ struct SourceOptions {
 
   EXPORTED void check() const;
   // A seed that data decides is taken not to be zero, which the graph checks when it runs.
-  bool has_seed() const { return seed.has_hint() ? seed != 0 : holds(seed.sym_ne(0)); }
+  bool has_seed() const {
+    if (const auto known = seed.maybe_as_int()) return *known != 0;
+    return seed.has_hint() ? seed != 0 : holds(seed.sym_ne(0));
+  }
   bool is_pure() const { return key || seed_tensor || has_seed(); }
   bool names_no_source() const { return !state && !generator && !is_pure(); }
   std::optional<c10::Device> device() const;
