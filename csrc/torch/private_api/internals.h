@@ -1,6 +1,7 @@
 // What torch has no public C++ interface for.
 #pragma once
 
+#include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/core/Tensor.h>
 
 namespace paddle_rng::ops {

@@ -3,6 +3,8 @@
 
 #include <c10/core/Event.h>
 
+#include <map>
+
 #include "torch/sources/source.h"
 
 namespace paddle_rng::ops {

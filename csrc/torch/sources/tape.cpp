@@ -1,5 +1,6 @@
 #include "torch/sources/tape.h"
 
+#include <map>
 #include <set>
 
 #include "torch/sources/backward.h"
