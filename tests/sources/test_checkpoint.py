@@ -228,6 +228,8 @@ def test_a_recomputation_does_not_choose_the_followed_generator_again():
     assert not pr.get_rng_state()["follows_cpu"]
 
 
+# torch 2.11 complains too, when it pops its own hooks in the other thread.
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_a_failed_forward_pass_stops_recording_when_another_thread_frees_it():
     def draw():
         with pr.use(generator := pr.Generator(1)):
