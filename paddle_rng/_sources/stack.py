@@ -17,9 +17,9 @@ Block = Any  # A control.Block.
 # a second set() there would crash Python.
 _entered: ContextVar[tuple[Block, ...]] = ContextVar("paddle_rng's blocks", default=())
 # A generator that yields inside a block may take its next step in another task, as under
-# asyncio.wait_for. These are the open blocks of generators, each with the id of that one's frame.
-_in_generators: dict[Block, int] = {}
-_of_generators: dict[Block, Any] = {}  # The pr.Generator of each open pr.use block.
+# asyncio.wait_for. For each open block inside a generator, this has the id of its frame.
+_yielding_frames: dict[Block, int] = {}
+_used_generators: dict[Block, Any] = {}  # The pr.Generator of each open pr.use block.
 
 
 def _generator_frames() -> Iterator[int]:
@@ -36,8 +36,8 @@ def _generator_frames() -> Iterator[int]:
 def open_blocks() -> list[Block]:
     """From the bottom up."""
     blocks = dict.fromkeys(_entered.get())
-    if _in_generators and (running := {*_generator_frames()}):
-        blocks |= {block: None for block, id in _in_generators.copy().items() if id in running}
+    if _yielding_frames and (running := {*_generator_frames()}):
+        blocks |= {block: None for block, id in _yielding_frames.copy().items() if id in running}
     return [block for block in blocks if block.is_open()]
 
 
@@ -48,21 +48,21 @@ def enter(source: Any, generator: Any = None, *, is_replay: bool = False) -> Blo
     _entered.set((*below, block))
     control.set_blocks([*below, block])
     if frame := next(_generator_frames(), None):
-        _in_generators[block] = frame
+        _yielding_frames[block] = frame
     if generator is not None:
-        _of_generators[block] = generator
+        _used_generators[block] = generator
     return block
 
 
 def end(block: Block) -> None:
     block.end()
-    _in_generators.pop(block, None)
-    _of_generators.pop(block, None)
+    _yielding_frames.pop(block, None)
+    _used_generators.pop(block, None)
 
 
 def follow(generator: Any) -> None:
     """Call it when a pr.Generator has changed its stream, card or buffer."""
-    for block, used in _of_generators.copy().items():
+    for block, used in _used_generators.copy().items():
         if used is generator:
             block.source = control.generator_source(used.state, used.stream, used.card)
 
@@ -71,7 +71,7 @@ def snapshot() -> Callable[[], None]:
     """A function that puts the source of the block in force back where it stands now."""
     if (block := control.block_in_force()) is None:
         return lambda: None
-    saved, generator = block.source.snapshot(), _of_generators.get(block)
+    saved, generator = block.source.snapshot(), _used_generators.get(block)
     attributes = {name: getattr(generator, name) for name in ("stream", "card") if generator}
 
     def go_back() -> None:
