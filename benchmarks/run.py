@@ -27,6 +27,7 @@ from case import Case, with_order_checked
 from report import figure, ratio, table
 
 import paddle_rng as pr
+from paddle_rng._extension.library import control
 
 ROUNDS = 7
 SECONDS_PER_ROUND = 0.01
@@ -81,6 +82,9 @@ def turns(case: Case) -> Iterator[tuple[str, Callable[[], object]]]:
             call()  # The first call after a change of kernels is slower.
         yield name, call
         pr.release_torch()
+        control.release(
+            True
+        )  # Beside the compiler's idle threads our kernels stay, and slow the peers.
 
 
 def median_seconds(case: Case, clock: Clock) -> dict[str, float]:

@@ -74,8 +74,13 @@ void define_blocks(py::module_ module) {
   py::class_<Source, ops::SourcePtr>(module, "Source", py::module_local())
       .def("snapshot", torch::wrap_pybind_function_no_gil(+snapshot))
       .def("restore", torch::wrap_pybind_function_no_gil(+restore));
+  py::enum_<Block::Opener>(module, "Opener", py::module_local())
+      .value("program", Block::kProgram)
+      .value("tape", Block::kTape)
+      .value("state", Block::kState);
   py::class_<Block, BlockPtr>(module, "Block", py::module_local())
-      .def(py::init<ops::SourcePtr, bool>())
+      .def(py::init<ops::SourcePtr, Block::Opener>())
+      .def_readonly("opener", &Block::opener)
       .def_property("source", &Block::source, &Block::set_source)
       .def("is_open", &Block::is_open)
       .def("end", &Block::end);

@@ -11,6 +11,7 @@
 #include "torch/sources/global_source.h"
 #include "torch/sources/named_generators.h"
 #include "torch/sources/options.h"
+#include "torch/sources/shared_sequence.h"
 #include "torch/sources/stack.h"
 #include "torch/sources/state.h"
 #include "torch/sources/tape.h"
@@ -168,7 +169,7 @@ PYBIND11_MODULE(PADDLE_RNG_MODULE_NAME, module) {
   define("input_and_rows_of", input_and_rows_of);
   define("declared_types", declared_types);
   define("release", ops::routes::release);
-  define("is_taken_over", ops::routes::is_taken_over);
+  define("is_taken_over", ops::sharing::is_taken_over);
   module.def("take_over", torch::wrap_pybind_function(take_over));
   module.def("observe_draws", observe_draws);
   define("get_global", get_global);
@@ -176,6 +177,8 @@ PYBIND11_MODULE(PADDLE_RNG_MODULE_NAME, module) {
   define("allow_in_backward", ops::backward::allow_draws);
   define("explain_missing_tapes", ops::backward::explain_missing_tapes);
   define("is_replaying", ops::tape::is_replaying);
+  module.def("entries_so_far", ops::tape::entries_so_far);
+  define("pass_over", ops::tape::pass_over);
   define("portable_fingerprint", portable::fingerprint);
   define("sampler_names", [] { return ops::sampler_names(); });
   define("isa", cpu::isa_name);
@@ -183,6 +186,7 @@ PYBIND11_MODULE(PADDLE_RNG_MODULE_NAME, module) {
   define_stream_constants(module.def_submodule("stream_constants"));
   module.def("direct_calls", direct_calls);
   define_blocks(module);
+  define_torch_states(module.def_submodule("torch_states"));
   py::class_<ops::tape::Tape, std::shared_ptr<ops::tape::Tape>>(module, "Tape", py::module_local())
       .def(py::init())
       .def("begin", ops::tape::begin)

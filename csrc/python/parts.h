@@ -15,6 +15,9 @@ py::tuple direct_calls(const std::string& name, py::object fallback);
 // The sources and blocks of torch/sources/stack.h.
 void define_blocks(py::module_ module);
 
+// The functions of torch/sources/torch_states.h, and their like.
+void define_torch_states(py::module_ module);
+
 // The portable stream's constants, for the PTX and Triton kernels that Python writes.
 void define_stream_constants(py::module_ module);
 

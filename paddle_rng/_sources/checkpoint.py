@@ -1,14 +1,14 @@
 """Activation checkpointing for sources that torch does not know how to restore."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
 import torch.utils.checkpoint
 
 from .._extension.library import control
-from .tapes import Tape
+from . import tapes
 
 
 def _cuda_markers(args: tuple[Any, ...]) -> list[torch.Tensor]:
@@ -40,6 +40,7 @@ def checkpoint(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """
     tape = None
     markers = _cuda_markers(args)
+    following_policy: Any = tapes.taped if "context_fn" in kwargs else nullcontext
 
     def taped(*args: Any, **kwargs: Any) -> Any:
         nonlocal tape
@@ -47,8 +48,8 @@ def checkpoint(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         # A compiled graph saves its draws, and never repeats them.
         if torch.compiler.is_compiling():
             return function(*args, **kwargs)
-        tape = tape or Tape()
-        with tape.running():
+        tape = tape or tapes.Tape()
+        with tape.running(), following_policy():
             return function(*args, **kwargs)
 
     return torch.utils.checkpoint.checkpoint(taped, *markers, *args, **kwargs)

@@ -32,6 +32,9 @@ class ChildCounts:
     children: int = 0
     workers: int = 0
 
+    def reset(self) -> None:
+        self.children = self.workers = 0
+
     def count_one(self) -> int:
         """The new child's number."""
         self.children += 1

@@ -42,6 +42,21 @@ class _ChildSeeds(NamedTuple):
 
 named: dict[str, Generator] = {}
 child_counts = children.ChildCounts()
+# torch's seed for as long as the program has chosen none. torch starts with 64 random bits.
+_unchosen_seed = torch.initial_seed() if torch.initial_seed() >> 32 else None
+
+
+def note_seeding_of_torch() -> None:
+    global _unchosen_seed
+    _unchosen_seed = None
+
+
+def seed_torch_unless_program_has() -> None:
+    """Under Paddle's streams, a taken-over DataLoader seeds its workers from torch's generator."""
+    global _unchosen_seed
+    seeding = control.seeding() if control.is_taken_over() else None
+    if seeding and seeding[1] != "portable" and torch.initial_seed() == _unchosen_seed:
+        _unchosen_seed = torch.default_generator.manual_seed(seeding[0]).initial_seed()
 
 
 def set_global_source(state: State | None, cuda_offsets: list[int], follows_cpu: bool) -> None:
@@ -52,7 +67,7 @@ def set_global_source(state: State | None, cuda_offsets: list[int], follows_cpu:
     _refuse_capture()
     strands_graphs = control.set_global(*state, cuda_offsets) if state else control.follow_torch()
     control.follow_cpu(follows_cpu)
-    child_counts.children = child_counts.workers = 0
+    child_counts.reset()
     pass_seeds_to_spawned()
     if strands_graphs:
         torch.compiler.reset()
@@ -67,8 +82,9 @@ def set_global_source(state: State | None, cuda_offsets: list[int], follows_cpu:
 def seed(seed: int, stream: str = "paddle", card: Card | None = None) -> None:
     """Seed the global source, as ``paddle.seed`` does. ``manual_seed`` is another name for this.
 
-    Calls that name no source then draw from it, until ``follow_torch``. torch's own generators are
-    left alone. "paddle" has a sequence for each device, and any other stream one for all of them.
+    Calls that name no source then draw from it, until ``follow_torch``. "paddle" has a sequence for
+    each device, and any other stream one for all of them. While torch is taken over, a later
+    ``torch.manual_seed`` seeds this source anew, and keeps its stream.
 
     Args:
         seed: An integer in [-2**63, 2**64).
@@ -89,6 +105,7 @@ def seed(seed: int, stream: str = "paddle", card: Card | None = None) -> None:
     True
     """
     set_global_source(seeded_state(seed, stream, card), [], control.follows_cpu())
+    seed_torch_unless_program_has()
 
 
 @not_compiled

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from types import FrameType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from .._extension.library import control
 from .._torch_private.eager import not_compiled
@@ -20,6 +21,7 @@ _entered: ContextVar[tuple[Block, ...]] = ContextVar("paddle_rng's blocks", defa
 # asyncio.wait_for. For each open block inside a generator, this has the id of its frame.
 _yielding_frames: dict[Block, int] = {}
 _used_generators: dict[Block, Any] = {}  # The pr.Generator of each open pr.use block.
+_before_reentry: WeakKeyDictionary[Block, Any] = WeakKeyDictionary()  # Snapshots. See reenter.
 
 
 def _generator_frames() -> Iterator[int]:
@@ -41,9 +43,9 @@ def open_blocks() -> list[Block]:
     return [block for block in blocks if block.is_open()]
 
 
-def enter(source: Any, generator: Any = None, *, is_replay: bool = False) -> Block:
+def enter(source: Any, generator: Any = None, *, opener: Any = control.Opener.program) -> Block:
     """``generator`` is the pr.Generator that ``source`` advances, if it is one's."""
-    below, block = open_blocks(), control.Block(source, is_replay)
+    below, block = open_blocks(), control.Block(source, opener)
     control.set_blocks(below)
     _entered.set((*below, block))
     control.set_blocks([*below, block])
@@ -58,6 +60,23 @@ def end(block: Block) -> None:
     block.end()
     _yielding_frames.pop(block, None)
     _used_generators.pop(block, None)
+
+
+def reenter(source: Any) -> None:
+    """For torch.set_rng_state during backward, with the source of the block that saved the state.
+
+    A library that recomputes in its own way thus goes back into the block of its forward pass. With
+    the next state from elsewhere it leaves again, and the source goes on from where it stood.
+    """
+    block = control.block_in_force()
+    if block and block.source is source:
+        return
+    if block and block.opener == control.Opener.state:
+        block.source.restore(_before_reentry.pop(block))
+        end(block)
+        reenter(source)
+    elif source is not None:
+        _before_reentry[enter(source, opener=control.Opener.state)] = source.snapshot()
 
 
 def follow(generator: Any) -> None:

@@ -12,7 +12,7 @@ from torch.utils.data import get_worker_info
 
 from .._extension.library import control
 from .._torch_private.eager import not_compiled
-from . import seeding, stack
+from . import seeding, stack, torch_seeding
 from .state_format import State, decode, encode
 
 _STATE_VERSION = 1
@@ -113,6 +113,7 @@ def set_rng_state(state: dict[str, Any]) -> None:
     if of_torch:
         torch.set_rng_state(of_torch[0])
         torch.cuda.set_rng_state_all(of_torch[1:])
+    torch_seeding.note_loading()
 
 
 class _Fork:

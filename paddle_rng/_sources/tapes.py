@@ -1,10 +1,11 @@
 """Gives torch's own checkpoint a tape, as pr.checkpoint has, since libraries call it for the user.
 
-A library may have imported torch's function already, so this patches the two things that it calls.
+A library may have imported torch's function already, so this patches what that calls.
 """
 
 import os
 import threading
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -14,10 +15,11 @@ from unittest.mock import patch
 from torch.utils.checkpoint import CheckpointFunction
 
 from .._extension.library import control
+from .._torch_private.eager import not_compiled
 from .._torch_private.names import CHECKPOINT
 from . import stack
 
-_torch_apply = CheckpointFunction.apply
+_torch_forward = CheckpointFunction.forward
 
 # Reentrant, since the garbage collector may end a block at any moment. A fork waits for it, or the
 # child could start with it held by a thread that it does not have.
@@ -41,40 +43,69 @@ class Tape:
         replays, self._has_recorded = self._has_recorded, True
         with ExitStack() as undo:
             if replays:
-                undo.callback(stack.end, stack.enter(self._source, is_replay=True))
+                undo.callback(stack.end, stack.enter(self._source, opener=control.Opener.tape))
             self._tape.begin(replays)
             undo.callback(self._tape.end)
             yield
 
 
-def _on_tape(function: Callable[..., Any], tape: Tape) -> Callable[..., Any]:
-    def run(*args: Any, **kwargs: Any) -> Any:
-        with taped(), tape.running():  # A recomputation may hold more checkpoints.
-            return function(*args, **kwargs)
+class OnTape:
+    """A function whose calls are the passes of one tape."""
 
-    return run
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function, self.tape = function, Tape()
 
-
-def _steps(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Iterator[Any]:
-    """For use_reentrant=False. The caller runs the forward pass itself, at torch's ``yield``."""
-    tape = Tape()
-    with tape.running():
-        yield from CHECKPOINT.steps(_on_tape(function, tape), *args, **kwargs)
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        with taped(), self.tape.running():  # A recomputation may hold more checkpoints.
+            return self.function(*args, **kwargs)
 
 
-def _apply(function: Callable[..., Any], *args: Any) -> Any:
-    """For use_reentrant=True."""
-    return _torch_apply(_on_tape(function, Tape()), *args)
+@contextmanager
+def _forward_pass(frame: Any) -> Iterator[None]:
+    """For use_reentrant=False, where torch's caller runs the function in this context."""
+    frame.recompute_fn = recompute = OnTape(frame.recompute_fn)
+    with recompute.tape.running(), CHECKPOINT.forward_pass(frame):
+        yield
+
+
+def _reentrant_forward(context: Any, function: Callable[..., Any], *args: Any) -> Any:
+    return _torch_forward(context, OnTape(function), *args)
+
+
+def _entries_of_calls(mode: Any, op: Any) -> deque[tuple[int, int]]:
+    """The tape's entries that each call of ``op`` has made. A policy's two modes share a dict."""
+    return mode.storage.setdefault(__name__, defaultdict(deque))[op]  # type: ignore[no-any-return]
+
+
+@not_compiled
+def _run_noting_entries(mode: Any, op: Any, *args: Any, **kwargs: Any) -> Any:
+    first = control.entries_so_far()
+    result = CHECKPOINT.run_and_save(mode, op, *args, **kwargs)
+    _entries_of_calls(mode, op).append((first, control.entries_so_far()))
+    return result
+
+
+@not_compiled
+def _rerun_passing_entries(mode: Any, op: Any, *args: Any, **kwargs: Any) -> Any:
+    result = CHECKPOINT.rerun_unless_saved(mode, op, *args, **kwargs)
+    if calls := _entries_of_calls(mode, op):
+        control.pass_over(*calls.popleft())
+    return result
 
 
 @cache
 def _patches() -> list[Any]:
-    reentrant = patch.object(CheckpointFunction, "apply", staticmethod(_apply))
+    reentrant = patch.object(CheckpointFunction, "forward", staticmethod(_reentrant_forward))
     if CHECKPOINT.problem:
         # Without a tape, a recomputation that would draw other numbers is refused.
         control.explain_missing_tapes(CHECKPOINT.problem)
         return [reentrant]
-    return [reentrant, CHECKPOINT.replaced("steps", _steps)]
+    return [
+        reentrant,
+        CHECKPOINT.replaced("forward_pass", _forward_pass),
+        CHECKPOINT.replaced("run_and_save", _run_noting_entries),
+        CHECKPOINT.replaced("rerun_unless_saved", _rerun_passing_entries),
+    ]
 
 
 def begin_taping() -> None:

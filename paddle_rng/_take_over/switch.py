@@ -1,12 +1,13 @@
 """Turns the take-over on and off."""
 
+import sys
 from contextlib import ExitStack
 
 import torch
 
 from .._compiler import guards
 from .._extension.library import control
-from .._sources import children, tapes
+from .._sources import children, tapes, torch_seeding
 from .._sources.seeding import pass_seeds_to_spawned
 from .._torch_private.eager import is_loaded, not_compiled
 from .._torch_private.names import TAKE_OVER
@@ -23,7 +24,7 @@ def take_over_torch(attention: str = "exact") -> None:
 
     ``torch.randn``, dropout, ``torch.nn.init`` and the rest then draw from the global source.
     That becomes ``follow_torch("cpu")``, so ``torch.manual_seed`` gives the same numbers on every
-    device. A ``pr.seed`` that is in force stays so. Call it before other threads use torch.
+    device. A ``pr.seed`` that is in force stays so.
 
     Args:
         attention: With ``"exact"``, dropout inside ``scaled_dot_product_attention`` is ours too.
@@ -48,13 +49,14 @@ def take_over_torch(attention: str = "exact") -> None:
         release_torch()
         with ExitStack() as undo:
             undo.callback(control.follow_cpu, control.follows_cpu())
-            undo.callback(control.release)
+            undo.callback(lambda: control.release(len(sys._current_frames()) == 1))
             treatments = control.take_over(
                 attention == "exact", guards.is_compiler_at_work, fused_attention
             )
             undo.enter_context(routing.beyond_kernels(treatments))
             undo.enter_context(guards.routing_named(attention))
             undo.enter_context(tapes.taped())
+            undo.enter_context(torch_seeding.reaching_sources())
             _undo.push(undo.pop_all())
         _attention = attention
         # The seeds go first: a spawned child ignores seeding once it has received any message.

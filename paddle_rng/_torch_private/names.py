@@ -8,7 +8,6 @@ from .checked import PrivateNames
 
 _SCHEMA = "torch:ops.aten.add.Tensor._schema"
 _CONSTRUCTORS = "torch.utils._device:_device_constructors"
-_STEPS = "torch.utils.checkpoint:_checkpoint_without_reentrant_generator"
 _TRANSLATOR = "torch._dynamo.symbolic_convert:InstructionTranslator"
 
 DEFAULT_DEVICE = PrivateNames("torch.set_default_device", constructors=_CONSTRUCTORS)
@@ -23,8 +22,13 @@ GENERATOR = PrivateNames(
     parameters="torch.nn:Module()._parameters",
 )
 
-# `steps` is the generator that runs before and after a forward pass with use_reentrant=False.
-CHECKPOINT = PrivateNames("torch.utils.checkpoint", steps=f"{_STEPS}_impl|{_STEPS}")
+# The last two are what a selective policy does with each operator, in each pass.
+CHECKPOINT = PrivateNames(
+    "torch.utils.checkpoint",
+    forward_pass="torch.utils.checkpoint:_checkpoint_hook",
+    run_and_save="torch.utils.checkpoint:_CachingTorchDispatchMode.__torch_dispatch__",
+    rerun_unless_saved="torch.utils.checkpoint:_CachedTorchDispatchMode.__torch_dispatch__",
+)
 
 LOADER = PrivateNames(
     "PaddleDataLoader",

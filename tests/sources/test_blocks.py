@@ -166,11 +166,11 @@ def _noisy(x):
 
 
 class ForeignCheckpoint(torch.autograd.Function):
-    """As other libraries write it: it knows only of torch's generator."""
+    """It knows only of torch's generator, and its copy of the state cannot lead it to a block."""
 
     @staticmethod
     def forward(ctx, function, x):
-        ctx.function, ctx.x, ctx.state = function, x, torch.get_rng_state()
+        ctx.function, ctx.x, ctx.state = function, x, torch.get_rng_state().clone()
         return function(x)
 
     @staticmethod

@@ -1,13 +1,18 @@
 """Eager activation checkpointing. For y = x * noise, the gradient must be the noise."""
 
+import contextlib
 import gc
+import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+import torch.nn.functional as F
 from support import SAMPLERS, SOURCES, Source, new_name, same
+from torch.distributed import _composable
 from torch.utils.checkpoint import (
+    CheckpointFunction,
     CheckpointPolicy,
     checkpoint,
     create_selective_checkpoint_contexts,
@@ -259,3 +264,117 @@ def test_a_recomputation_that_skips_a_draw_is_refused_if_its_own_is_in_doubt(lat
     kept, cache = pr.Generator(1), []
     with pytest.raises(RuntimeError, match="must draw alike"):
         check_gradient_is_output(pr.checkpoint, layer, ones(), use_reentrant=False)
+
+
+@both_kinds
+@pytest.mark.parametrize("shape", [(30,), (5, 30)])
+@pytest.mark.parametrize("later", ["global", "a new generator"])
+def test_a_layer_that_keeps_a_draw_from_its_own_generator(later, shape, reentrant, device):
+    def seeded(seed, shape):
+        return torch.randn(
+            shape, device=device, generator=torch.Generator(device).manual_seed(seed)
+        )
+
+    def layer(x):
+        if not cache:
+            cache.append(seeded(1, shape).view(-1, 30)[0])
+        for seed in 2, 3:
+            x = x * (torch.randn_like(x) if later == "global" else seeded(seed, 30))
+        return x * cache[0]
+
+    cache = []
+    pr.take_over_torch()
+    check_gradient_is_output(checkpoint, layer, ones(device), use_reentrant=reentrant)
+
+
+@both_kinds
+def test_a_layer_that_keeps_a_global_draw_of_another_kind(reentrant):
+    def layer(x):
+        if not cache:
+            cache.append(torch.randn(30))
+        return F.dropout(x * cache[0])
+
+    cache = []
+    pr.take_over_torch()
+    check_gradient_is_output(checkpoint, layer, ones(), use_reentrant=reentrant)
+
+
+@pytest.mark.parametrize("source", ["torch", "pr.seed", "per_sample"])
+@pytest.mark.parametrize("call", [checkpoint, pr.checkpoint], ids=["torch's", "ours"])
+@pytest.mark.parametrize("saved", range(16))
+def test_a_policy_that_saves_some_of_four_like_draws(saved, call, source, device):
+    def function(x):
+        for _ in range(4):
+            x = (x * torch.rand(2, 9, device=device)).sin()
+        return x
+
+    def contexts():
+        choices = {is_recompute: iter(range(4)) for is_recompute in (False, True)}
+
+        def policy(context, op, *args, **kwargs):
+            is_draw = op is torch.ops.aten.rand.default
+            return is_draw and bool(saved >> next(choices[context.is_recompute]) & 1)
+
+        return create_selective_checkpoint_contexts(policy)
+
+    def gradient(run):
+        pr.seed(0) if source == "pr.seed" else torch.manual_seed(0)
+        x = torch.ones(2, 9, device=device, requires_grad=True)
+        block = pr.per_sample(pr.key(0), [1, 2])
+        with block if source == "per_sample" else contextlib.nullcontext():
+            y = run(x)
+        return torch.autograd.grad(y.sum(), x)[0]
+
+    pr.take_over_torch()
+    actual = gradient(lambda x: call(function, x, use_reentrant=False, context_fn=contexts))
+    same(actual, gradient(function))
+
+
+@pytest.mark.parametrize("source", ["torch", "pr.seed"])
+@pytest.mark.parametrize("calls_torchs", [False, True])
+def test_a_subclass_of_checkpoint_function_keeps_its_forward(calls_torchs, source):
+    class Doubling(CheckpointFunction):
+        @staticmethod
+        def forward(context, function, preserves, x):
+            if calls_torchs:
+                return 2 * CheckpointFunction.forward(context, function, preserves, x)
+            state = torch.get_rng_state()
+            CheckpointFunction.forward(context, torch.clone, preserves, x)
+            context.run_function, context.fwd_cpu_state = function, state
+            return 2 * function(x)
+
+    pr.take_over_torch()
+    Source(source)
+    (y := Doubling.apply(F.dropout, True, x := ones())).sum().backward()
+    same(2 * x.grad, y.detach())
+
+
+def test_the_composable_checkpoint(device):
+    pr.take_over_torch()
+    model = _composable.checkpoint(torch.nn.Sequential(Noise(device), torch.nn.Dropout()))
+    pr.seed(0, "portable")
+    check_gradient_is_output(lambda model, x: model(x), model, ones(device))
+
+
+class Noise(Source):
+    def __init__(self, device):
+        super().__init__("Generator", device)
+
+    def forward(self, x):
+        return x * super().forward(x)
+
+
+def test_two_threads_recompute_at_once():
+    """Autograd has a thread for each GPU, so DataParallel's replicas do so."""
+
+    def replica():
+        passes = iter([lambda: None, both_recompute.wait])
+        check_gradient_is_output(
+            checkpoint, lambda x: (next(passes)(), F.dropout(x))[1], ones(), use_reentrant=False
+        )
+
+    pr.take_over_torch()
+    both_recompute = threading.Barrier(2, timeout=60)
+    with ThreadPoolExecutor(2) as pool:
+        for each in [pool.submit(replica), pool.submit(replica)]:
+            each.result()

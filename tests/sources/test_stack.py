@@ -255,7 +255,7 @@ def test_a_block_is_known_to_be_lost_in_a_thread_that_its_task_has_lent_it_to():
         asyncio.run(request()).sum().backward()
 
 
-def test_per_sample_in_a_checkpoint_whose_passes_draw_differently_is_right_or_refused():
+def test_per_sample_in_a_checkpoint_whose_passes_draw_differently():
     def layer(x):
         if not cache:
             with torch.random.fork_rng(devices=[]):
@@ -266,8 +266,7 @@ def test_per_sample_in_a_checkpoint_whose_passes_draw_differently_is_right_or_re
     cache, x = [], torch.ones(1, 8, requires_grad=True)
     with pr.per_sample(KEY, [1]):
         y = checkpoint(layer, x, use_reentrant=False)
-    with pytest.raises(RuntimeError, match="must draw alike"):
-        y.sum().backward()
+    same(torch.autograd.grad(y.sum(), x)[0], y.detach())
 
 
 @pytest.mark.cuda

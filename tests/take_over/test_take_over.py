@@ -12,7 +12,7 @@ from support import run_python, same, slow, through_a_file
 from support.torch_calls import CALLS, IN_EVERY_STREAM, PORTABLE_ONLY, an_input, assert_alike
 from torch import distributions, nn
 from torch.nn.utils.rnn import pack_padded_sequence
-from torch.utils.checkpoint import CheckpointFunction, checkpoint
+from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, random_split
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -123,9 +123,9 @@ def test_torchs_distributions_draw_only_from_the_global_source(name, device):
         pr.seed(3, "portable")
         return DISTRIBUTIONS[name](an_input(device)).sample((2,)).cpu()
 
-    before = torch.get_rng_state()
+    before = torch.default_generator.get_state()
     torch.testing.assert_close(sample(device), sample("cpu"), rtol=1e-4, atol=1e-5)
-    same(torch.get_rng_state(), before)
+    same(torch.default_generator.get_state(), before)
 
 
 def _layer_by_layer(rnn, x):
@@ -276,7 +276,6 @@ def test_only_random_operators_change_and_a_release_leaves_torch_as_it_was():
     treatments = _treatments()
     touched = sum(kind in ("leaf", "composite", "warns") for kind in treatments.values())
     assert int(run_python("-c", STOCK)) == touched
-    assert "apply" not in vars(CheckpointFunction)
 
 
 def _treatments():
@@ -284,7 +283,7 @@ def _treatments():
     try:
         return control.take_over(True, bool, None)
     finally:
-        control.release()
+        control.release(True)
 
 
 KNOWN = {
@@ -348,11 +347,14 @@ def test_every_overload_that_ends_in_a_leaf_draws_from_the_global_source():
         base, _, overload = name.removeprefix("aten::").partition(".")
         if kind not in ("leaf", "made of others") or base in KNOWN["warns"] or "attention" in base:
             continue
-        op, before = getattr(getattr(aten, base), overload or "default"), torch.get_rng_state()
+        op, before = (
+            getattr(getattr(aten, base), overload or "default"),
+            torch.default_generator.get_state(),
+        )
         with pr.record_draws() as draws:
             op(**_arguments_for(op))
         assert [draw.source for draw in draws] == ["pr.seed"], name
-        assert torch.equal(torch.get_rng_state(), before), name
+        assert torch.equal(torch.default_generator.get_state(), before), name
         tried += 1
     assert tried > 100
 
@@ -471,11 +473,11 @@ def test_after_pr_seed_routed_calls_give_paddles_numbers(name, device):
 @pytest.mark.parametrize("name", PORTABLE_ONLY)
 def test_what_paddle_has_no_answer_for_is_refused_and_moves_nothing(name):
     pr.seed(1)
-    before = torch.get_rng_state()
+    before = torch.default_generator.get_state()
     with pytest.raises(ValueError, match="only the portable stream"):
         PORTABLE_ONLY[name][0](an_input())
     same(pr.uniform(3), pr.uniform(3, generator=pr.Generator(1)))
-    same(torch.get_rng_state(), before)
+    same(torch.default_generator.get_state(), before)
 
 
 def test_a_loaders_own_seeds_leave_paddles_sequence_alone():
@@ -509,10 +511,8 @@ def test_bad_options_are_refused():
 
 
 @pytest.mark.cuda
-def test_capture_by_hand_is_refused_with_a_cure_that_works():
+def test_a_graph_that_is_captured_by_hand_gives_the_numbers_of_pr_seed():
     x = torch.empty(9, device="cuda").normal_()
-    with pytest.raises(RuntimeError, match=r"pr\.seed"), torch.cuda.graph(torch.cuda.CUDAGraph()):
-        x.normal_()
     pr.seed(1, "portable")
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         x.normal_()

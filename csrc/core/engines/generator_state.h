@@ -9,6 +9,8 @@ namespace paddle_rng {
 struct Position {
   uint64_t seed;
   uint64_t offset;
+
+  bool operator==(const Position&) const = default;
 };
 
 // One layout serves every stream. It is the int64 state tensor, word for word, and users store it.

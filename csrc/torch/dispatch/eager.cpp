@@ -64,7 +64,9 @@ void draw_into(const at::Tensor& output, const Request& request, const SourceOpt
                const at::Tensor& mask) {
   if (!has_kernels(output.device())) {
     warn_of_no_kernels(output.device());
-    return draw_by_copy(output, request, source, mask, at::kCPU);
+    SourceOptions for_device = source;
+    for_device.destination = output.device();
+    return draw_by_copy(output, request, for_device, mask, at::kCPU);
   }
   for (int i = 0; i < kMaxParameters; ++i) {
     if (!request.tensors[i].defined() || request.tensors[i].device() == output.device()) continue;

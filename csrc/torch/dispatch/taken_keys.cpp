@@ -56,9 +56,10 @@ at::Tensor host_keys_kernel(const at::Tensor& like, int64_t count, int64_t room,
   if (like.is_meta()) return take_keys(like.device(), count, room, {});
   const SourcePtr source = stack::top();
   TORCH_CHECK(per_sample == (source->role == Source::kPerSample), kTracedOutside);
-  check_not_capturing(like.device(), kKeysComeFromHost);
+  // Only a graph that is captured by hand gets here under capture.
+  if (is_capturing(like.device())) return take_keys(like.device(), count, room, {});
   const c10::Device device = source->device();
-  return take_keys(device, count, room, {})
+  return take_keys(device, count, room, {.destination = like.device()})
       .to(like.device(), at::kLong, /*non_blocking=*/device.is_cpu());
 }
 
@@ -70,8 +71,12 @@ at::Tensor row_keys_kernel(const at::Tensor& like, c10::SymInt rows,
   const SourcePtr source = stack::top();
   TORCH_CHECK(source->role == Source::kPerSample, kTracedOutside);
   check_not_capturing(like.device(), kKeysComeFromHost);
+  // The block may have been seeded anew since a checkpoint's forward pass.
+  const std::shared_ptr<SampleKeys> replayed = tape::last_replayed_samples();
   // A copy, since a compiled graph may reuse the memory of an operator's result.
-  return source->snapshot().samples->of_rows(rows.expect_int(), like.device()).clone();
+  return (replayed ? replayed : source->snapshot().samples)
+      ->of_rows(rows.expect_int(), like.device())
+      .clone();
 }
 
 }  // namespace

@@ -7,50 +7,62 @@ namespace {
 
 using Key = c10::DispatchKey;
 
-class FirstTry : public c10::OperatorKernel {
- public:
-  // Without a `replaced` kernel, a call goes on to the backend.
-  FirstTry(AtenKernels::Attempt attempt, std::optional<c10::SafeKernelFunction> replaced)
-      : attempt_(std::move(attempt)), replaced_(std::move(replaced)) {}
-
-  void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
-                  torch::jit::Stack* stack) const {
-    if (attempt_(op, *stack)) return;
-    if (replaced_) return replaced_->callBoxed(op, keys, stack);
-    op.redispatchBoxed(
-        keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, Key::BackendSelect), stack);
-  }
-
- private:
-  AtenKernels::Attempt attempt_;
-  std::optional<c10::SafeKernelFunction> replaced_;
+struct FirstTry {
+  AtenKernels::Attempt attempt;
+  std::optional<c10::SafeKernelFunction> replaced;  // With none, a call goes on to the backend.
 };
 
-void add(torch::Library& library, const c10::OperatorHandle& op, c10::DispatchKey key,
-         AtenKernels::Attempt attempt, std::optional<c10::SafeKernelFunction> replaced) {
-  auto kernel = std::make_unique<FirstTry>(std::move(attempt), std::move(replaced));
-  library.impl(c10::toString(op.operator_name()).c_str(), key,
-               torch::CppFunction::makeFromBoxedFunctor(std::move(kernel)));
+// It is filled before any kernel is registered, and never freed, since threads may outlive main.
+auto& first_tries = *new std::array<std::unordered_map<c10::OperatorHandle, FirstTry>,
+                                    size_t(Key::EndOfAliasKeys) + 1>;
+
+auto& tries_at(Key key) { return first_tries[size_t(key)]; }
+
+// Calls read the dispatcher's table without a lock, and may pair a new function with the old
+// kernel's object. So this function has no object.
+template <Key kPlace>
+void try_first(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
+  const auto& [attempt, replaced] = tries_at(kPlace).at(op);
+  if (attempt(op, *stack)) return;
+  if (replaced) return replaced->callBoxed(op, keys, stack);
+  op.redispatchBoxed(
+      keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, Key::BackendSelect), stack);
+}
+
+template <Key kPlace>
+void register_at(torch::Library& library) {
+  for (const auto& [op, unused] : tries_at(kPlace)) {
+    library.impl(c10::toString(op.operator_name()).c_str(), kPlace,
+                 torch::CppFunction::makeFromBoxedFunction<&try_first<kPlace>>());
+  }
 }
 
 }  // namespace
 
+AtenKernels::AtenKernels() { first_tries = {}; }
+
 void AtenKernels::before_backends(const c10::OperatorHandle& op, Attempt attempt) {
-  std::optional<c10::SafeKernelFunction> replaced;
+  FirstTry& entry = tries_at(Key::BackendSelect)[op] = {std::move(attempt)};
   if (op.hasKernelForDispatchKey(Key::BackendSelect)) {
-    replaced = op.getComputedKernelForDispatchKey(Key::BackendSelect);
+    entry.replaced = op.getComputedKernelForDispatchKey(Key::BackendSelect);
   }
-  add(library_, op, Key::BackendSelect, std::move(attempt), std::move(replaced));
 }
 
 void AtenKernels::before_composite(const c10::OperatorHandle& op, Attempt attempt) {
-  add(library_, op, Key::CompositeImplicitAutograd, attempt,
-      op.getComputedKernelForDispatchKey(Key::CPU));
+  tries_at(Key::CompositeImplicitAutograd)[op] = {attempt,
+                                                  op.getComputedKernelForDispatchKey(Key::CPU)};
   for (const auto key : {Key::FuncTorchDynamicLayerFrontMode, Key::FuncTorchBatchedDecomposition}) {
     if (!op.hasKernelForDispatchKey(key)) continue;
     const auto served = key == Key::FuncTorchBatchedDecomposition ? Key::FuncTorchBatched : key;
-    add(library_, op, key, attempt, op.getComputedKernelForDispatchKey(served));
+    tries_at(key)[op] = {attempt, op.getComputedKernelForDispatchKey(served)};
   }
+}
+
+void AtenKernels::register_all() {
+  register_at<Key::BackendSelect>(library_);
+  register_at<Key::CompositeImplicitAutograd>(library_);
+  register_at<Key::FuncTorchDynamicLayerFrontMode>(library_);
+  register_at<Key::FuncTorchBatchedDecomposition>(library_);
 }
 
 std::vector<c10::OperatorHandle> seeded_aten_operators() {

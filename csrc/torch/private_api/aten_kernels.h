@@ -5,9 +5,12 @@
 
 namespace paddle_rng::ops {
 
-// The kernels stay registered for as long as this object lives.
+// The kernels stay registered for as long as this object lives. Only one may live at a time, and
+// while it is destroyed no other thread may be calling torch.
 class AtenKernels {
  public:
+  AtenKernels();
+
   // True if it has replaced the arguments on the stack by the results. Else torch's kernel runs.
   using Attempt = std::function<bool(const c10::OperatorHandle&, torch::jit::Stack&)>;
 
@@ -16,6 +19,9 @@ class AtenKernels {
 
   // The attempt runs before autograd, wherever torch or torch.func would take the operator apart.
   void before_composite(const c10::OperatorHandle& op, Attempt attempt);
+
+  // Call it once, after those two. Other threads may be calling the operators.
+  void register_all();
 
  private:
   torch::Library library_{torch::Library::IMPL, "aten", std::nullopt, __FILE__, __LINE__};

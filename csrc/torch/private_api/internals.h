@@ -4,6 +4,8 @@
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/core/Tensor.h>
 
+#include "core/exported.h"
+
 namespace paddle_rng::ops {
 
 // Whether a mode or a transform is watching this thread, or the tensor is more than plain memory.
@@ -20,7 +22,7 @@ class Unobserved {
 };
 
 // A number for the backward pass that this thread is in, or -1.
-int current_backward_pass();
+EXPORTED int current_backward_pass();
 
 // Each thread numbers the autograd nodes that it makes.
 struct NodeNumber {

@@ -15,6 +15,14 @@ constexpr const char* kIfDeliberate =
 
 std::atomic<int> permits = 0;
 
+// A source, and the backward pass and node in which that was.
+using PutBack = std::tuple<const void*, int, uint64_t>;
+thread_local std::optional<PutBack> last_put_back;
+
+PutBack put_back_now(const void* source) {
+  return {source, current_backward_pass(), running_node_number().value_or(NodeNumber()).number};
+}
+
 // The numbers of the autograd nodes that a thread made inside blocks.
 struct Span {
   uint64_t first, end;
@@ -55,8 +63,10 @@ bool was_made_in_block(NodeNumber node) {
 
 }  // namespace
 
-void refuse_in_backward() {
-  if (current_backward_pass() == -1 || permits > 0) return;
+void note_put_back(const void* source) { last_put_back = put_back_now(source); }
+
+void refuse_in_backward(const void* source) {
+  if (current_backward_pass() == -1 || permits > 0 || last_put_back == put_back_now(source)) return;
   const std::lock_guard lock(mutex);
   TORCH_CHECK(false,
               "a generator that torch does not restore was drawn from during backward. If this is "

@@ -10,8 +10,10 @@
 
 namespace paddle_rng::ops::backward {
 
-// Throws during backward. It is for a source that torch's checkpoint does not restore.
-void refuse_in_backward();
+// Throws during backward, unless the running autograd node has put back the source with this
+// identity. It is for the sources that torch's checkpoint does not restore.
+void refuse_in_backward(const void* source = nullptr);
+void note_put_back(const void* source);
 
 // For torch's default generator, which its checkpoint restores. It throws only if the running
 // autograd node was made inside a block, since the forward pass then had the block's source.

@@ -5,6 +5,7 @@
 
 #include <map>
 
+#include "torch/sources/backward.h"
 #include "torch/sources/cuda_runtime.h"
 #include "torch/sources/state.h"
 #include "torch/sources/torch_generator.h"
@@ -64,6 +65,7 @@ struct SeededSource : Source {
   explicit SeededSource(StreamChoice choice) : Source(kGlobalSeed, choice) {}
 
   void draw(const Job& job, Snapshot* before) override {
+    backward::refuse_in_backward(identity());
     const StateLock lock(&seeded);
     // Another thread may have seeded another stream since the job was checked.
     if (seeded.choice != choice) seeded.choice.check(job.request, job.device);
@@ -87,6 +89,7 @@ struct SeededSource : Source {
 
   void restore(const Snapshot& snapshot) override { set(snapshot); }
 
+  const void* identity() const override { return &seeded; }
   bool counts_calls() const override { return true; }
 };
 
@@ -97,9 +100,7 @@ SourcePtr source(c10::Device device) {
     thread_local SourcePtr last;  // Allocating one for each draw takes a fiftieth of a small call.
     return last && last->choice == *choice ? last : last = std::make_shared<SeededSource>(*choice);
   }
-  const bool from_cpu = follows_cpu();
-  const c10::Device followed = from_cpu || !has_kernels(device) ? c10::kCPU : device;
-  return torch_source(Source::kTorch, default_generator(followed), /*with_whole_seed=*/from_cpu);
+  return followed_source(device, follows_cpu());
 }
 
 std::optional<StreamChoice> seeded_choice() { return choice_in_force; }
@@ -127,9 +128,7 @@ bool set(const std::optional<Snapshot>& snapshot) {
 }
 
 void note_capture(c10::Device device) {
-  if constexpr (kWithCuda) {
-    if (device.is_cuda() && !is_captured && cuda::is_capturing()) is_captured = true;
-  }
+  if (!is_captured && is_capturing(device)) is_captured = true;
 }
 
 void follow_cpu(bool follows) { is_following_cpu = follows; }

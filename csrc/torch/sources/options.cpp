@@ -67,7 +67,7 @@ std::optional<c10::Device> SourceOptions::device() const {
 SourcePtr SourceOptions::resolve(c10::Device device) const {
   if (key) return source_fixed_at(Source::kKey, {.words = *key});
   if (generator) return torch_source(Source::kGenerator, *generator);
-  if (names_no_source()) return stack::top(device);
+  if (names_no_source()) return stack::top(destination.value_or(device));
   StreamChoice named = StreamChoice::parse(stream.value_or("paddle"), card_sizes());
   if (state) return std::make_shared<StateSource>(Source::kGenerator, named, *state, trusts_state);
   named.per_op_seed = true;

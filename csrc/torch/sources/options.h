@@ -17,6 +17,8 @@ struct SourceOptions {
   // A compiled graph marks `state` as written at each call. Checking its words after each such
   // write would make the host wait for the GPU.
   bool trusts_state = false;
+  // The device that the result is for, if the job runs on the host in its place.
+  std::optional<c10::Device> destination;
 
   at::OptionalIntArrayRef card_sizes() const {
     return card ? at::OptionalIntArrayRef(*card) : std::nullopt;

@@ -31,10 +31,11 @@ at::Tensor split_each(const at::Tensor& keys, int64_t n) {
 
 struct PerSampleSource : Source {
   explicit PerSampleSource(std::shared_ptr<SampleKeys> samples)
-      : Source(kPerSample, kPortable), samples(std::move(samples)) {}
+      : Source(kPerSample, kPortable), samples_now(std::move(samples)) {}
 
   void draw(const Job& job, Snapshot* before) override {
     TORCH_CHECK(!job.request.is_one_key_for_a_batch(), kTracedOutside);
+    const std::shared_ptr<SampleKeys> samples = snapshot().samples;
     const uint64_t place = next_place++;
     if (before) *before = {.position = {0, place}, .samples = samples};
     try {
@@ -45,10 +46,20 @@ struct PerSampleSource : Source {
     }
   }
 
-  Snapshot snapshot() const override { return {.position = {0, next_place}, .samples = samples}; }
-  void restore(const Snapshot& snapshot) override { next_place = snapshot.position.offset; }
+  Snapshot snapshot() const override {
+    const std::lock_guard lock(mutex);
+    return {.position = {0, next_place}, .samples = samples_now};
+  }
 
-  const std::shared_ptr<SampleKeys> samples;
+  void restore(const Snapshot& snapshot) override {
+    std::shared_ptr<SampleKeys> other = snapshot.samples;  // Freeing the old may need the GIL.
+    const std::lock_guard lock(mutex);
+    samples_now.swap(other);
+    next_place = snapshot.position.offset;
+  }
+
+  mutable std::mutex mutex;
+  std::shared_ptr<SampleKeys> samples_now;
   std::atomic<uint64_t> next_place = 0;
 };
 
@@ -69,6 +80,10 @@ at::Tensor SampleKeys::ids_on(c10::Device device) const {
     ids_.record_stream(reader);
   }
   return moved_to(device, ids_);
+}
+
+std::shared_ptr<SampleKeys> SampleKeys::with_key(portable::Key key) const {
+  return std::make_shared<SampleKeys>(key, ids_on(ids_.device()));
 }
 
 portable::Key SampleKeys::of_place(uint64_t place) const {

@@ -20,6 +20,9 @@ class SampleKeys {
   // Nothing else may write to `ids`, which the current stream of their device has filled.
   EXPORTED SampleKeys(portable::Key key, at::Tensor ids);
 
+  portable::Key key() const { return key_; }
+  std::shared_ptr<SampleKeys> with_key(portable::Key key) const;
+
   portable::Key of_place(uint64_t place) const;
   at::Tensor of_rows(int64_t rows, c10::Device device);
   void draw(const Job& job, uint64_t place);

@@ -16,7 +16,7 @@ inline constexpr const char* kKeyIsElsewhere =
     "output's device";
 
 inline constexpr const char* kKeysComeFromHost =
-    "under take_over_torch, follow_torch('cpu'), use or per_sample its key comes from the host, "
+    "under follow_torch('cpu'), use or per_sample its key comes from the host, "
     "so each replay would repeat its numbers. Use torch.compile(mode='reduce-overhead'), or call "
     "pr.seed(seed, 'portable'), whose state lies on the GPU, and capture outside any such block";
 

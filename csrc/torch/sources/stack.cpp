@@ -26,9 +26,9 @@ BlockPtr latest_open(const Blocks& blocks) {
 
 std::atomic<const Blocks& (*)()> read_blocks = nullptr;
 
-Block::Block(SourcePtr source, bool is_replay)
+Block::Block(SourcePtr source, Opener opener)
     : has_source(source),
-      is_replay(is_replay),
+      opener(opener),
       backward_pass(current_backward_pass()),
       forks_(forks_so_far),
       source_(std::move(source)) {}
@@ -53,7 +53,10 @@ void Block::end() {
   block_in_force();
 }
 
-bool Block::is_open() const { return !has_ended_ && forks_ == forks_so_far; }
+bool Block::is_open() const {
+  return !has_ended_ && forks_ == forks_so_far &&
+         (opener != kState || current_backward_pass() != -1);
+}
 
 BlockPtr block_in_force() {
   const auto read = read_blocks.load();
@@ -68,7 +71,7 @@ BlockPtr block_in_force() {
 
 SourcePtr top(c10::Device device) {
   const BlockPtr block = block_in_force();
-  TORCH_CHECK(!block || !block->is_replay || tape::is_replaying(),
+  TORCH_CHECK(!block || block->opener != Block::kTape || tape::is_replaying(),
               "a checkpointed function inside pr.use or pr.per_sample drew in another thread, "
               "where its recomputation cannot repeat the numbers. Draw in its own, or pass key=");
   const SourcePtr source = block ? block->source() : nullptr;

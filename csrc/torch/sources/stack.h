@@ -12,8 +12,14 @@ namespace paddle_rng::ops::stack {
 
 class EXPORTED Block {
  public:
+  enum Opener {
+    kProgram,
+    kTape,   // A checkpoint's recomputation.
+    kState,  // torch.set_rng_state, during backward. The block ends with that at the latest.
+  };
+
   // With no source, it stands for the global one, and so hides the blocks below.
-  Block(SourcePtr source, bool is_replay);
+  Block(SourcePtr source, Opener opener);
 
   SourcePtr source() const;
   void set_source(SourcePtr source);
@@ -23,7 +29,7 @@ class EXPORTED Block {
   bool is_open() const;
 
   const bool has_source;
-  const bool is_replay;     // A checkpoint's recomputation has entered it.
+  const Opener opener;
   const int backward_pass;  // current_backward_pass(), on entering.
 
  private:

@@ -14,12 +14,12 @@ Snapshot snapshot_of(const LockedState& state, const StreamChoice& choice) {
 
 void draw_from_state(LockedState& state, const StreamChoice& choice, const Job& job,
                      Snapshot* before) {
-  backward::refuse_in_backward();
   if (before) *before = snapshot_of(state, choice);
   state.draw(job, choice);
 }
 
 void StateSource::draw(const Job& job, Snapshot* before) {
+  backward::refuse_in_backward(identity());
   with_locked(state_, [&](LockedState& state) {
     if (!is_trusted_) state.check_intact();
     draw_from_state(state, choice, job, before);

@@ -195,11 +195,13 @@ void run(const Job& job, const StreamChoice& choice, Ticket& ticket, portable::O
   run(job, &private_engine);
 }
 
+bool is_capturing(c10::Device device) {
+  if constexpr (kWithCuda) return device.is_cuda() && cuda::is_capturing();
+  return false;
+}
+
 void check_not_capturing(c10::Device device, const char* reason) {
-  if constexpr (kWithCuda) {
-    TORCH_CHECK(!device.is_cuda() || !cuda::is_capturing(),
-                "a CUDA graph cannot capture this call: ", reason);
-  }
+  TORCH_CHECK(!is_capturing(device), "a CUDA graph cannot capture this call: ", reason);
 }
 
 }  // namespace paddle_rng::ops

@@ -46,6 +46,8 @@ void run(const Job& job, Twister* engine);
 // Runs a job from a position. `origin` says how the portable stream makes a key of that.
 void run(const Job& job, const StreamChoice& choice, Ticket& ticket, portable::Origin origin);
 
+bool is_capturing(c10::Device device);
+
 // Refuses work that a CUDA graph would do once, and then not repeat.
 void check_not_capturing(c10::Device device, const char* reason);
 

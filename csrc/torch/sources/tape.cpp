@@ -4,6 +4,7 @@
 #include <set>
 
 #include "torch/sources/backward.h"
+#include "torch/sources/shared_sequence.h"
 
 namespace paddle_rng::ops::tape {
 namespace {
@@ -25,13 +26,15 @@ struct Pass {
 };
 
 thread_local std::vector<Pass> passes;
+thread_local uint64_t entries_made = 0;
 
 // The passes that began inside the innermost replay record what that replays.
 auto innermost_replay() {
   return std::find_if(passes.rbegin(), passes.rend(), [](const Pass& p) { return p.replays; });
 }
 
-void add_to_recordings(const Entry& entry) {
+void add_to_recordings(Entry entry) {
+  entry.number = entries_made++;
   std::for_each(passes.rbegin(), innermost_replay(),
                 [&](Pass& pass) { pass.tape->entries.push_back(entry); });
 }
@@ -49,8 +52,15 @@ const void* track_of(const SourcePtr& source) {
   return source && !source->is_global() ? source->identity() : nullptr;
 }
 
-// The entry that a draw repeats, or null if that is not certain. A recomputation may skip the draws
-// of other tracks, as when a layer keeps what it has drawn at its first use.
+// It uses memcmp, since a selective checkpoint would see at::equal.
+bool have_equal_states(const Snapshot& first, const Snapshot& second) {
+  const size_t bytes = first.state.nbytes();
+  return bytes == second.state.nbytes() &&
+         std::memcmp(first.state.const_data_ptr(), second.state.const_data_ptr(), bytes) == 0;
+}
+
+// The entry that a draw repeats, or null if that is not certain. A recomputation may skip draws,
+// as when a layer keeps what it has drawn at its first use.
 const Entry* take_next(Pass& pass, Drawn drawn, const SourcePtr& source) {
   const auto end = pass.tape->entries.end(), next = pass.tape->entries.begin() + pass.played;
   // A source that the function makes anew in each pass has no track, and is known by its kind.
@@ -61,24 +71,34 @@ const Entry* take_next(Pass& pass, Drawn drawn, const SourcePtr& source) {
            is_of_torch(e.source) == is_of_torch(source);
   };
   const auto fits = [&](const Entry& e) { return is_on_track(e) && agree(e.drawn, drawn); };
-  const auto found = std::find_if(next, end, is_on_track);
-  if (found == end || !agree(found->drawn, drawn)) return nullptr;
-  // If it has skipped other tracks, it may have skipped a draw of its own too.
-  if (found != next && std::any_of(found + 1, end, fits)) return nullptr;
-  pass.played += found - next + 1;
-  return &*found;
-}
-
-// It uses memcmp, since a selective checkpoint would see at::equal.
-bool have_equal_states(const Snapshot& first, const Snapshot& second) {
-  const size_t bytes = first.state.nbytes();
-  return std::memcmp(first.state.const_data_ptr(), second.state.const_data_ptr(), bytes) == 0;
+  const auto play = [&](auto entry) {
+    pass.played += entry - next + 1;
+    return &*entry;
+  };
+  const auto found = std::find_if(next, end, fits);
+  if (found == end) return nullptr;
+  if (is_of_torch(source) && !source->is_global()) {
+    // A torch.Generator that the function seeds stands where it stood, which shows its entry.
+    const Snapshot now = source->snapshot();
+    const auto exact = std::find_if(
+        found, end, [&](const Entry& e) { return fits(e) && have_equal_states(e.before, now); });
+    if (exact != end) return play(exact);
+  }
+  // After a skip, a later draw that fits may be the one that is meant. But the source in force
+  // gives its next numbers, as torch's generator does.
+  const bool is_next_in_force = source && (source->is_global() || source->is_block()) &&
+                                std::none_of(next, found, is_on_track);
+  if (found != next && !is_next_in_force && std::any_of(found + 1, end, fits)) return nullptr;
+  return play(found);
 }
 
 // A replay cannot restore the generator before our own first draw. If one of torch's kernels has
 // drawn from it by then, it must now stand where it stood in the forward pass.
-void move_as_recorded(BorrowedGenerator& generator, const Entry& entry) {
-  if (!std::exchange(generator.has_been_moved, true)) {
+void move_generator_of(Pass& pass, const Entry& entry) {
+  if (!is_of_torch(entry.source)) return;
+  BorrowedGenerator& generator = pass.borrowed.at(entry.source->identity());
+  // Under the take-over those draws are ours too, and other threads may be moving the generator.
+  if (!std::exchange(generator.has_been_moved, true) && !sharing::is_taken_over()) {
     const Snapshot now = generator.source->snapshot();
     TORCH_CHECK(have_equal_states(now, entry.before) || have_equal_states(now, generator.at_start),
                 "in a pr.checkpoint recomputation, one of torch's operators drew from a "
@@ -128,19 +148,38 @@ const Snapshot* replay(Drawn drawn, const SourcePtr& source) {
   const Entry* entry = take_next(*pass, drawn, source);
   TORCH_CHECK(entry, "draw ", pass->played + 1,
               " of a pr.checkpoint recomputation is not the one that the "
-              "forward pass made. The function must draw alike both times, and a selective policy "
-              "must save all of its draws or none");
-  if (is_of_torch(entry->source)) {
-    move_as_recorded(pass->borrowed.at(entry->source->identity()), *entry);
-    // The function may have made a new torch.Generator in this pass, which must move too.
-    const bool is_made_anew = is_of_torch(source) && track_of(source) != track_of(entry->source);
-    if (is_made_anew) source->restore(entry->after);
-  }
+              "forward pass made. The function must draw alike both times");
+  move_generator_of(*pass, *entry);
+  // The function may have made a new torch.Generator in this pass, which must move too.
+  const bool is_made_anew = is_of_torch(source) && track_of(source) != track_of(entry->source);
+  if (is_made_anew && is_of_torch(entry->source)) source->restore(entry->after);
   // A nested checkpoint records the source of this pass, which its own replay will see.
   Entry repeated = *entry;
   if (track_of(source)) repeated.source = source;
-  add_to_recordings(repeated);
+  add_to_recordings(std::move(repeated));
   return &entry->before;
+}
+
+uint64_t entries_so_far() { return entries_made; }
+
+void pass_over(uint64_t first, uint64_t end) {
+  const auto pass = innermost_replay();
+  if (pass == passes.rend()) return;
+  const std::deque<Entry>& entries = pass->tape->entries;
+  for (size_t i = pass->played; i < entries.size() && entries[i].number < end; ++i) {
+    if (entries[i].number < first) continue;
+    pass->played = i + 1;
+    move_generator_of(*pass, entries[i]);
+    add_to_recordings(entries[i]);
+  }
+}
+
+std::shared_ptr<SampleKeys> last_replayed_samples() {
+  const auto pass = innermost_replay();
+  for (size_t i = pass == passes.rend() ? 0 : pass->played; i > 0; --i) {
+    if (const auto& samples = pass->tape->entries[i - 1].before.samples) return samples;
+  }
+  return nullptr;
 }
 
 Snapshot value(Drawn drawn, FunctionRef<Snapshot()> take) {

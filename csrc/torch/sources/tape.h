@@ -24,7 +24,8 @@ struct Entry {
   Drawn drawn;
   SourcePtr source;  // Null for random64 and the seed operator, whose results `before` holds.
   Snapshot before;
-  Snapshot after;  // Only for a torch generator.
+  Snapshot after;   // Only for a torch generator.
+  uint64_t number;  // See entries_so_far.
 };
 
 struct Tape {
@@ -44,6 +45,14 @@ void record(Drawn drawn, const SourcePtr& source, const Snapshot& before);
 
 // The snapshot that this draw must repeat, or null if no tape is being replayed.
 const Snapshot* replay(Drawn drawn, const SourcePtr& source);
+
+// A selective checkpoint does not run an operator again if it has saved its result. So the forward
+// pass reads this count around each operator, and the replay passes over the entries between.
+EXPORTED uint64_t entries_so_far();
+EXPORTED void pass_over(uint64_t first, uint64_t end);
+
+// Those of the last draw from per_sample that this thread's replay has repeated, or null.
+std::shared_ptr<SampleKeys> last_replayed_samples();
 
 // For a value that is not a job's output: what take() gives, or gave in the forward pass.
 EXPORTED Snapshot value(Drawn drawn, FunctionRef<Snapshot()> take);

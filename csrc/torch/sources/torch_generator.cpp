@@ -4,27 +4,36 @@
 #include <ATen/Context.h>
 #include <ATen/ops/empty.h>
 
+#include "torch/private_api/internals.h"
 #include "torch/sources/backward.h"
 #include "torch/sources/global_source.h"
+#include "torch/sources/shared_sequence.h"
+#include "torch/sources/twister_keys.h"
 
 namespace paddle_rng::ops {
 namespace {
 
 std::atomic<void (*)()> pending_cuda_start = nullptr;
 
+// Where a draw's position comes from.
+enum class Positions {
+  kOwn,        // The generator's next words, or its seed and offset.
+  kWholeSeed,  // Likewise, with all 64 bits of a CPU generator's seed.
+  kShared,     // See shared_sequence.h.
+  kAsOnCpu,    // Those that a CPU generator with the same seed would give.
+};
+
 class TorchSource : public Source {
  public:
-  TorchSource(Role role, at::Generator generator, bool with_whole_seed)
-      : Source(role, kPortable),
-        generator_(std::move(generator)),
-        with_whole_seed_(with_whole_seed) {}
+  TorchSource(Role role, at::Generator generator, Positions positions)
+      : Source(role, kPortable), generator_(std::move(generator)), positions_(positions) {}
 
   void draw(const Job& job, Snapshot* before) override {
     if (role == kTorch) {
       global::note_capture(job.device);
       backward::refuse_if_node_is_from_block();
-    } else if (generator_ != default_generator(device())) {
-      backward::refuse_in_backward();  // torch's checkpoint restores only its default generators.
+    } else if (current_backward_pass() != -1 && !is_free_in_backward()) {
+      backward::refuse_in_backward(identity());
     }
     if (before) *before = snapshot();
     Ticket ticket = take(job);
@@ -52,36 +61,62 @@ class TorchSource : public Source {
 
   const void* identity() const override { return generator_.get<c10::GeneratorImpl>(); }
   c10::Device device() const override { return generator_.device(); }
-  bool counts_calls() const override { return device().is_cuda(); }
+  bool counts_calls() const override { return device().is_cuda() && positions_ == Positions::kOwn; }
   bool is_torch_generator() const override { return true; }
 
  private:
+  // torch's checkpoint restores its default generators. Under the take-over it has a tape for the
+  // others, so a draw in backward is a hook's, which stock torch allows.
+  bool is_free_in_backward() const {
+    return generator_ == default_generator(device()) ||
+           (role == kGenerator && sharing::is_taken_over());
+  }
+
   Ticket take(const Job& job) {
     if constexpr (kWithCuda) {
-      if (device().is_cuda()) {
+      // A graph's replay reads only the GPU's own seed and offset.
+      const bool is_shared = positions_ == Positions::kShared;
+      if (device().is_cuda() && (!is_shared || is_capturing(device()))) {
         const Ticket ticket = take_from_cuda_generator(generator_, job.calls());
         TORCH_CHECK(!ticket.seed_at || job.device.is_cuda(),
                     "a CUDA graph cannot capture a draw on the CPU");
-        return ticket;
+        const bool is_as_on_cpu = positions_ == Positions::kAsOnCpu && !ticket.seed_at;
+        return is_as_on_cpu ? Ticket{position_as_on_cpu(ticket.known)} : ticket;
       }
+    }
+    if (positions_ == Positions::kShared) {
+      return {device().is_cpu() ? sharing::take_on_cpu() : sharing::take_on_gpu(generator_)};
     }
     check_not_capturing(job.device, role == kTorch
                                         ? kKeysComeFromHost
                                         : "the torch.Generator is on the CPU. Use a CUDA one");
     const std::lock_guard lock(generator_.mutex());
-    auto* engine = generator_.get<at::CPUGeneratorImpl>();
-    const uint64_t high_half = with_whole_seed_ ? engine->current_seed() >> 32 << 32 : 0;
-    return {{engine->random64() ^ high_half, engine->random64()}};
+    return {next_position(*generator_.get<at::CPUGeneratorImpl>(),
+                          positions_ == Positions::kWholeSeed)};
   }
 
   mutable at::Generator generator_;
-  const bool with_whole_seed_;
+  const Positions positions_;
 };
 
 }  // namespace
 
-SourcePtr torch_source(Source::Role role, at::Generator generator, bool with_whole_seed) {
-  return std::make_shared<TorchSource>(role, std::move(generator), with_whole_seed);
+SourcePtr torch_source(Source::Role role, at::Generator generator) {
+  // A GPU's default generator would thus repeat the keys that it shares with the CPU's.
+  const bool is_as_on_cpu = generator.device().is_cuda() && sharing::is_taken_over() &&
+                            generator != default_generator(generator.device());
+  return std::make_shared<TorchSource>(role, std::move(generator),
+                                       is_as_on_cpu ? Positions::kAsOnCpu : Positions::kOwn);
+}
+
+SourcePtr followed_source(c10::Device device, bool follows_cpu) {
+  const bool shares = follows_cpu && sharing::is_taken_over();
+  const bool has_own = shares ? device.is_cuda() : !follows_cpu && has_kernels(device);
+  const Positions positions = shares        ? Positions::kShared
+                              : follows_cpu ? Positions::kWholeSeed
+                                            : Positions::kOwn;
+  return std::make_shared<TorchSource>(Source::kTorch,
+                                       default_generator(has_own ? device : c10::kCPU), positions);
 }
 
 void before_first_cuda_draw(void (*start_cuda)()) { pending_cuda_start = start_cuda; }

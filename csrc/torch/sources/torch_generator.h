@@ -8,9 +8,10 @@
 
 namespace paddle_rng::ops {
 
-// torch's CPU engine ignores the high half of its seed. `with_whole_seed` mixes that into each key.
-EXPORTED SourcePtr torch_source(Source::Role role, at::Generator generator,
-                                bool with_whole_seed = false);
+EXPORTED SourcePtr torch_source(Source::Role role, at::Generator generator);
+
+// The global source on that device, while it follows torch.
+SourcePtr followed_source(c10::Device device, bool follows_cpu);
 
 // The generator that torch.manual_seed seeds on that device.
 const at::Generator& default_generator(c10::Device device);

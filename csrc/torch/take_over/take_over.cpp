@@ -8,6 +8,7 @@
 #include "torch/private_api/aten_kernels.h"
 #include "torch/private_api/internals.h"
 #include "torch/sources/global_source.h"
+#include "torch/sources/shared_sequence.h"
 #include "torch/sources/stack.h"
 #include "torch/take_over/muted_warning.h"
 #include "torch/take_over/route.h"
@@ -27,7 +28,10 @@ constexpr std::string_view kSilent[] = {
     "aten::_scaled_dot_product_efficient_attention_backward",
 };
 
-std::optional<AtenKernels> installed;
+// It is never destroyed at exit, when daemon threads may still be drawing.
+auto& installed = *new std::optional<AtenKernels>;
+std::atomic<bool> routes_attention = false;
+std::atomic<int> take_overs = 0;
 Hooks python;
 thread_local bool is_rehearsing = false;
 
@@ -126,13 +130,66 @@ bool would_draw(const c10::OperatorHandle& op, const torch::jit::Stack& stack) {
 }
 
 AtenKernels::Attempt warning_once() {
-  return [has_warned = std::make_shared<std::atomic<bool>>(false)](const auto& op, auto& stack) {
-    if (!*has_warned && would_draw(op, stack) && !has_warned->exchange(true)) {
+  return [warned_in = std::make_shared<std::atomic<int>>(0)](const auto& op, auto& stack) {
+    const int now = take_overs;
+    if (*warned_in != now && would_draw(op, stack) && warned_in->exchange(now) != now) {
       python.warn(c10::str("paddle_rng has no route for ", op.operator_name(),
                            ", which draws torch's own numbers. They differ from device to device"));
     }
     return false;
   };
+}
+
+// Kernels may stay registered after a release, and then pass each call on.
+AtenKernels::Attempt while_taken_over(AtenKernels::Attempt attempt, bool is_attention) {
+  return [=](const c10::OperatorHandle& op, torch::jit::Stack& stack) {
+    return sharing::is_taken_over() && (!is_attention || routes_attention) && attempt(op, stack);
+  };
+}
+
+bool takes_dropout_p(const c10::OperatorHandle& op) {
+  return op.schema().argumentIndexWithName("dropout_p").has_value();
+}
+
+// It returns the treatments, as they are with exact attention.
+std::map<std::string, std::string> install_kernels() {
+  const MutedWarning muted("Overriding a previously registered kernel");
+  installed.emplace();
+  std::map<std::string, std::string> treatments;
+  const auto install = [&](const std::vector<Route>& routes, bool are_leaves) {
+    for (const auto& [name, overloads, serve] : routes) {
+      for (const char* overload : overloads) {
+        const auto op = c10::Dispatcher::singleton().findSchemaOrThrow(
+            c10::str("aten::", name).c_str(), overload);
+        const auto attempt = while_taken_over(
+            std::bind_front(are_leaves ? route_leaf : route_composite, serve), takes_dropout_p(op));
+        are_leaves ? installed->before_backends(op, attempt)
+                   : installed->before_composite(op, attempt);
+        treatments[c10::toString(op.operator_name())] = are_leaves ? "leaf" : "composite";
+      }
+    }
+  };
+  install(fills(), true);
+  install(draws(), true);
+  install(dropouts(), false);
+  install(recurrent_layers(), false);
+  install(attention(python.attend), false);
+
+  for (const c10::OperatorHandle& op : seeded_aten_operators()) {
+    const std::string name = c10::toString(op.operator_name());
+    if (treatments.contains(name)) continue;
+    const bool is_attention = takes_dropout_p(op);
+    if (std::ranges::count(kSilent, op.operator_name().name) > 0) {
+      treatments[name] = "silent";
+    } else if (is_made_of_others(op, /*on_every_device=*/is_attention)) {
+      treatments[name] = "made of others";
+    } else {
+      treatments[name] = "warns";
+      installed->before_backends(op, while_taken_over(warning_once(), is_attention));
+    }
+  }
+  installed->register_all();
+  return treatments;
 }
 
 }  // namespace
@@ -154,45 +211,20 @@ void rehearse(const Routed& call, FunctionRef<at::Tensor(const at::Tensor&)> sta
 }
 
 std::map<std::string, std::string> take_over(bool exact_attention, Hooks hooks) {
-  const MutedWarning muted("Overriding a previously registered kernel");
-  installed.emplace();
+  static std::map<std::string, std::string> treatments;
   python = hooks;
-  std::map<std::string, std::string> treatments;
-  const auto install = [&](const std::vector<Route>& routes, bool are_leaves) {
-    for (const auto& [name, overloads, serve] : routes) {
-      for (const char* overload : overloads) {
-        const auto op = c10::Dispatcher::singleton().findSchemaOrThrow(
-            c10::str("aten::", name).c_str(), overload);
-        are_leaves ? installed->before_backends(op, std::bind_front(route_leaf, serve))
-                   : installed->before_composite(op, std::bind_front(route_composite, serve));
-        treatments[c10::toString(op.operator_name())] = are_leaves ? "leaf" : "composite";
-      }
-    }
-  };
-  install(fills(), true);
-  install(draws(), true);
-  install(dropouts(), false);
-  install(recurrent_layers(), false);
-  if (exact_attention) install(attention(hooks.attend), false);
-
-  for (const c10::OperatorHandle& op : seeded_aten_operators()) {
-    const std::string name = c10::toString(op.operator_name());
-    if (treatments.contains(name)) continue;
-    const bool is_attention = op.schema().argumentIndexWithName("dropout_p").has_value();
-    if (std::ranges::count(kSilent, op.operator_name().name) > 0) {
-      treatments[name] = "silent";
-    } else if (is_made_of_others(op, /*on_every_device=*/is_attention)) {
-      treatments[name] = "made of others";
-    } else {
-      treatments[name] = "warns";
-      if (exact_attention || !is_attention) installed->before_backends(op, warning_once());
-    }
-  }
+  if (!installed) treatments = install_kernels();
+  treatments["aten::scaled_dot_product_attention"] =
+      exact_attention ? "composite" : "made of others";
+  routes_attention = exact_attention;
+  ++take_overs;
+  sharing::set_taken_over(true);
   return treatments;
 }
 
-void release() { installed.reset(); }
-
-bool is_taken_over() { return installed.has_value(); }
+void release(bool is_only_thread) {
+  sharing::set_taken_over(false);
+  if (is_only_thread) installed.reset();
+}
 
 }  // namespace paddle_rng::ops::routes

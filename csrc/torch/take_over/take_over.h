@@ -19,11 +19,11 @@ struct Hooks {
   FusedAttention attend;
 };
 
-// No other thread may be in a random operator during take_over() or release().
 // The result says, for each operator that torch tags as seeded, whether it is a "leaf" or a
 // "composite" with a route, is "made of others", is "silent" since it draws nothing, or "warns".
 EXPORTED std::map<std::string, std::string> take_over(bool exact_attention, Hooks hooks);
-EXPORTED void release();
-EXPORTED bool is_taken_over();
+
+// torch cannot take a kernel away safely beside other threads. Then ours stay, and do nothing.
+EXPORTED void release(bool is_only_thread);
 
 }  // namespace paddle_rng::ops::routes

@@ -1,0 +1,184 @@
+"""Under the take-over, torch's functions that seed, save and restore reach the source in force.
+
+Libraries replay draws and resume runs with nothing else. Each function still does its own work.
+"""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache, wraps
+from types import FrameType, ModuleType
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
+
+from .._extension.library import control
+from .._torch_private.eager import not_compiled
+from . import children, seeding, stack
+from .tapes import OnTape
+
+_states = control.torch_states
+
+# For as long as a state's tensor lives: the source that was in force, if it is the CPU's state. A
+# GPU's state has no spare bytes, so for that this has where the source stood.
+_beside_state = WeakIdKeyDictionary()
+# After pr.set_rng_state: the seed that stands for torch's state, and where pr.seed's source stood.
+_loaded: tuple[int, Any] | None = None
+_count_gpus = cache(torch.cuda.device_count)  # torch asks the driver each time, until CUDA starts.
+
+# The modules whose frames lie between a caller and this one's functions.
+_RELAYS = "torch.random", "torch.cuda.random", "contextlib", "torch._dynamo.eval_frame", __name__
+
+
+def _has_careful_caller() -> bool:
+    """Whether the caller puts our sources back in its own way, which does not wait for a GPU."""
+    frame: FrameType = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__") in (*_RELAYS, not_compiled.__module__):
+        frame = frame.f_back
+    if frame.f_globals is not vars(torch.utils.checkpoint):
+        return frame.f_globals.get("__name__") == f"{__package__}.states"
+    # A subclass of CheckpointFunction that has a forward of its own has no tape.
+    context = frame.f_locals.get("ctx")
+    return context is None or isinstance(context.run_function, OnTape)
+
+
+def _is_capturing() -> bool:
+    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+
+
+def _source_to_seed() -> Any:
+    """None while torch's own generators are the source. A recomputation draws from its tape."""
+    return None if control.is_replaying() or _is_capturing() else _states.source_unless_torchs()
+
+
+def _source_to_save() -> Any:
+    source = _source_to_seed()
+    return None if source is None or _has_careful_caller() else source
+
+
+def _seed_source(seed: int) -> None:
+    if (source := _source_to_seed()) is None:
+        return
+    if control.block_in_force() is None:
+        if children.is_repeating_parents_imports():
+            return
+        seeding.child_counts.reset()
+    _states.seed(source, seed % 2**64)
+
+
+class _CpuGenerator:
+    """What the functions of torch.random take for torch's default generator."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(torch.default_generator, name)
+
+    @not_compiled
+    def manual_seed(self, seed: int) -> torch.Generator:
+        self._note_seeding(torch.default_generator.manual_seed(seed).initial_seed())
+        return torch.default_generator
+
+    @not_compiled
+    def seed(self) -> int:
+        self._note_seeding(seed := torch.default_generator.seed())
+        return seed
+
+    def _note_seeding(self, seed: int) -> None:
+        seeding.note_seeding_of_torch()
+        _states.note_seeding_of_all(seed)
+        _seed_source(seed)
+
+    @not_compiled
+    def get_state(self) -> Tensor:
+        source = _source_to_save()
+        has_gpus = torch.cuda.is_initialized() and not _is_capturing()
+        state: Tensor = _states.state_of_cpu(source, torch.cuda.device_count() if has_gpus else 0)
+        if source and control.block_in_force():
+            _beside_state[state] = source
+        return state
+
+    @not_compiled
+    def set_state(self, state: Tensor) -> None:
+        if not isinstance(state, Tensor) or state.dtype != torch.uint8 or not state.is_cpu:
+            torch.default_generator.set_state(state)  # It raises torch's error.
+        packed = _states.set_state_of_cpu(state)
+        if _states.is_in_backward() and not (control.is_replaying() or _has_careful_caller()):
+            stack.reenter(_beside_state.get(state))
+        if (source := _source_to_save()) is None or _states.unpack(source, packed, None):
+            return
+        # The state was saved under another source. It still leads to the same draws each time.
+        seed = _states.seed_for_state_of_cpu()
+        if not (_loaded and _loaded[0] == seed and _states.unpack(source, _loaded[1], None)):
+            _states.seed(source, seed)
+
+
+class _ModuleWithTrueGenerator(ModuleType):
+    """Only the functions of torch.random see the stand-in. A program that names it does not."""
+
+    default_generator = property(lambda _: torch.default_generator)
+
+
+def note_loading() -> None:
+    """A program may set torch's state after pr.set_rng_state, from a file that has none of ours."""
+    global _loaded
+    source = None if control.block_in_force() else _source_to_seed()
+    _loaded = source and (_states.seed_for_state_of_cpu(), _states.pack(source, None))
+
+
+def _index_of(device: Any) -> int:
+    index = torch.device("cuda", device) if isinstance(device, int) else torch.device(device)
+    return torch.cuda.current_device() if index.index is None else index.index
+
+
+def _after_saving_gpu(state: Tensor, device: Any = "cuda") -> None:
+    if source := _source_to_save():
+        _beside_state[state] = _states.pack(source, _index_of(device))
+
+
+def _after_setting_gpu(_: None, new_state: Tensor, device: Any = "cuda") -> None:
+    _states.note_setting_of_a_gpu(False)
+    if (packed := _beside_state.get(new_state)) and (source := _source_to_save()):
+        _states.unpack(source, packed, _index_of(device))
+
+
+def _after_seeding_gpu(_: None, seed: int) -> None:
+    _states.note_setting_of_a_gpu(True)
+    if _source_to_seed() and _count_gpus() > 0:
+        _seed_source(int(seed))
+
+
+def _followed_by(function: Callable[..., Any], after: Callable[..., None]) -> Callable[..., Any]:
+    @not_compiled
+    @wraps(function)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        result = function(*args, **kwargs)
+        after(result, *args, **kwargs)
+        return result
+
+    return run
+
+
+_AFTER_CUDA_FUNCTIONS: dict[str, Callable[..., None]] = {
+    "get_rng_state": _after_saving_gpu,
+    "set_rng_state": _after_setting_gpu,
+    "manual_seed": _after_seeding_gpu,
+    "manual_seed_all": _after_seeding_gpu,
+}
+
+
+@contextmanager
+def reaching_sources() -> Iterator[None]:
+    with ExitStack() as undo:
+        # A library may have imported these functions by name already, but they all use this global.
+        torch.random.__class__ = _ModuleWithTrueGenerator
+        undo.callback(setattr, torch.random, "__class__", ModuleType)
+        vars(torch.random)["default_generator"] = _CpuGenerator()
+        undo.callback(vars(torch.random).update, default_generator=torch.default_generator)
+        for name, after in _AFTER_CUDA_FUNCTIONS.items():
+            function = _followed_by(getattr(torch.cuda, name), after)
+            for module in torch.cuda, torch.cuda.random:
+                undo.enter_context(patch.object(module, name, function))
+        seeding.seed_torch_unless_program_has()
+        yield
