@@ -3,11 +3,9 @@
 Libraries replay draws and resume runs with nothing else. Each function still does its own work.
 """
 
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache, wraps
-from types import FrameType, ModuleType
 from typing import Any
 from unittest.mock import patch
 
@@ -16,6 +14,7 @@ from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from .._extension.library import control
+from .._torch_private import seeding as private
 from .._torch_private.eager import not_compiled
 from . import children, seeding, stack
 from .tapes import OnTape
@@ -29,20 +28,15 @@ _beside_state = WeakIdKeyDictionary()
 _loaded: tuple[int, Any] | None = None
 _count_gpus = cache(torch.cuda.device_count)  # torch asks the driver each time, until CUDA starts.
 
-# The modules whose frames lie between a caller and this one's functions.
-_RELAYS = "torch.random", "torch.cuda.random", "contextlib", "torch._dynamo.eval_frame", __name__
-
 
 def _has_careful_caller() -> bool:
-    """Whether the caller puts our sources back in its own way, which does not wait for a GPU."""
-    frame: FrameType = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__") in (*_RELAYS, not_compiled.__module__):
-        frame = frame.f_back
-    if frame.f_globals is not vars(torch.utils.checkpoint):
-        return frame.f_globals.get("__name__") == f"{__package__}.states"
-    # A subclass of CheckpointFunction that has a forward of its own has no tape.
-    context = frame.f_locals.get("ctx")
-    return context is None or isinstance(context.run_function, OnTape)
+    """Whether the caller sees to our sources in its own way, which does not wait for a GPU."""
+    frame = private.caller_beyond(__name__)
+    if private.is_torchs_checkpoint(frame):
+        # A subclass of CheckpointFunction that has a forward of its own has no tape.
+        return isinstance(private.reentrant_function(frame), OnTape | None)
+    is_ours = frame.f_globals.get("__name__") == f"{__package__}.states"
+    return is_ours or private.repeats_a_kernel_of_torchs(frame)
 
 
 def _is_capturing() -> bool:
@@ -114,12 +108,6 @@ class _CpuGenerator:
             _states.seed(source, seed)
 
 
-class _ModuleWithTrueGenerator(ModuleType):
-    """Only the functions of torch.random see the stand-in. A program that names it does not."""
-
-    default_generator = property(lambda _: torch.default_generator)
-
-
 def note_loading() -> None:
     """A program may set torch's state after pr.set_rng_state, from a file that has none of ours."""
     global _loaded
@@ -171,11 +159,7 @@ _AFTER_CUDA_FUNCTIONS: dict[str, Callable[..., None]] = {
 @contextmanager
 def reaching_sources() -> Iterator[None]:
     with ExitStack() as undo:
-        # A library may have imported these functions by name already, but they all use this global.
-        torch.random.__class__ = _ModuleWithTrueGenerator
-        undo.callback(setattr, torch.random, "__class__", ModuleType)
-        vars(torch.random)["default_generator"] = _CpuGenerator()
-        undo.callback(vars(torch.random).update, default_generator=torch.default_generator)
+        undo.enter_context(private.default_generator_replaced(_CpuGenerator()))
         for name, after in _AFTER_CUDA_FUNCTIONS.items():
             function = _followed_by(getattr(torch.cuda, name), after)
             for module in torch.cuda, torch.cuda.random:

@@ -161,6 +161,21 @@ def test_torchs_checkpoint_looks_up_what_we_patch(reentrant, monkeypatch):
     assert made == [1]
 
 
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_torchs_checkpoint_is_known_by_its_frames(reentrant, monkeypatch):
+    """So it does not read the source's state, which would wait for a GPU."""
+    sources, read = [], tapes.control.torch_states.state_of_cpu
+    monkeypatch.setattr(
+        tapes.control.torch_states, "state_of_cpu", lambda s, n: sources.append(s) or read(s, n)
+    )
+    pr.take_over_torch()
+    pr.seed(0)
+    checkpoint(torch.sin, torch.ones(1, requires_grad=True), use_reentrant=reentrant).backward()
+    torch.ops.higher_order.run_and_save_rng_state(torch.ops.aten.rand.default, [1], device="cpu")
+    torch.get_rng_state()
+    assert [source is None for source in sources] == [True, True, True, False]
+
+
 def test_a_backend_runs_in_a_compile_context_and_under_our_tag():
     seen = []
 

@@ -215,7 +215,7 @@ def test_a_given_generator_gives_the_portable_stream_and_the_default_one_is_none
 def test_all_64_bits_of_the_seed_count(device):
     low, high = 12345, 77 << 32
     torch.manual_seed(low)
-    state = torch.get_rng_state()
+    state = torch.default_generator.get_state()
     pr.release_torch()
     # Two words of torch's engine, from its own operator.
     a, b = (
@@ -224,7 +224,7 @@ def test_all_64_bits_of_the_seed_count(device):
     pr.follow_torch("cpu")
     for seed in low, low + high:
         torch.manual_seed(seed)
-        same(torch.get_rng_state()[8:], state[8:])
+        same(torch.default_generator.get_state()[8:], state[8:])
         same(pr.next_key(device), key_of(block((a ^ (seed - low), 0), 3, b)))
 
 

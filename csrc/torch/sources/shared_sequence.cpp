@@ -40,10 +40,13 @@ struct {
 
 std::atomic<bool> is_sharing = false;
 
-at::CPUGeneratorImpl& cpu_generator() {
-  static auto& generator = *at::detail::getDefaultCPUGenerator().get<at::CPUGeneratorImpl>();
+at::Generator& default_of_cpu() {
+  static auto& generator = *new at::Generator(at::globalContext().defaultGenerator(at::kCPU));
   return generator;
 }
+
+at::CPUGeneratorImpl& cpu_generator() { return *default_of_cpu().get<at::CPUGeneratorImpl>(); }
+std::mutex& cpu_mutex() { return default_of_cpu().mutex(); }
 
 Gpu& gpu_numbered(c10::DeviceIndex index) {
   const auto found = sequence.gpus.find(index);
@@ -110,7 +113,7 @@ std::optional<Position> shared_or_replayed(Gpu& gpu, Position position) {
 }  // namespace
 
 void set_taken_over(bool is_taken_over) {
-  const std::lock_guard lock(cpu_generator().mutex_);
+  const std::lock_guard lock(cpu_mutex());
   sequence = {.seed = cpu_generator().current_seed()};
   is_sharing = is_taken_over;
 }
@@ -118,13 +121,13 @@ void set_taken_over(bool is_taken_over) {
 bool is_taken_over() { return is_sharing; }
 
 Position take_on_cpu() {
-  const std::lock_guard lock(cpu_generator().mutex_);
+  const std::lock_guard lock(cpu_mutex());
   note_thread();
   return take_from_cpu();
 }
 
 Position take_on_gpu(at::Generator generator) {
-  const std::lock_guard gpu_lock(generator.mutex()), lock(cpu_generator().mutex_);
+  const std::lock_guard gpu_lock(generator.mutex()), lock(cpu_mutex());
   note_thread();
   Position position = {generator.current_seed(), generator.get_offset()};
   std::optional<Position> given;
@@ -143,14 +146,14 @@ Position take_on_gpu(at::Generator generator) {
 }
 
 void note_seeding_of_all(uint64_t seed) {
-  const std::lock_guard lock(cpu_generator().mutex_);
+  const std::lock_guard lock(cpu_mutex());
   sequence = {.seed = seed, .may_be_unseeded = false, .gpus = std::move(sequence.gpus)};
   for (auto& [index, gpu] : sequence.gpus)
     gpu = {.next = {seed, 0}, .history = std::move(gpu.history)};
 }
 
 void note_setting_of_a_gpu(bool is_seeding) {
-  const std::lock_guard lock(cpu_generator().mutex_);
+  const std::lock_guard lock(cpu_mutex());
   sequence.may_be_unseeded &= !is_seeding;
   for (auto& [index, gpu] : sequence.gpus) gpu.was_set = true;
 }
@@ -159,7 +162,7 @@ Partners partners(int count) {
   Partners found(count);
   for (c10::DeviceIndex index = 0; index < count; ++index) {
     at::Generator generator = at::globalContext().defaultGenerator({c10::kCUDA, index});
-    const std::lock_guard gpu_lock(generator.mutex()), lock(cpu_generator().mutex_);
+    const std::lock_guard gpu_lock(generator.mutex()), lock(cpu_mutex());
     const Position position = {generator.current_seed(), generator.get_offset()};
     if (is_with_cpu(gpu_numbered(index), position)) found[index] = position;
   }
@@ -167,7 +170,7 @@ Partners partners(int count) {
 }
 
 void note_setting_of_cpu(const Partners& saved) {
-  const std::lock_guard lock(cpu_generator().mutex_);
+  const std::lock_guard lock(cpu_mutex());
   for (size_t index = 0; index < saved.size(); ++index) gpu_numbered(index);
   for (auto& [index, gpu] : sequence.gpus) {
     gpu.was_cpu_set = true;

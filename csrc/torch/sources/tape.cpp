@@ -77,8 +77,8 @@ const Entry* take_next(Pass& pass, Drawn drawn, const SourcePtr& source) {
   };
   const auto found = std::find_if(next, end, fits);
   if (found == end) return nullptr;
-  if (is_of_torch(source) && !source->is_global()) {
-    // A torch.Generator that the function seeds stands where it stood, which shows its entry.
+  if (is_new && is_of_torch(source) && source->role == Source::kGenerator) {
+    // The function has seeded it as in the forward pass, so its state shows its entry.
     const Snapshot now = source->snapshot();
     const auto exact = std::find_if(
         found, end, [&](const Entry& e) { return fits(e) && have_equal_states(e.before, now); });

@@ -1,5 +1,7 @@
 #include "torch/sources/torch_states.h"
 
+#include <ATen/Context.h>
+
 #include "core/portable/bits.h"
 #include "torch/private_api/cpu_state_bytes.h"
 #include "torch/private_api/internals.h"
@@ -61,7 +63,7 @@ at::Tensor cpu_torch_state_in(const Packed& packed) {
   std::memcpy(data.state_.data(), packed.words, sizeof(packed.words));
   at::mt19937 engine;
   engine.set_data(data);
-  const at::Generator generator = at::detail::createCPUGenerator();
+  const at::Generator generator = at::make_generator<at::CPUGeneratorImpl>();
   generator.get<at::CPUGeneratorImpl>()->set_engine(engine);
   return generator.get_state();
 }
@@ -107,7 +109,7 @@ sharing::Partners partners_in(const Packed& packed) {
 }
 
 Position next_of_cpu() {
-  at::mt19937 engine = engine_of(at::detail::getDefaultCPUGenerator());
+  at::mt19937 engine = engine_of(at::globalContext().defaultGenerator(at::kCPU));
   return next_position(engine);
 }
 
@@ -123,7 +125,7 @@ Packed pack(const Source& source, std::optional<int> gpu) {
   } else if (packed.kind == Packed::kCudaTorchGenerator) {
     std::memcpy(&packed.position, now.state.const_data_ptr(), sizeof(Position));
   } else if (packed.kind == Packed::kCpuTorchGenerator) {
-    at::Generator copy = at::detail::createCPUGenerator();
+    at::Generator copy = at::make_generator<at::CPUGeneratorImpl>();
     copy.set_state(now.state);
     put(packed, engine_of(copy));
   } else {
@@ -178,7 +180,7 @@ at::Tensor state_of_cpu(const Source* source, int gpus) {
   SpareBytes bytes;
   std::memcpy(&bytes[0], &packed, kHeadBytes);
   std::memcpy(&bytes[kHeadBytes], reinterpret_cast<const char*>(&packed) + kTailAt, kTailBytes);
-  at::Generator cpu = at::detail::getDefaultCPUGenerator();
+  at::Generator cpu = at::globalContext().defaultGenerator(at::kCPU);
   const std::lock_guard lock(cpu.mutex());
   const at::Tensor state = cpu.get_state();
   write_spare_bytes(state, bytes);
@@ -187,7 +189,7 @@ at::Tensor state_of_cpu(const Source* source, int gpus) {
 
 Packed set_state_of_cpu(const at::Tensor& state) {
   const Position before = next_of_cpu();
-  at::Generator cpu = at::detail::getDefaultCPUGenerator();
+  at::Generator cpu = at::globalContext().defaultGenerator(at::kCPU);
   {
     const std::lock_guard lock(cpu.mutex());
     cpu.set_state(state);
@@ -203,7 +205,8 @@ Packed set_state_of_cpu(const at::Tensor& state) {
 }
 
 uint64_t seed_for_state_of_cpu() {
-  at::mt19937 engine = engine_of(at::detail::getDefaultCPUGenerator()), fresh(engine.seed());
+  at::mt19937 engine = engine_of(at::globalContext().defaultGenerator(at::kCPU)),
+              fresh(engine.seed());
   const Position next = next_position(engine);
   return next == next_position(fresh) ? engine.seed() : next.seed;
 }

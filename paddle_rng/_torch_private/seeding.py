@@ -1,0 +1,58 @@
+"""How torch's functions that seed, save and restore find their generator, and who calls them."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType, ModuleType
+from typing import Any
+
+import torch
+import torch.utils.checkpoint
+
+from . import eager
+
+_RELAYS = (
+    "torch.random",
+    "torch.cuda.random",
+    "contextlib",
+    "torch._dynamo.eval_frame",
+    eager.__name__,
+)
+
+
+class _ModuleWithTrueGenerator(ModuleType):
+    default_generator = property(lambda _: torch.default_generator)
+
+
+@contextmanager
+def default_generator_replaced(stand_in: Any) -> Iterator[None]:
+    """For the functions of torch.random, however they were imported. Programs still see torch's."""
+    torch.random.__class__ = _ModuleWithTrueGenerator
+    vars(torch.random)["default_generator"] = stand_in
+    try:
+        yield
+    finally:
+        vars(torch.random)["default_generator"] = torch.default_generator
+        torch.random.__class__ = ModuleType
+
+
+def caller_beyond(module: str) -> FrameType:
+    """The frame that has called torch's function, and so that module of ours."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__") in (*_RELAYS, module):
+        frame = frame.f_back
+    return frame
+
+
+def repeats_a_kernel_of_torchs(frame: FrameType) -> bool:
+    """As a compiled checkpoint does."""
+    return frame.f_globals.get("__name__") == "torch._prims.rng_prims"
+
+
+def is_torchs_checkpoint(frame: FrameType) -> bool:
+    return frame.f_globals is vars(torch.utils.checkpoint)
+
+
+def reentrant_function(frame: FrameType) -> Any:
+    """What a frame of CheckpointFunction runs. None for the other frames of torch's checkpoint."""
+    return getattr(frame.f_locals.get("ctx"), "run_function", None)
