@@ -47,7 +47,8 @@ def three_epochs(*loaders, steps=None):
     ("workers", "validation_workers", "persistent"),
     [(0, 0, True), (2, 2, False), (0, 1, False), (2, 3, True)],
 )
-def test_training_beside_validation(workers, validation_workers, persistent):
+@pytest.mark.parametrize("takes_over", [False, True])
+def test_training_beside_validation(workers, validation_workers, persistent, takes_over):
     def run(make, rand):
         options = {"batch_size": 5, "persistent_workers": persistent}
         # The five batches do not divide among the workers, so persistent ones change places.
@@ -56,7 +57,10 @@ def test_training_beside_validation(workers, validation_workers, persistent):
             make(Augmented(7, rand), num_workers=validation_workers, **options),
         )
 
-    assert run(PaddleDataLoader, pr.uniform) == run(paddles_loader, paddle.rand)
+    if takes_over:
+        pr.take_over_torch()
+    rand = torch.rand if takes_over else pr.uniform
+    assert run(PaddleDataLoader, rand) == run(paddles_loader, paddle.rand)
 
 
 def test_epochs_that_stop_early_with_a_worker_init_fn():

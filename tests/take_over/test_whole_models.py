@@ -210,12 +210,13 @@ def test_routed_calls_on_dtensors_give_the_one_device_result(tmp_path):
     run(check_dtensors, 2, tmp_path)
 
 
-def test_the_trainer_resumes_exactly_with_gradient_checkpointing(tmp_path):
+@pytest.mark.parametrize("stream", [None, "portable", "paddle"])
+def test_the_trainer_resumes_exactly_with_gradient_checkpointing(stream, tmp_path):
     transformers = pytest.importorskip("transformers")
     data = [{"input_ids": row, "labels": row} for row in tokens_of(torch.arange(12))]
 
     def trained(resume=None, checkpointing=True):
-        torch.manual_seed(1)
+        pr.seed(1, stream) if stream else torch.manual_seed(1)
         arguments = transformers.TrainingArguments(
             tmp_path,
             max_steps=8,
