@@ -59,52 +59,61 @@ def _is_mask(node: Node) -> bool:
 
 
 def _is_cheap(node: Node) -> bool:
-    return (
+    """Whether backward may compute the node again from its inputs."""
+    return not node.meta.get(_IS_OWN_COPY) and (
         is_view(node) or is_elementwise(node) or node.target is torch.ops.aten.empty.memory_format
     )
-
-
-def _origins(node: Node) -> list[Node]:
-    """What backward must save to compute ``node`` again with only cheap operators."""
-    if not _is_cheap(node) or node.meta.get(_IS_OWN_COPY):
-        return [node]
-    return [origin for each in node.all_input_nodes for origin in _origins(each)]
-
-
-def _copy_given_key(mask: Node) -> None:
-    """Copies a key that is an input of the graph, since the caller may overwrite it later."""
-    key = arguments_of(mask)["key"]
-    if any(each.op == "placeholder" and not _is_size(each) for each in _origins(key)):
-        with mask.graph.inserting_before(mask):
-            copy = mask.graph.call_function(torch.ops.aten.clone.default, (key,))
-        copy.meta = {**mask.meta, "val": key.meta["val"].clone(), _IS_OWN_COPY: True}
-        mask.update_arg(argument_names(mask.target).index("key"), copy)
-
-
-def _mask_behind(node: Node) -> list[Node]:
-    """The chain of nodes from ``node`` back to a mask. Empty unless a mask is its only input."""
-    if _is_mask(node):
-        # A tensor p may be as large as the mask, so saving it instead would gain nothing.
-        return [] if any(map(arguments_of(node).get, TENSOR_PARAMETERS)) else [node]
-    tensors = [each for each in node.all_input_nodes if not _is_size(each)]
-    way = _mask_behind(tensors[0]) if _is_cheap(node) and len(tensors) == 1 else []
-    return [node, *way] if way else []
 
 
 def _is_size(node: Node) -> bool:
     return isinstance(node.meta.get("val"), torch.SymInt)
 
 
-def _save_keys_for_masks(saved: list[Node], saved_sizes: list[Node]) -> None:
-    for node in list(saved):
-        if way := _mask_behind(node):
-            saved.remove(node)
-            _copy_given_key(way[-1])
-            inputs = [each for step in way for each in step.all_input_nodes if each not in way]
-            for origin in (origin for each in inputs for origin in _origins(each)):
-                kind = saved_sizes if _is_size(origin) else saved
-                if origin not in kind:
-                    kind.append(origin)
+def _made_from_masks_and_from_inputs(graph: Graph) -> tuple[set[Node], set[Node]]:
+    """The nodes that cheap operators make from one mask alone, and those from any input tensor."""
+    from_mask: set[Node] = set()
+    from_input: set[Node] = set()
+    for node in graph.nodes:
+        if node.op == "placeholder" and not _is_size(node):
+            from_input.add(node)
+        # A tensor p may be as large as the mask, so saving it instead would gain nothing.
+        elif _is_mask(node) and not any(map(arguments_of(node).get, TENSOR_PARAMETERS)):
+            from_mask.add(node)
+        elif _is_cheap(node):
+            tensors = [each for each in node.all_input_nodes if not _is_size(each)]
+            if len(tensors) == 1 and tensors[0] in from_mask:
+                from_mask.add(node)
+            if not from_input.isdisjoint(tensors):
+                from_input.add(node)
+    return from_mask, from_input
+
+
+def _copy_key(mask: Node) -> None:
+    key = arguments_of(mask)["key"]
+    with mask.graph.inserting_before(mask):
+        copy = mask.graph.call_function(torch.ops.aten.clone.default, (key,))
+    copy.meta = {**mask.meta, "val": key.meta["val"].clone(), _IS_OWN_COPY: True}
+    mask.update_arg(argument_names(mask.target).index("key"), copy)
+
+
+def _save_keys_for_masks(graph: Graph, saved: list[Node], saved_sizes: list[Node]) -> None:
+    """Saves what each mask can be computed from, in its place. No node is visited twice."""
+    from_mask, from_input = _made_from_masks_and_from_inputs(graph)
+    pending = [node for node in saved if node in from_mask]
+    saved[:] = [node for node in saved if node not in from_mask]
+    already_saved = {*saved, *saved_sizes}
+    visited: set[Node] = set()
+    while pending:
+        if (node := pending.pop()) in visited:
+            continue
+        visited.add(node)
+        # The caller may overwrite an input before backward.
+        if node in from_mask and _is_mask(node) and arguments_of(node)["key"] in from_input:
+            _copy_key(node)
+        if node in from_mask or _is_cheap(node):
+            pending += node.all_input_nodes
+        elif node not in already_saved:
+            (saved_sizes if _is_size(node) else saved).append(node)
 
 
 @cache
@@ -119,7 +128,7 @@ def wrap() -> None:
         *args: Any,
         **kwargs: Any,
     ) -> Any:
-        _save_keys_for_masks(saved, saved_sym_nodes)
+        _save_keys_for_masks(joint.graph, saved, saved_sym_nodes)
         # The split drops the saved values that backward does not use.
         unsaved = {*_forward_nodes(joint.graph, joint.graph)} - {*saved}
         saved += [node for node in _tripwires(joint.graph) if node in unsaved]

@@ -84,6 +84,31 @@ def test_a_key_may_be_overwritten_before_backward(inside, device):
     same(torch.autograd.grad(y.sum(), x)[0], y.detach())
 
 
+def test_a_key_may_be_mixed_along_more_paths_than_could_be_walked():
+    def function(x, key):
+        for _ in range(60):  # Each round doubles the paths to the graph's input.
+            key = key ^ (key >> 7)
+        return pr.dropout(x, key=key)
+
+    x, key = torch.ones(99, requires_grad=True), pr.key(1)
+    y = torch.compile(function, fullgraph=True, backend="aot_eager")(x, key)
+    same(y, function(x, key))
+    same(torch.autograd.grad(y.sum(), x)[0], y.detach())
+
+
+@pytest.mark.slow
+def test_a_chain_of_cheap_operators_may_be_longer_than_pythons_stack():
+    def function(x):
+        for _ in range(1100):  # By default it holds 1000 frames.
+            x = -x
+        return x.sin()
+
+    x = torch.ones(8, requires_grad=True)
+    torch.compile(pr.dropout, backend="aot_eager")(x)  # From now on the partitioner is wrapped.
+    y = torch.compile(function, fullgraph=True, backend="aot_eager")(x)
+    same(*(torch.autograd.grad(each.sum(), x)[0] for each in (y, function(x))))
+
+
 @pytest.mark.every_torch
 @pytest.mark.parametrize("kind", slow_except(KINDS, "routed"))
 def test_a_graph_is_cached_until_the_lowering_changes(kind, device, monkeypatch):
