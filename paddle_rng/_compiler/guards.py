@@ -6,19 +6,25 @@ a graph and its key in the caches on disk have to say so.
 
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
 import torch
-from torch.fx import Graph, GraphModule
+from torch.fx import Graph, GraphModule, Node
 
 from .._extension.library import control
 from .._torch_private.eager import run_while_tracing
-from .._torch_private.names import DYNAMO, MODES, TRACING
+from .._torch_private.names import DYNAMO, MODES, TAKE_OVER, TRACING
 from . import fusion
 
 _NOT_ROUTED = "torch's own"
+# Packages and operator namespaces in which every draw is seen while Dynamo traces.
+_WITHOUT_HIDDEN_DRAWS = {
+    *("torch", "aten", "prims", "higher_order", "_c10d_functional", "_c10d_functional_autograd"),
+    *("paddle_rng", "builtins", "_operator", "math"),
+}
 _routing = _NOT_ROUTED
 _drawing_graphs: WeakSet[Graph] = WeakSet()
 
@@ -49,13 +55,53 @@ def fact_of_source(name: str) -> Any:
     return getattr(source_in_force(), name)
 
 
+def _may_hide_draw(node: Node) -> bool:
+    """Dynamo runs only the forward pass of another library's operator, function or tensor class."""
+    if node.op == "placeholder":
+        code: Any = type(node.meta.get("example_value"))
+    elif node.op == "call_function":
+        code = node.target
+    else:
+        return False
+    module = getattr(code, "__module__", None) or "builtins"
+    owner = module.removeprefix("torch._ops.").partition(".")[0]
+    # Dynamo calls an autograd.Function that it may not enter through a closure of its own.
+    is_closure = "<locals>" in getattr(code, "__qualname__", "") and ".variables." in module
+    return is_closure or owner not in _WITHOUT_HIDDEN_DRAWS
+
+
+def _finish_graph_noting_hidden_draws(output: Any, translator: Any, results: Any, root: Any) -> Any:
+    """A draw in backward alone would be seen too late for the cache key, and on a hit never."""
+    graphs = output.graph, *(each.graph for each in root.modules() if isinstance(each, GraphModule))
+    if any(_may_hide_draw(node) for graph in graphs for node in graph.nodes):
+        note_draw(is_global=True, is_stateful=False)
+    return DYNAMO.finish_graph(output, translator, results, root)
+
+
+@contextmanager
+def _noting_hidden_draws() -> Iterator[None]:
+    """Importing Dynamo takes a second, so it is patched only once something is being compiled."""
+
+    @cache
+    def patch_dynamo() -> None:
+        undo.enter_context(DYNAMO.replaced("finish_graph", _finish_graph_noting_hidden_draws))
+
+    def begin_compiling(*args: Any, **kwargs: Any) -> None:
+        patch_dynamo()
+        TAKE_OVER.begin_compiling(*args, **kwargs)
+
+    with ExitStack() as undo, TAKE_OVER.replaced("begin_compiling", begin_compiling):
+        yield
+
+
 @contextmanager
 def routing_named(name: str) -> Iterator[None]:
     """Graphs that are compiled in this context serve only under a take-over of the same name."""
     global _routing
     before, _routing = _routing, name
     try:
-        yield
+        with _noting_hidden_draws():
+            yield
     finally:
         _routing = before
 

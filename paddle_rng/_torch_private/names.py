@@ -80,6 +80,7 @@ DYNAMO = PrivateNames(
     translator=f"{_TRANSLATOR}.current_tx",
     import_source=f"{_TRANSLATOR}.import_source",
     call_backend="torch._dynamo.output_graph:OutputGraph.call_user_compiler",
+    finish_graph="torch._dynamo.output_graph:OutputGraph.compile_and_call_fx_graph",
     tracing_context="torch._guards:TracingContext.try_get",
     equals_match="torch._dynamo.guards:GuardBuilder.EQUALS_MATCH",
     install_guard="torch._dynamo.guards:install_guard",
@@ -123,6 +124,7 @@ TAKE_OVER = PrivateNames(
     destroy_library="torch.library:Library._destroy",
     truncated_normal="torch.nn.init:_no_grad_trunc_normal_",
     is_transformed="torch._C:_are_functorch_transforms_active",
+    begin_compiling="torch._guards:CompileContext.__init__",
 )
 
 # Apart from the above, since a torch may be built without torch.distributed.

@@ -1,6 +1,7 @@
 """torch's own random operators, taken over, under torch.compile and torch.export."""
 
 import io
+import math
 import threading
 
 import pytest
@@ -10,6 +11,7 @@ from support import run_python, same, slow_except
 from support.torch_calls import CALLS, IN_EVERY_STREAM, an_input, assert_alike
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch._dynamo.utils import counters
+from torch._inductor.utils import fresh_cache
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.utils._mode_utils import no_dispatch
 from torch.utils.checkpoint import checkpoint
@@ -185,6 +187,82 @@ assert torch.equal(draw(compiled), stock)
 def test_what_is_in_the_caches_does_not_matter(tmp_path):
     for _ in range(2):
         run_python("-c", CACHED, TORCHINDUCTOR_CACHE_DIR=str(tmp_path))
+
+
+@torch.library.custom_op("paddle_rng_tests::noisy_gradient", mutates_args=())
+def _noisy_gradient(x: torch.Tensor) -> torch.Tensor:
+    return x.clone()
+
+
+_noisy_gradient.register_fake(torch.empty_like)
+_noisy_gradient.register_autograd(lambda _, gradient: gradient * torch.rand_like(gradient))
+
+
+@torch.compiler.allow_in_graph
+class _OpaqueNoisyGradient(torch.autograd.Function):
+    forward = staticmethod(lambda ctx, x: x.clone())
+    backward = staticmethod(lambda ctx, gradient: gradient * torch.rand_like(gradient))
+
+
+@torch.compiler.allow_in_graph
+def _opaque_function(x):
+    return _OpaqueNoisyGradient.apply(x)
+
+
+HIDDEN_DRAWS = {
+    "operator": lambda x: _noisy_gradient(x),
+    "in a subgraph": lambda x: checkpoint(lambda x: _noisy_gradient(x), x, use_reentrant=False),
+    "autograd.Function": lambda x: _OpaqueNoisyGradient.apply(x),
+    "function": lambda x: _opaque_function(x),
+}
+
+
+@pytest.mark.every_torch
+@pytest.mark.parametrize("name", slow_except(HIDDEN_DRAWS, "operator"))
+def test_a_graph_whose_only_draw_is_in_backward_is_cached_apart(name):
+    def gradient(function):
+        torch.manual_seed(5)
+        return _with_gradient(function)(torch.ones(4))
+
+    function, compiled = HIDDEN_DRAWS[name], torch.compile(HIDDEN_DRAWS[name], fullgraph=True)
+    with fresh_cache():
+        pr.release_torch()
+        stock = gradient(compiled)
+        for _ in "a cold cache", "a warm cache":
+            pr.take_over_torch()
+            close(gradient(compiled), gradient(function))
+            pr.release_torch()
+            close(gradient(compiled), stock)
+
+
+@pytest.mark.every_torch
+def test_a_graph_that_cannot_draw_is_compiled_once_for_all_sources():
+    class Doubling(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: 2 * x)
+        backward = staticmethod(lambda ctx, gradient: 2 * gradient)
+
+    def function(x):
+        x = checkpoint(layer, Doubling.apply(x), use_reentrant=False)[1:] / math.sqrt(len(x))
+        return pr.dropout(torch.ops.aten.sin(x), key=key).sum()
+
+    layer = torch.nn.Sequential(torch.nn.Linear(6, 6), torch.nn.GELU(), torch.nn.LayerNorm(6))
+    key = pr.key(1)
+    counter = CompileCounterWithBackend("aot_eager")
+    compiled = torch.compile(function, fullgraph=True, dynamic=True, backend=counter)
+    counts = []
+    for stream in None, "portable", "paddle":
+        run(compiled, torch.ones(3, 6, requires_grad=True), stream=stream)
+        counts.append(counter.frame_count)
+    assert counts[0] == counts[-1] > 0
+
+
+@pytest.mark.slow
+def test_taking_over_does_not_import_the_compiler():
+    code = (
+        "import sys, paddle_rng as pr; pr.take_over_torch(); print('torch._dynamo' in sys.modules)"
+    )
+    stock = "import sys, torch.distributed.tensor; print('torch._dynamo' in sys.modules)"
+    assert run_python("-c", code) == run_python("-c", stock)
 
 
 FIRST_GRAPH = """
