@@ -1,6 +1,6 @@
 """Attention with the portable stream's dropout, by Triton's kernels.
 
-csrc/torch/operators/attention.cpp defines the two operators, and ties one to the other.
+csrc/torch/operators/attention.cpp defines the operators, and ties each to its derivative.
 """
 
 import math
@@ -14,10 +14,12 @@ from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
 from .._extension.library import control, ops
+from .._samplers.call import is_dtensor
 from .._samplers.keys import keys_of_next_draw
 from .._sources.records import recorded_as
 from .._torch_private.eager import not_compiled
 from .._torch_private.names import TAKE_OVER
+from .attention_weights import as_bias, on_dtensors, second_derivative
 
 _WIDEST_HEAD = 256
 # Triton 3.9 warns unless it is told whether to fuse multiplications with additions.
@@ -34,6 +36,13 @@ class _Plan(NamedTuple):
     has_bias: bool
     has_many_keys: bool
     rows_start_blocks: bool  # If a row does not start a Philox block, its mask costs double.
+
+
+@cache
+def _kernel(name: str) -> Any:
+    from . import attention_kernels
+
+    return getattr(attention_kernels, name)
 
 
 class _Launches:
@@ -71,20 +80,29 @@ class _Launches:
         self, name: str, owned: Tensor, matrices: list[Tensor], per_row: Sequence[Tensor]
     ) -> None:
         """Launches the named kernel, with a Triton program for each tile of ``owned``."""
-        from . import attention_kernels
-
-        programs = owned.shape[0] * owned.shape[1] * math.ceil(owned.shape[2] / self.plan.rows)
+        batch, heads, length, _ = owned.shape
+        programs = batch * heads * math.ceil(length / self.plan.rows)
         with_strides = [(each, each.stride()) for each in (*self.inputs, *matrices)]
         with torch.cuda.device_of(owned):
-            getattr(attention_kernels, name)[(programs,)](
+            _kernel(name)[(programs,)](
                 *with_strides, *per_row, *self.numbers, self.plan, **_TRITON_OPTIONS
             )
 
 
-def _new_results(query: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
-    """As in torch, the output has the query's layout if the query's last axis is contiguous."""
-    output = torch.empty_like(query) if query.stride(3) == 1 else query.new_empty(query.shape)
-    return output, query.new_empty((2, *query.shape[:3]), dtype=torch.float32)
+def _new_results(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    bias: Tensor | None,
+    keys: Tensor,
+    p: float,
+    is_causal: bool,
+    scale: float,
+    layout: list[int] | tuple[int, ...] = (0, 1, 2, 3),
+) -> tuple[Tensor, Tensor]:
+    batch, heads, queries, _ = shape = query.shape
+    output = torch.empty_permuted(shape, layout, dtype=query.dtype, device=query.device)
+    return output, query.new_empty(2, batch, heads, queries, dtype=torch.float32)
 
 
 def _new_gradients(*arguments: Any) -> tuple[Tensor, Tensor, Tensor]:
@@ -95,8 +113,8 @@ def _new_gradients(*arguments: Any) -> tuple[Tensor, Tensor, Tensor]:
 @not_compiled
 def _forward(query: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
     """The result, and the two numbers for each row from which backward gets its weights."""
-    output, rows = _new_results(query)
-    _Launches(query, *rest).run("attend", query, [output], rows.unbind())
+    output, rows = _new_results(query, *rest)
+    _Launches(query, *rest[:7]).run("attend", query, [output], rows.unbind())
     return output, rows
 
 
@@ -114,6 +132,9 @@ def _backward(
 
 torch.library.impl("paddle_rng::_attention", "default", _forward)
 torch.library.impl("paddle_rng::_attention_backward", "default", _backward)
+torch.library.impl(
+    "paddle_rng::_attention_double_backward", "CompositeImplicitAutograd", second_derivative
+)
 torch.library.register_fake("paddle_rng::_attention", _new_results)
 torch.library.register_fake("paddle_rng::_attention_backward", _new_gradients)
 
@@ -128,23 +149,24 @@ def has_kernels(device: torch.device) -> bool:
     )
 
 
-def _fits(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, is_grouped: bool) -> bool:
-    if query.dim() != 4 or key.dim() != 4 or key.shape != value.shape:
+def _has_usual_shapes(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, is_grouped: bool
+) -> bool:
+    """Four axes that agree, and along which only the mask broadcasts."""
+    if not query.dim() == key.dim() == value.dim() == 4:
         return False
-    (batch, heads, queries, width), (_, key_heads, length, _) = query.shape, key.shape
+    (batch, heads, queries, width), (_, key_heads, length, value_width) = query.shape, value.shape
     whole = batch, heads, queries, length
     return (
-        query.dtype in (torch.float16, torch.bfloat16, torch.float32)
-        and (key.shape[0], key.shape[3]) == (batch, width)
-        and width <= _WIDEST_HEAD
+        key.shape == (batch, key_heads, length, width)
+        and value.shape == (batch, key_heads, length, value_width)
         and (heads % key_heads == 0 if is_grouped else heads == key_heads)
         and (
-            bias is None
+            mask is None
             or (
-                bias.device == query.device
-                and not bias.requires_grad
-                and 2 <= bias.dim() <= 4
-                and all(a in (1, b) for a, b in zip(bias.shape[::-1], whole[::-1], strict=False))
+                mask.device == query.device
+                and 2 <= mask.dim() <= 4
+                and all(a in (1, b) for a, b in zip(mask.shape[::-1], whole[::-1], strict=False))
             )
         )
     )
@@ -157,33 +179,49 @@ def _is_ordinary(tensor: Tensor | None) -> bool:
     )
 
 
+def _unexpanded(mask: Tensor) -> Tensor:
+    """With size 1 along each axis that repeats one element."""
+    if 0 not in mask.stride():
+        return mask
+    return mask[tuple(slice(1 if stride == 0 else None) for stride in mask.stride())]
+
+
 @not_compiled
 def fused_attention(
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    bias: Tensor | None,
+    mask: Tensor | None,
     p: float,
     is_causal: bool,
     scale: float | None,
     is_grouped: bool,
+    layout: list[int],
+    may_fuse: bool,
 ) -> Tensor | None:
-    """None leaves the call to the written-out form, which also raises torch's errors."""
-    backends = torch.backends.cuda
+    """None leaves the call to torch's written-out form, which also raises torch's errors."""
+    if is_dtensor(query):
+        are_all = all(is_dtensor(each) for each in (key, value, mask) if each is not None)
+        if are_all and _has_usual_shapes(query, key, value, mask, is_grouped):
+            return on_dtensors(query, key, value, mask, p, is_causal, scale, layout)
     can_fuse = (
-        has_kernels(query.device)
-        and (backends.flash_sdp_enabled() or backends.mem_efficient_sdp_enabled())
+        may_fuse
+        and has_kernels(query.device)
         and not (torch.compiler.is_exporting() or TAKE_OVER.is_transformed())
         and p < 1
-        and all(map(_is_ordinary, (query, key, value, bias)))
-        and _fits(query, key, value, bias, is_grouped)
+        and query.dtype in (torch.float16, torch.bfloat16, torch.float32)
+        and (mask is None or not mask.requires_grad)
+        and all(map(_is_ordinary, (query, key, value, mask)))
+        and _has_usual_shapes(query, key, value, mask, is_grouped)
+        and value.shape[3] == query.shape[3] <= _WIDEST_HEAD
     )
     if not can_fuse:
         return None
-    scale = 1 / math.sqrt(int(query.shape[3])) if scale is None else scale
-    with recorded_as(
-        "dropout", (*query.shape[:3], key.shape[2]), torch.float32
-    ):  # As if written out.
-        keys = keys_of_next_draw(query.device, query.shape[0])
-    output: Tensor = ops._attention(query, key, value, bias, keys, p, is_causal, scale)[0]
+    bias = None if mask is None else as_bias(_unexpanded(mask), query.dtype)
+    batch, heads, queries, width = query.shape
+    scale = 1 / math.sqrt(int(width)) if scale is None else scale
+    # The record is that of the written-out form.
+    with recorded_as("dropout", (batch, heads, queries, key.shape[2]), torch.float32):
+        keys = keys_of_next_draw(query.device, batch)
+    output: Tensor = ops._attention(query, key, value, bias, keys, p, is_causal, scale, layout)[0]
     return output

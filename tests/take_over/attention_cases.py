@@ -1,9 +1,9 @@
 """Checks of the attention kernels. Run as a program, it makes them in Triton's interpreter."""
 
 import sys
-from contextlib import nullcontext
+import warnings
+from contextlib import contextmanager, nullcontext
 
-import pytest
 import torch
 import torch.nn.functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -42,6 +42,20 @@ CASES = {
 }
 
 
+@contextmanager
+def choosing(backend, device="cpu"):
+    """torch chooses this kernel. On the CPU, which has none with dropout, it only says so."""
+    if device == "cuda":
+        with sdpa_kernel(backend):
+            yield
+        return
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Of the kernel that this replaces.
+            library.impl("_fused_sdp_choice", lambda *args, **kwargs: int(backend), "CPU")
+        yield
+
+
 def written_out(
     query, key, value, p, attn_mask=None, is_causal=False, scale=None, enable_gqa=False
 ):
@@ -51,7 +65,8 @@ def written_out(
         earlier = torch.ones_like(scores, dtype=torch.bool).tril()
         attn_mask = earlier if attn_mask is None else earlier & attn_mask
     if attn_mask is not None and attn_mask.dtype == torch.bool:
-        weights = scores.masked_fill(~attn_mask, -1e300).softmax(-1) * attn_mask
+        least = torch.finfo(scores.dtype).min
+        weights = scores.masked_fill(~attn_mask, least).softmax(-1) * attn_mask
     else:
         weights = (scores if attn_mask is None else scores + attn_mask).softmax(-1)
     return pr.dropout(weights, p) @ value
@@ -124,16 +139,112 @@ def check_record(device):
             output.sum().backward()
         return draws, "PortableAttention" in output.grad_fn.name()
 
-    (draws, is_fused), expected = recorded(SDPBackend.FLASH_ATTENTION), recorded(SDPBackend.MATH)
-    assert is_fused and (draws, False) == expected and draws[0].shape == (2, 2, 5, 4)
+    draws, is_fused = recorded([SDPBackend.FLASH_ATTENTION, SDPBackend.MATH])
+    assert is_fused and (draws, False) == recorded(SDPBackend.MATH)
+    assert draws[0].shape == (2, 2, 5, 4)
 
 
-def check_second_derivative(device):
-    """It is refused, even if the result's gradient is a constant."""
-    x = torch.ones(1, 1, 4, 8, device=device, requires_grad=True)
-    (gradient,) = torch.autograd.grad(routed(x, x, x, 0.3).sum(), x, create_graph=True)
-    with pytest.raises(RuntimeError, match="derivative for paddle_rng::_attention_backward"):
-        (gradient * x).sum().backward()
+def check_higher_derivatives(device):
+    """torch has them wherever it would use its math kernel, as for groups in float32."""
+
+    def derivatives(function, dtype, scoped, **options):
+        x = pr.gaussian((2, 4, 5, 8), std=0.5, key=pr.key(1)).to(device, dtype).requires_grad_()
+        torch.manual_seed(1)
+        with pr.per_sample(pr.key(4), [7, 3]) if scoped else nullcontext():
+            shared = x[:, :2] if options.get("enable_gqa") else x
+            found = [function(x, shared, shared, 0.3, **options)]
+        assert function is written_out or "PortableAttention" in found[0].grad_fn.name()
+        # The first gradient that backward gets is a constant in one case, and not in the other.
+        for order in range(3):
+            loss = found[-1].sum() if scoped and order == 0 else found[-1].sin().mean()
+            found += torch.autograd.grad(loss, x, create_graph=order < 2)
+        return [(each / each.abs().max()).double() for each in found]
+
+    for scoped, options in [
+        (False, {"enable_gqa": True, "is_causal": True}),
+        (True, {"attn_mask": _with_an_empty_row(5, 5).to(device), "scale": 0.6}),
+    ]:
+        actual = derivatives(routed, torch.float32, scoped, **options)
+        expected = derivatives(written_out, torch.float64, scoped, **options)
+        torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4)
+
+
+def check_no_weights_are_saved_for_a_second_derivative(device):
+    x, saved = torch.ones(1, 1, 64, 8, device=device, requires_grad=True), []
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t) or t, lambda t: t):
+        (gradient,) = torch.autograd.grad(routed(x, x, x, 0.3).sum(), x, create_graph=True)
+    assert gradient.requires_grad and max(each.numel() for each in saved) == x.numel()
+
+
+def check_expanded_mask(device):
+    """Only its own elements are converted."""
+    x, saved = pr.gaussian((3, 2, 9, 8), key=pr.key(1, device)).requires_grad_(), []
+    mask = _padding(3, 9).to(device).expand(3, 2, 9, 9)
+    with (
+        pr.fork_rng(),
+        torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t) or t, lambda t: t),
+    ):
+        output = routed(x, x, x, 0.3, attn_mask=mask)
+    assert [each.nbytes for each in saved if each.shape[-1] == 9 and len(each) == 3] == [3 * 9 * 4]
+    expected = written_out(*[x.double()] * 3, 0.3, attn_mask=mask)
+    torch.testing.assert_close(output.double(), expected, rtol=2e-5, atol=2e-5)
+
+
+def _queries(device):
+    """Of one shape, and in the layouts that models make."""
+    x = pr.gaussian(3 * 2 * 4 * 16 * 8, key=pr.key(1, device), dtype=torch.float16)
+    return {
+        "contiguous": x[:1024].view(2, 4, 16, 8),
+        "heads inside": x[:1024].view(2, 16, 4, 8).transpose(1, 2),
+        "packed": x.view(2, 16, 3, 4, 8)[:, :, 0].transpose(1, 2),
+        "time first": x[:1024].view(16, 2, 4, 8).permute(1, 2, 0, 3),
+        "one for the batch": x[:512].view(16, 4, 8).expand(2, -1, -1, -1).transpose(1, 2),
+    }
+
+
+def _strides_in_torch(backend, x):
+    if x.is_cuda:
+        return routed(x, x.contiguous(), x.contiguous(), 0.0).stride()
+    aten, x = torch.ops.aten, torch.empty_strided(x.shape, x.stride(), device="meta")
+    kernel, *arguments = {
+        SDPBackend.MATH: [aten._scaled_dot_product_attention_math],
+        SDPBackend.FLASH_ATTENTION: [aten._scaled_dot_product_flash_attention],
+        SDPBackend.EFFICIENT_ATTENTION: [aten._scaled_dot_product_efficient_attention, None, False],
+        SDPBackend.CUDNN_ATTENTION: [aten._scaled_dot_product_cudnn_attention, None, False],
+    }[backend]
+    return kernel(x, x, x, *arguments)[0].stride()
+
+
+BACKENDS = "MATH", "FLASH_ATTENTION", "EFFICIENT_ATTENTION", "CUDNN_ATTENTION"
+
+
+def check_strides(device, name, stream="portable", function=routed):
+    backend = getattr(SDPBackend, name)
+    for layout, x in _queries(device).items():
+        with choosing(backend, device):
+            pr.seed(1, stream, "A100")
+            output = function(x, x, x, 0.25)
+            assert output.stride() == _strides_in_torch(backend, x), (name, layout)
+        pr.seed(1, stream, "A100")
+        expected = written_out(*[x.float()] * 3, 0.25)
+        torch.testing.assert_close(output.float(), expected, rtol=6e-3, atol=6e-3)
+    pr.follow_torch("cpu")
+
+
+def check_cudnn_is_served_by_the_kernels(device):
+    x = _queries(device)["contiguous"].requires_grad_()
+    with sdpa_kernel(SDPBackend.CUDNN_ATTENTION), choosing(SDPBackend.CUDNN_ATTENTION, device):
+        assert "PortableAttention" in routed(x, x, x, 0.25).grad_fn.name()
+
+
+OTHER_CHECKS = [
+    check_odd_strides,
+    check_record,
+    check_higher_derivatives,
+    check_no_weights_are_saved_for_a_second_derivative,
+    check_expanded_mask,
+    check_cudnn_is_served_by_the_kernels,
+]
 
 
 def check_around_the_compiler(device):
@@ -158,16 +269,21 @@ if __name__ == "__main__":
     attention.has_kernels = lambda _: True
     pr.take_over_torch()
     if sys.argv[1] == "every case":
-        for number, case in enumerate(CASES):
-            check(case, "cpu", torch.float32, scoped=number % 2 == 0)
+        with choosing(SDPBackend.EFFICIENT_ATTENTION):
+            for number, case in enumerate(CASES):
+                check(case, "cpu", torch.float32, scoped=number % 2 == 0)
+        for name in BACKENDS:
+            check_strides("cpu", name)
     elif sys.argv[1] == "eager":
-        check("padded and causal", "cpu", torch.float32, scoped=True)
+        with choosing(SDPBackend.EFFICIENT_ATTENTION):
+            check("padded and causal", "cpu", torch.float32, scoped=True)
         check("grouped", "cpu", torch.float16, False, checkpointed)
-        check_odd_strides("cpu")
-        check_record("cpu")
-        check_second_derivative("cpu")
+        for one_check in OTHER_CHECKS:
+            one_check("cpu")
     else:
         compiled = torch.compile(checkpointed, fullgraph=True, dynamic=True)
         for case, in_block in ("padded", True), ("grouped", False):
             check(case, "cpu", torch.float32, in_block, compiled)
         check_around_the_compiler("cpu")
+        compiled = torch.compile(routed, fullgraph=True, dynamic=True, backend="aot_eager")
+        check_strides("cpu", "FLASH_ATTENTION", function=compiled)

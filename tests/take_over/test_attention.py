@@ -1,5 +1,9 @@
 """Attention dropout without the weights in memory, against attention written out in float64."""
 
+import itertools
+from contextlib import nullcontext
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -11,13 +15,14 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 import paddle_rng as pr
 from paddle_rng._take_over import attention
 from take_over.attention_cases import (
+    BACKENDS,
     CASES,
+    OTHER_CHECKS,
     check,
     check_around_the_compiler,
-    check_odd_strides,
-    check_record,
-    check_second_derivative,
+    check_strides,
     checkpointed,
+    choosing,
     results,
     routed,
     written_out,
@@ -60,17 +65,145 @@ def test_checkpointed_and_compiled(compiled, scoped):
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize(
-    "one_check",
-    [check_odd_strides, check_record, check_second_derivative, check_around_the_compiler],
-)
+@pytest.mark.parametrize("one_check", [*OTHER_CHECKS, check_around_the_compiler])
 def test_the_other_checks_on_the_gpu(one_check):
     one_check("cuda")
 
 
-def test_the_written_out_form_takes_a_mask_beside_is_causal(device):
-    arguments = "padded and causal", device, torch.float64, False
-    torch.testing.assert_close(results(routed, *arguments), results(written_out, *arguments))
+def test_the_written_out_form_takes_a_mask_beside_is_causal_where_torch_does(device):
+    def with_paddles_mask(function):
+        pr.seed(1)
+        return results(function, "padded and causal", device, torch.float32, False)
+
+    with choosing(SDPBackend.EFFICIENT_ATTENTION, device):
+        actual = with_paddles_mask(routed)
+    torch.testing.assert_close(actual, with_paddles_mask(written_out), rtol=2e-5, atol=2e-5)
+
+
+@pytest.mark.every_torch
+@pytest.mark.parametrize("stream", ["portable", "paddle_gpu"])
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_the_result_has_the_strides_of_the_kernel_that_torch_would_choose(backend, stream, device):
+    check_strides(device, backend, stream)
+
+
+@pytest.mark.parametrize(
+    ("backend", "stream"),
+    [("EFFICIENT_ATTENTION", "portable"), slow("FLASH_ATTENTION", "paddle_gpu")],
+)
+def test_a_compiled_result_has_those_strides_too(backend, stream, device):
+    torch.compiler.reset()
+    compiled = torch.compile(routed, fullgraph=True, dynamic=True, backend="aot_eager")
+    check_strides(device, backend, stream, compiled)
+
+
+def test_three_axes_are_a_batch_of_one_where_a_fused_kernel_takes_them():
+    x, mask = _ones(5, 3, 8).transpose(0, 1), _ones(1, 3, 5, 5, dtype=torch.bool)
+    for backend in SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION:
+        with choosing(backend):
+            in_a_batch = routed(x[None], x[None], x[None], 0.5)
+            assert routed(x, x, x, 0.5, attn_mask=mask).stride() == in_a_batch[0].stride()
+
+
+def _outcome(call):
+    try:
+        result = call()
+    except (RuntimeError, IndexError) as error:
+        return type(error), str(error)
+    return (
+        result.dtype,
+        result.shape,
+        [s for s, n in zip(result.stride(), result.shape, strict=True) if n > 1],
+    )
+
+
+def _unusual_calls(device, dtype):
+    def ones(*shape, dtype=dtype):
+        return torch.ones(shape, device=device, dtype=dtype)
+
+    def attend(query, key, value, backends=None, **options):
+        with sdpa_kernel(backends) if backends else nullcontext():
+            return routed(query, key, value, 0.25, **options)
+
+    x, few, flat = ones(2, 16, 4, 8).transpose(1, 2), ones(2, 2, 24, 8), ones(2, 16, 8)
+    mask = ones(16, 16, dtype=torch.bool)
+    calls = {
+        "more keys": partial(attend, x.contiguous(), *[ones(2, 4, 24, 8)] * 2, is_causal=True),
+        "groups": partial(attend, x, few, few, enable_gqa=True),
+        "groups, not asked for": partial(attend, x, few, few),
+        "groups that do not divide": partial(attend, x, *[ones(2, 3, 24, 8)] * 2, enable_gqa=True),
+        "wider values": partial(attend, x, x, ones(2, 4, 16, 16)),
+        "keys that broadcast": partial(attend, x, x[:1], x[:1]),
+        "features apart": partial(attend, ones(2, 4, 8, 16).mT, x, x),
+        "three axes, heads inside": partial(attend, *[x[0]] * 3),
+        "five axes": partial(attend, *[x[None]] * 3),
+        "a mask": partial(attend, x, x, x, attn_mask=mask),
+        "a learnt bias": partial(attend, x, x, x, attn_mask=ones(2, 4, 16, 16).requires_grad_()),
+        "a mask of integers": partial(attend, x, x, x, attn_mask=mask.long()),
+        "both masks": partial(attend, x, x, x, attn_mask=mask, is_causal=True),
+        "both masks, three axes": partial(attend, *[flat] * 3, attn_mask=mask, is_causal=True),
+        "both masks, math": partial(
+            attend, x, x, x, SDPBackend.MATH, attn_mask=mask, is_causal=True
+        ),
+        "too large a mask": partial(attend, *[flat[0]] * 3, attn_mask=mask.expand(3, 16, 16)),
+        "a scalar bias from the CPU": partial(attend, *[flat[0]] * 3, attn_mask=torch.tensor(1.0)),
+        "flash with a mask": partial(attend, x, x, x, SDPBackend.FLASH_ATTENTION, attn_mask=mask),
+    }
+    for name in BACKENDS:
+        calls[f"{name}, three axes"] = partial(attend, *[flat] * 3, getattr(SDPBackend, name))
+    return calls
+
+
+@pytest.mark.every_torch
+@pytest.mark.filterwarnings("ignore::UserWarning")  # torch says why each kernel is not used.
+@pytest.mark.parametrize("stream", ["portable", "paddle"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_errors_and_strides_are_those_of_stock_torch(dtype, stream, device):
+    calls = _unusual_calls(device, dtype)
+    pr.seed(1, stream)
+    actual = {name: _outcome(call) for name, call in calls.items()}
+    pr.release_torch()
+    assert actual == {name: _outcome(call) for name, call in calls.items()}
+
+
+@pytest.mark.parametrize("batch_first", [False, True])
+@pytest.mark.parametrize("extra", [{}, {"add_bias_kv": True, "add_zero_attn": True}], ids=len)
+def test_multihead_attention_that_drops_nothing_is_stock_torchs(extra, batch_first, device):
+    layer = torch.nn.MultiheadAttention(16, 2, 1e-12, batch_first=batch_first, **extra).to(device)
+    x = pr.gaussian((5, 5, 16), key=pr.key(1, device)).requires_grad_()
+    later = torch.ones(5, 5, dtype=torch.bool, device=device).triu(1)
+    masks = [
+        {},
+        {"attn_mask": later, "is_causal": True},
+        {"attn_mask": later.expand(10, 5, 5)},
+        {"key_padding_mask": later},
+        {"key_padding_mask": later, "attn_mask": later, "is_causal": True},
+    ]
+
+    def outcomes():
+        for mask, need_weights in itertools.product(masks, [False, True]):
+            output, weights = layer(x, x, x, need_weights=need_weights, **mask)
+            yield output, output.stride(), weights, torch.autograd.grad(output.sin().sum(), x)
+
+    actual = list(outcomes())
+    pr.release_torch()
+    torch.testing.assert_close(actual, list(outcomes()), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.cuda
+def test_an_expanded_boolean_mask_needs_no_more_memory_than_in_stock_torch():
+    mask = torch.ones(1, 1, 2048, 2048, dtype=torch.bool, device="cuda").expand(4, 16, -1, -1)
+    x = torch.ones(4, 16, 2048, 64, device="cuda", dtype=torch.bfloat16)
+
+    def peak():
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        routed(x, x, x, 0.1, attn_mask=mask)
+        return torch.cuda.max_memory_allocated() - before
+
+    taken_over = peak()
+    pr.release_torch()
+    assert taken_over <= peak()
 
 
 @pytest.mark.cuda

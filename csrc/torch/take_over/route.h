@@ -32,12 +32,13 @@ struct Route {
   Serve serve;
 };
 
-// The Triton kernels. They give nothing for a call that they cannot serve.
-using FusedAttention = std::optional<at::Tensor> (*)(at::Tensor query, at::Tensor key,
-                                                     at::Tensor value,
-                                                     std::optional<at::Tensor> bias, double p,
-                                                     bool is_causal, std::optional<double> scale,
-                                                     bool is_grouped);
+// Attention's four axes as they lie in memory, from the outermost to the innermost.
+using AxisOrder = std::array<int64_t, 4>;
+
+// The Triton kernels, if `may_fuse`, and attention on DTensors. It gives nothing for other calls.
+using FusedAttention = std::optional<at::Tensor> (*)(
+    at::Tensor query, at::Tensor key, at::Tensor value, std::optional<at::Tensor> mask, double p,
+    bool is_causal, std::optional<double> scale, bool is_grouped, AxisOrder layout, bool may_fuse);
 
 std::vector<Route> fills();
 std::vector<Route> draws();

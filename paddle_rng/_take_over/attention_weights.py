@@ -1,0 +1,116 @@
+"""Attention with its weights in memory, for the two cases that torch's own form cannot serve."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._samplers.every_stream import dropout
+from .._torch_private.checked import locate
+from .._torch_private.names import DTENSOR
+
+
+def as_bias(mask: Tensor, dtype: torch.dtype) -> Tensor:
+    """What the mask adds to the scores."""
+    if mask.dtype != torch.bool:
+        return mask
+    return torch.full_like(mask, -math.inf, dtype=dtype).masked_fill_(mask, 0)
+
+
+def _causal_mask(query: Tensor, key: Tensor) -> Tensor:
+    return torch.ones(query.shape[2], key.shape[2], dtype=torch.bool, device=query.device).tril()
+
+
+def _weights_and_values(
+    query: Tensor, key: Tensor, value: Tensor, masks: list[Tensor], scale: float
+) -> tuple[Tensor, Tensor]:
+    """For each head of the query, and in float32 unless torch's own form would keep the dtype."""
+    if not torch.backends.cuda.fp16_bf16_reduction_math_sdp_allowed():
+        wide = torch.promote_types(query.dtype, torch.float32)
+        query, key, value = (each.to(wide) for each in (query, key, value))
+    if query.shape[1] != key.shape[1]:
+        key, value = (x.repeat_interleave(query.shape[1] // x.shape[1], 1) for x in (key, value))
+    scores = (query * scale) @ key.mT
+    for mask in masks:
+        scores = scores + as_bias(mask, query.dtype)
+    sees_nothing = scores.isneginf().all(-1, keepdim=True)  # As in torch, such a row gives 0.
+    weights = scores.masked_fill(sees_nothing, 0).softmax(-1).masked_fill(sees_nothing, 0)
+    return weights.to(value.dtype), value
+
+
+def second_derivative(*arguments: Any) -> tuple[Tensor, ...]:
+    """The derivative of ``_attention_backward`` by its ``grad``, query, key and value."""
+    d_gradients, inputs = arguments[:3], arguments[3:7]
+    bias, keys, p, is_causal, scale = arguments[7:]
+    has_third = torch.is_grad_enabled()
+    with torch.enable_grad():
+        # Each becomes a tensor of its own, since one may have been passed twice.
+        d_output, query, key, value = inputs = tuple(
+            x.view_as(x) if has_third and x.requires_grad else x.detach().requires_grad_()
+            for x in inputs
+        )
+        masks = [] if bias is None else [bias]
+        masks += [_causal_mask(query, key)] if is_causal else []
+        weights, values = _weights_and_values(query, key, value, masks, scale)
+        output = (dropout(weights, p, key=keys) @ values).to(query.dtype)
+        gradients = torch.autograd.grad(output, inputs[1:], d_output, create_graph=True)
+    return torch.autograd.grad(gradients, inputs, d_gradients, create_graph=has_third)
+
+
+def _is_context_parallel(query: Any) -> bool:
+    """torch then has handlers of its own for fused attention, in a new table."""
+    handlers = getattr(*locate(DTENSOR.paths["handlers"]))
+    has_ring = DTENSOR.flash_attention.default in handlers
+    return has_ring and any(getattr(each, "dim", None) == 2 for each in query.placements)
+
+
+def on_dtensors(
+    query: Any,
+    key: Any,
+    value: Any,
+    mask: Any,
+    p: float,
+    is_causal: bool,
+    scale: float | None,
+    layout: list[int],
+) -> Tensor:
+    """Each rank makes the weights of its own queries. torch's form would mix a plain causal mask
+    with DTensors, and merge the batch with sharded heads."""
+    from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
+
+    if (is_causal or mask is not None) and _is_context_parallel(query):
+        raise RuntimeError(
+            "paddle_rng cannot apply dropout to causal or masked attention under context "
+            "parallelism, which may have reordered the tokens. Call "
+            'pr.take_over_torch(attention="torch"), which keeps the ring attention of torch'
+        )
+    mesh = query.device_mesh
+    cuts = [c if type(c) is Shard and c.dim < 3 else Replicate() for c in query.placements]
+    head_shards = math.prod(mesh.size(axis) for axis, cut in enumerate(cuts) if cut == Shard(1))
+    if query.shape[1] != key.shape[1] and key.shape[1] % head_shards:  # A group would be split.
+        cuts = [Replicate() if cut == Shard(1) else cut for cut in cuts]
+
+    def part(x: Any, shared_axes: list[int]) -> Any:
+        """What this rank's queries need of ``x``. Along the shared axes that is all of it."""
+        own = [Replicate() if any(map(cut.is_shard, shared_axes)) else cut for cut in cuts]
+        d_own = [mine if mine == cut else Partial() for mine, cut in zip(own, cuts, strict=True)]
+        return x.redistribute(mesh, own).to_local(grad_placements=d_own)
+
+    def whole(local: Tensor, width: int) -> Any:
+        shape = torch.Size((*query.shape[:3], width))
+        strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(4))
+        return DTensor.from_local(local.contiguous(), mesh, cuts, shape=shape, stride=strides)
+
+    masks = [] if mask is None else [mask]
+    masks += [DTensor.from_local(_causal_mask(query, key), mesh)] if is_causal else []
+    masks = [each[(None,) * (4 - each.dim())] for each in masks]
+    masks = [
+        part(x, [axis for axis in range(3) if x.shape[axis] < query.shape[axis]]) for x in masks
+    ]
+    scale = 1 / math.sqrt(int(query.shape[3])) if scale is None else scale
+    inputs = part(query, []), part(key, [2]), part(value, [2])
+    weights, values = _weights_and_values(*inputs, masks, scale)
+    kept = part(torch.dropout(whole(weights, key.shape[2]), p, True), [])
+    output: Tensor = whole((kept @ values).to(query.dtype), value.shape[3])
+    return output.permute(layout).contiguous().permute([layout.index(axis) for axis in range(4)])

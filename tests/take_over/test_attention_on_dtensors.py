@@ -1,0 +1,79 @@
+"""Attention with dropout on two gloo processes, against the same call on one."""
+
+import itertools
+
+import pytest
+import torch
+import torch.nn.functional as F
+from samplers.test_distributed import run
+from torch.distributed.tensor import Replicate, Shard, distribute_tensor, init_device_mesh
+from torch.distributed.tensor.experimental import context_parallel, implicit_replication
+from torch.distributed.tensor.experimental._attention import context_parallel_unshard
+from torch.nn.attention import SDPBackend
+
+import paddle_rng as pr
+from take_over.attention_cases import choosing
+
+pytestmark = pytest.mark.every_torch
+
+
+def _gaussians(*shapes):
+    return [pr.gaussian(shape, key=pr.key(seed)) for seed, shape in enumerate(shapes)]
+
+
+def _attend(query, key, value, mask=None, **options):
+    return F.scaled_dot_product_attention(query, key, value, mask, 0.3, **options)
+
+
+def _results(function, inputs, stream, **options):
+    """The output, each input's gradient and the next draw, all gathered."""
+    pr.seed(1, stream) if stream else (pr.follow_torch("cpu"), torch.manual_seed(1))
+    output = function(*(x.requires_grad_() for x in inputs), **options)
+    found = output, *torch.autograd.grad(output.sin().sum(), inputs), torch.rand(3)
+    return output.stride(), [x.full_tensor() if hasattr(x, "placements") else x for x in found]
+
+
+def check_placements(rank, size):
+    def check(shapes, cut, stream=None, function=_attend, **options):
+        whole = _gaussians(*shapes)
+        cuts = [cut] * 3 + [Replicate()]
+        parts = [distribute_tensor(x, mesh, [each]) for x, each in zip(whole, cuts, strict=False)]
+        torch.testing.assert_close(
+            _results(function, parts, stream, **options),
+            _results(_attend, whole, stream, **options),
+        )
+
+    pr.take_over_torch()
+    mesh = init_device_mesh("cpu", (size,))
+    query, key = (3, 6, 5, 8), (3, 6, 7, 8)
+    for cut, stream in itertools.product([Replicate(), *map(Shard, range(4))], [None, "paddle"]):
+        check([query, key, key], cut, stream, is_causal=True)
+        for bias in (5, 7), (3, 1, 1, 7), (1, 6, 5, 7):
+            check([query, key, (3, 6, 7, 4), bias], cut, stream, scale=0.2)
+        for heads in 2, 3:
+            check([query, *[(3, heads, 7, 8)] * 2], cut, stream, enable_gqa=True)
+    with choosing(SDPBackend.EFFICIENT_ATTENTION):
+        check([query, key, key, (5, 7)], Shard(1), is_causal=True)
+    compiled = torch.compile(_attend, fullgraph=True, backend="aot_eager")
+    check([query, key, key], Shard(1), function=compiled, is_causal=True)
+
+
+def check_context_parallelism(rank, size):
+    pr.take_over_torch()
+    mesh = init_device_mesh("cpu", (size,))
+    inputs = _gaussians(*[(2, 2, 16, 8)] * 3)
+    expected = F.scaled_dot_product_attention(*inputs)
+    with context_parallel(mesh, buffers=inputs, buffer_seq_dims=[2, 2, 2]):
+        output = F.scaled_dot_product_attention(*inputs, dropout_p=1e-12)
+        torch.testing.assert_close(context_parallel_unshard(mesh, [output], [2])[0], expected)
+        for mixing in torch.enable_grad, implicit_replication:
+            with mixing(), pytest.raises(RuntimeError, match='attention="torch"'):
+                _attend(*inputs, is_causal=True)
+
+
+def test_any_placement_gives_the_result_of_one_device(tmp_path):
+    run(check_placements, 2, tmp_path)
+
+
+def test_context_parallelism_is_right_or_refused_with_the_cure(tmp_path):
+    run(check_context_parallelism, 2, tmp_path)
