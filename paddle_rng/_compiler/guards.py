@@ -64,10 +64,9 @@ def _may_hide_draw(node: Node) -> bool:
     else:
         return False
     module = getattr(code, "__module__", None) or "builtins"
-    owner = module.removeprefix("torch._ops.").partition(".")[0]
-    # Dynamo calls an autograd.Function that it may not enter through a closure of its own.
-    is_closure = "<locals>" in getattr(code, "__qualname__", "") and ".variables." in module
-    return is_closure or owner not in _WITHOUT_HIDDEN_DRAWS
+    # An operator's module is its namespace, inside the module of torch.ops's class.
+    owner = module.removeprefix(f"{type(torch.ops).__module__}.").partition(".")[0]
+    return owner not in _WITHOUT_HIDDEN_DRAWS
 
 
 def _finish_graph_noting_hidden_draws(output: Any, translator: Any, results: Any, root: Any) -> Any:

@@ -13,6 +13,7 @@ from torch._dynamo.testing import CompileCounterWithBackend
 from torch._dynamo.utils import counters
 from torch._inductor.utils import fresh_cache
 from torch._subclasses.fake_tensor import unset_fake_temporarily
+from torch.testing._internal.two_tensor import TwoTensor
 from torch.utils._mode_utils import no_dispatch
 from torch.utils.checkpoint import checkpoint
 
@@ -233,6 +234,36 @@ def test_a_graph_whose_only_draw_is_in_backward_is_cached_apart(name):
             close(gradient(compiled), gradient(function))
             pr.release_torch()
             close(gradient(compiled), stock)
+
+
+class _NoisyInBackward(TwoTensor):
+    """As a class of low-precision tensors may round at random."""
+
+    @classmethod
+    def __torch_dispatch__(cls, op, types, args, kwargs):
+        result = super().__torch_dispatch__(op, types, args, kwargs)
+        return (
+            cls(torch.rand_like(result.a), result.b) if op is torch.ops.aten.cos.default else result
+        )
+
+    @staticmethod
+    def __tensor_unflatten__(parts, _, size, stride):
+        return _NoisyInBackward(parts["a"], parts["b"], size, stride)
+
+
+@pytest.mark.slow
+def test_a_graph_on_another_librarys_tensors_is_cached_apart():
+    def gradient(function):
+        torch.manual_seed(5)
+        x = _NoisyInBackward(torch.ones(4), torch.ones(4)).requires_grad_()
+        return torch.autograd.grad(function(x), x, x.detach())[0].a
+
+    compiled = torch.compile(torch.sin, fullgraph=True)
+    with fresh_cache():
+        pr.release_torch()
+        gradient(compiled)
+        pr.take_over_torch()
+        close(gradient(compiled), gradient(torch.sin))
 
 
 @pytest.mark.every_torch
