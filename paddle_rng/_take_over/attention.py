@@ -19,7 +19,7 @@ from .._samplers.keys import keys_of_next_draw
 from .._sources.records import recorded_as
 from .._torch_private.eager import not_compiled
 from .._torch_private.names import TAKE_OVER
-from .attention_weights import as_bias, on_dtensors, second_derivative
+from .attention_weights import as_bias, on_dtensors, refuse_context_parallelism, second_derivative
 
 _WIDEST_HEAD = 256
 # Triton 3.9 warns unless it is told whether to fuse multiplications with additions.
@@ -152,7 +152,7 @@ def has_kernels(device: torch.device) -> bool:
 def _has_usual_shapes(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, is_grouped: bool
 ) -> bool:
-    """Four axes that agree, and along which only the mask broadcasts."""
+    """Four axes that agree, but that heads may share keys and the mask may broadcast."""
     if not query.dim() == key.dim() == value.dim() == 4:
         return False
     (batch, heads, queries, width), (_, key_heads, length, value_width) = query.shape, value.shape
@@ -160,7 +160,7 @@ def _has_usual_shapes(
     return (
         key.shape == (batch, key_heads, length, width)
         and value.shape == (batch, key_heads, length, value_width)
-        and (heads % key_heads == 0 if is_grouped else heads == key_heads)
+        and (heads % key_heads == 0 if is_grouped else key_heads in (1, heads))
         and (
             mask is None
             or (
@@ -201,6 +201,8 @@ def fused_attention(
 ) -> Tensor | None:
     """None leaves the call to torch's written-out form, which also raises torch's errors."""
     if is_dtensor(query):
+        if is_causal or mask is not None:
+            refuse_context_parallelism(query)
         are_all = all(is_dtensor(each) for each in (key, value, mask) if each is not None)
         if are_all and _has_usual_shapes(query, key, value, mask, is_grouped):
             return on_dtensors(query, key, value, mask, p, is_causal, scale, layout)

@@ -9,6 +9,7 @@ from torch import Tensor
 from .._samplers.every_stream import dropout
 from .._torch_private.checked import locate
 from .._torch_private.names import DTENSOR
+from .._torch_private.operators import argument_names
 
 
 def as_bias(mask: Tensor, dtype: torch.dtype) -> Tensor:
@@ -58,11 +59,16 @@ def second_derivative(*arguments: Any) -> tuple[Tensor, ...]:
     return torch.autograd.grad(gradients, inputs, d_gradients, create_graph=has_third)
 
 
-def _is_context_parallel(query: Any) -> bool:
-    """torch then has handlers of its own for fused attention, in a new table."""
+def refuse_context_parallelism(query: Any) -> None:
+    """Under it torch has handlers of its own for fused attention, in a new table."""
     handlers = getattr(*locate(DTENSOR.paths["handlers"]))
-    has_ring = DTENSOR.flash_attention.default in handlers
-    return has_ring and any(getattr(each, "dim", None) == 2 for each in query.placements)
+    has_ring = any("dropout_p" in argument_names(op) for op in handlers)
+    if has_ring and any(getattr(each, "dim", None) == 2 for each in query.placements):
+        raise RuntimeError(
+            "paddle_rng cannot apply dropout to causal or masked attention under context "
+            "parallelism, which may have reordered the tokens. Call "
+            'pr.take_over_torch(attention="torch"), which keeps the ring attention of torch'
+        )
 
 
 def on_dtensors(
@@ -79,12 +85,6 @@ def on_dtensors(
     with DTensors, and merge the batch with sharded heads."""
     from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 
-    if (is_causal or mask is not None) and _is_context_parallel(query):
-        raise RuntimeError(
-            "paddle_rng cannot apply dropout to causal or masked attention under context "
-            "parallelism, which may have reordered the tokens. Call "
-            'pr.take_over_torch(attention="torch"), which keeps the ring attention of torch'
-        )
     mesh = query.device_mesh
     cuts = [c if type(c) is Shard and c.dim < 3 else Replicate() for c in query.placements]
     head_shards = math.prod(mesh.size(axis) for axis, cut in enumerate(cuts) if cut == Shard(1))

@@ -132,5 +132,4 @@ DTENSOR = PrivateNames(
     TAKE_OVER.feature,
     handlers="torch.distributed.tensor:DTensor._op_dispatcher._custom_op_handlers",
     make="torch.distributed.tensor._api:_dtensor_init_helper",
-    flash_attention="torch:ops.aten._scaled_dot_product_flash_attention",
 )

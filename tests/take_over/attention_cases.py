@@ -34,6 +34,7 @@ CASES = {
     "causal, more keys": ((1, 2, 2, 9, 70, 8), {"is_causal": True}),
     "causal, more queries": ((1, 2, 2, 70, 10, 8), {"is_causal": True}),
     "grouped": ((2, 6, 2, 20, 37, 16), {"enable_gqa": True, "is_causal": True}),
+    "one head of keys": ((2, 3, 1, 9, 12, 16), {}),
     "padded": ((3, 2, 2, 9, 68, 16), {"attn_mask": _padding(3, 68)}),
     "padded and causal": ((3, 2, 2, 70, 70, 16), {"attn_mask": _padding(3, 70), "is_causal": True}),
     "a row that sees nothing": ((2, 2, 2, 5, 70, 16), {"attn_mask": _with_an_empty_row(5, 70)}),

@@ -1,4 +1,4 @@
-"""Attention with dropout on two gloo processes, against the same call on one."""
+"""Attention with dropout on gloo processes, against the same call on one."""
 
 import itertools
 
@@ -50,12 +50,27 @@ def check_placements(rank, size):
         check([query, key, key], cut, stream, is_causal=True)
         for bias in (5, 7), (3, 1, 1, 7), (1, 6, 5, 7):
             check([query, key, (3, 6, 7, 4), bias], cut, stream, scale=0.2)
+        check([query, *[(3, 1, 7, 8)] * 2], cut, stream, is_causal=True)
         for heads in 2, 3:
             check([query, *[(3, heads, 7, 8)] * 2], cut, stream, enable_gqa=True)
     with choosing(SDPBackend.EFFICIENT_ATTENTION):
         check([query, key, key, (5, 7)], Shard(1), is_causal=True)
     compiled = torch.compile(_attend, fullgraph=True, backend="aot_eager")
     check([query, key, key], Shard(1), function=compiled, is_causal=True)
+
+
+def check_two_mesh_axes(rank, size):
+    pr.take_over_torch()
+    mesh = init_device_mesh("cpu", (2, size // 2))
+    whole = _gaussians((3, 4, 5, 8), *[(3, 2, 7, 8)] * 2)
+    options = {"is_causal": True, "enable_gqa": True}
+    expected = _results(_attend, whole, None, **options)
+    for cuts in itertools.product(map(Shard, range(3)), repeat=2):
+        parts = [distribute_tensor(x.detach(), mesh, cuts) for x in whole]
+        torch.testing.assert_close(_results(_attend, parts, None, **options), expected)
+    torch.manual_seed(1)
+    with torch.no_grad():
+        torch.testing.assert_close(_attend(*parts, **options).full_tensor(), expected[1][0])
 
 
 def check_context_parallelism(rank, size):
@@ -73,6 +88,11 @@ def check_context_parallelism(rank, size):
 
 def test_any_placement_gives_the_result_of_one_device(tmp_path):
     run(check_placements, 2, tmp_path)
+
+
+@pytest.mark.slow
+def test_two_mesh_axes(tmp_path):
+    run(check_two_mesh_axes, 4, tmp_path)
 
 
 def test_context_parallelism_is_right_or_refused_with_the_cure(tmp_path):
