@@ -65,8 +65,7 @@ def test_dtype_strides_and_the_having_of_a_gradient_are_torchs(name, device):
     routed = facts()
     pr.release_torch()
     stock = facts()
-    # Which kernel serves attention decides its strides.
-    assert routed[::2] == stock[::2] if "attention" in name else routed[:3] == stock[:3]
+    assert routed[:3] == stock[:3]
 
 
 @pytest.mark.parametrize(
