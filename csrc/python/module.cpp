@@ -111,8 +111,9 @@ py::handle on_draw, is_compiling, fused_attention;
 
 void report_draw(const ops::Job& job, const char* source, ops::Stream stream, Position position) {
   const py::gil_scoped_acquire gil;
-  on_draw(job.request.distribution->name, job.output.sizes().vec(), job.output.scalar_type(),
-          job.output.device(), source, name_of(stream), position.seed, position.offset);
+  on_draw(job.request.distribution->public_name(), job.output.sizes().vec(),
+          job.output.scalar_type(), job.output.device(), source, name_of(stream), position.seed,
+          position.offset);
 }
 
 // Adds or removes one pr.record_draws block. The GIL guards the count.

@@ -62,7 +62,7 @@ void Request::check_portable() const { check_scalars(*this, distribution->check_
 std::string Request::why_portable() const {
   using enum paddle::Distribution;
   if (distribution == &kNextKey) return "keys";
-  if (distribution->paddle == kNone) return distribution->name;
+  if (distribution->paddle == kNone) return distribution->public_name();
   if (is_complex) return "complex values";
   if (distribution->paddle == kBernoulliFill && !c10::isFloatingType(dtype)) {
     return c10::str("bernoulli_ in ", name_of(dtype));

@@ -2,10 +2,20 @@
 // an ordered sample (Efraimidis and Spirakis, 2006). A class that cannot be chosen gets -1.
 #pragma once
 
+#include <bit>
+
 #include "core/portable/gumbel.h"
 #include "core/portable/layouts.h"
 
 namespace paddle_rng::portable {
+
+// A row is scaled so that this is its greatest weight. It then sums to less than 2^62.
+inline double scale_of_weights(int64_t classes) {
+  return std::ldexp(1, 62 - std::bit_width(uint64_t(classes)));
+}
+
+// This bound keeps a positive weight positive, whatever it is divided by.
+inline constexpr double kLeastWeight = 0x1p-900;
 
 struct MultinomialRace : Unchecked {
   static constexpr Spec kSpec = {

@@ -63,6 +63,10 @@ struct Spec {
   const char* like = nullptr;      // It takes a tensor's shape, dtype, device and layout.
   const char* fill = nullptr;      // It overwrites a tensor.
 
+  const char* original = nullptr;  // The name of the distribution that it is a variant of.
+
+  // For messages and records.
+  constexpr const char* public_name() const { return original ? original : name; }
   constexpr int parameter_count() const {
     int count = 0;
     while (count < kMaxParameters && parameters[count].name) ++count;

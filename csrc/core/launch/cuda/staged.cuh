@@ -78,7 +78,7 @@ __global__ void __launch_bounds__(kThreads, 4)
   UNROLL
   for (int round = 0; round < Tile::kMostPerThread; ++round) {
     const int i = round * kThreads + threadIdx.x;
-    stages[round] = starting_stage<S>(inputs[round]);
+    stages[round] = i < count ? starting_stage<S>(inputs[round]) : kNoStage;
     UNROLL
     for (int input = 0; input < S::kInputs; ++input) {
       tile.values[input][i] = stages[round] == kNoStage ? Value(NAN) : inputs[round][input];

@@ -1,0 +1,37 @@
+// The race, from weights of any floating dtype and the greatest of each row. The second integer is
+// the number of classes. torch goes on to classes of weight zero when the others run out, and beam
+// search counts on it. So those race too, behind all the others.
+#pragma once
+
+#include "core/distributions/multinomial_race.h"
+#include "core/portable/for_torch.h"
+
+namespace paddle_rng::portable {
+
+struct TorchMultinomialRace : Unchecked {
+  static constexpr Spec kSpec = [] {
+    Spec spec = variant_of(MultinomialRace::kSpec, "torch_multinomial_race");
+    spec.parameters[0] = {"weights"};
+    spec.parameters[1] = {"greatest"};
+    return spec;
+  }();
+
+  struct Speed : RealSampler<double> {
+    static constexpr int kParameters = 2;
+    double scale;
+
+    HOST_DEVICE double operator()(const double* parameters, const uint64_t* word, int) const {
+      // Two exponentials differ by a factor below 2^72, and this stays normal when divided by one.
+      constexpr double kForZero = 0x1p-1000;
+      const double scaled = math::mul(parameters[0] / parameters[1], scale);
+      const double weight = parameters[0] > 0 ? math::max(scaled, +kLeastWeight) : kForZero;
+      return weight / fine_exponential(*word);
+    }
+  };
+
+  static void launch(const Draw& draw, const auto& device) {
+    device.varying_groups(Speed{{}, scale_of_weights(draw.scalars.integer[1])});
+  }
+};
+
+}  // namespace paddle_rng::portable
