@@ -7,8 +7,7 @@
 #include <ATen/ops/minimum.h>
 #include <ATen/ops/searchsorted.h>
 
-#include <bit>
-
+#include "core/distributions/multinomial_race.h"
 #include "torch/dispatch/call.h"
 #include "torch/dispatch/sample.h"
 #include "torch/registration.h"
@@ -21,7 +20,7 @@ void check_has_classes(const at::Tensor& weights) {
                     "weights must have something to choose from, got shape ", weights.sym_sizes());
 }
 
-// The weights in float64, scaled so that a row sums to less than 2^62. A bad row becomes zeros.
+// The weights in float64, and scaled. A bad row becomes zeros.
 at::Tensor scaled_weights_kernel(const at::Tensor& given, c10::SymInt needed) {
   check_floating("weights", given);
   check_has_classes(given);
@@ -30,17 +29,15 @@ at::Tensor scaled_weights_kernel(const at::Tensor& given, c10::SymInt needed) {
   const at::Tensor weights = given.to(at::kDouble).contiguous();
   const at::Tensor can_win = check_weights(weights, needed) & (weights > 0);
   const at::Tensor top = weights.amax(-1, /*keepdim=*/true);
-  // The bound keeps a positive weight positive, whatever it is divided by.
-  constexpr double kLeast = 0x1p-900;
-  const double scale = std::ldexp(1, 62 - std::bit_width(uint64_t(weights.size(-1))));
-  return weights.div(top).mul_(scale).clamp_min_(kLeast).masked_fill_(~can_win, 0);
+  return weights.div(top)
+      .mul_(portable::scale_of_weights(weights.size(-1)))
+      .clamp_min_(portable::kLeastWeight)
+      .masked_fill_(~can_win, 0);
 }
 
 at::Tensor draw_with_replacement(const at::Tensor& weights, const at::Tensor& points) {
-  const at::Tensor ends = weights.to(at::kLong).cumsum(-1), total = ends.narrow(-1, -1, 1);
-  const at::Tensor places = at::minimum((points * total.to(at::kDouble)).to(at::kLong), total - 1);
-  return at::searchsorted(ends, places, /*out_int32=*/false, /*right=*/true)
-      .masked_fill(places < 0, -1);
+  const at::Tensor ends = weights.to(at::kLong).cumsum(-1);
+  return classes_at(ends, points).masked_fill(ends.narrow(-1, -1, 1) == 0, -1);
 }
 
 at::Tensor multinomial(Call& call) {
@@ -78,6 +75,12 @@ at::Tensor multinomial(Call& call) {
 }
 
 }  // namespace
+
+at::Tensor classes_at(const at::Tensor& ends, const at::Tensor& points) {
+  const at::Tensor total = ends.narrow(-1, -1, 1);
+  const at::Tensor places = at::minimum((points * total.to(at::kDouble)).to(at::kLong), total - 1);
+  return at::searchsorted(ends, places, /*out_int32=*/false, /*right=*/true);
+}
 
 at::Tensor check_weights(const at::Tensor& weights, const c10::SymInt& needed) {
   check_has_classes(weights);

@@ -9,6 +9,14 @@ namespace paddle_rng::ops {
 // size 1. On the CPU it throws for a bad row, or for one with fewer than `needed` positive weights.
 at::Tensor check_weights(const at::Tensor& weights, const c10::SymInt& needed);
 
+// The class at each of the `points`, which lie in [0, 1). `ends` has the running sums of whole
+// weights.
+at::Tensor classes_at(const at::Tensor& ends, const at::Tensor& points);
+
+// For the route of torch's operator, which has checked the shapes. The stream is portable.
+at::Tensor torch_multinomial(const at::Tensor& weights, const c10::SymInt& count, bool replaces,
+                             SourceOptions& source);
+
 // The request has the weights' shape and dtype.
 at::Tensor paddle_multinomial(const at::Tensor& weights, const c10::SymInt& count, bool replaces,
                               Request& request, SourceOptions& source);
