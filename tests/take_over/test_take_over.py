@@ -334,7 +334,8 @@ def _arguments_for(op):
             arguments[each.name] = given[each.name]
     if "out" in arguments:
         is_index = "multinomial" in op.name()
-        arguments["out"] = torch.empty(0, dtype=torch.int64 if is_index else torch.float32)
+        shape = x.shape if op is aten.normal.Tensor_float_out else 0  # torch does not resize that.
+        arguments["out"] = torch.empty(shape, dtype=torch.int64 if is_index else torch.float32)
     return arguments
 
 

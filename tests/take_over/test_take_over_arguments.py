@@ -119,6 +119,11 @@ TENSOR_CALLS = [
     lambda: torch.normal(_ones(3, 2).T, 1.0),
     lambda: torch.normal(_ones(2), 1.0, out=torch.empty(2)),
     lambda: torch.normal(_ones(2), 1.0, out=torch.empty(2).double()),
+    lambda: torch.normal(_ones(3), 1.0, out=torch.empty(2, 3)),
+    lambda: torch.normal(_ones(3), 1.0, out=torch.empty(0)),
+    lambda: torch.normal(_ones(3).long(), 1.0, out=torch.empty(3)),
+    lambda: torch.normal(_ones(3), _ones(3), out=torch.empty(3).long()),
+    lambda: torch.bernoulli(_ones(0).long()),
     lambda: torch.bernoulli(_of(0.5, 1.5)),
     lambda: torch.bernoulli(_of(NAN)),
     lambda: torch.bernoulli(_of(0, 1)),
@@ -187,6 +192,38 @@ TENSOR_CALLS = [
 
 def test_calls_with_tensors():
     assert_as_in_torch((f"line {f.__code__.co_firstlineno}", f) for f in TENSOR_CALLS)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: torch.bernoulli(_ones(3), out=_ones(5)),
+        lambda: torch.multinomial(_ones(3), 2, out=_ones(5).long()),
+        lambda: torch.normal(_ones(3), _ones(3), out=_ones(5)),
+        lambda: torch.randperm(3, out=_ones(5).long()),
+    ],
+)
+def test_resizing_out_warns_where_torch_warns(call):
+    def count_warnings():
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            call()
+        return len(caught)
+
+    expected = count_warnings()
+    pr.take_over_torch()
+    assert count_warnings() == expected
+
+
+def test_a_complex_out_gets_complex_noise():
+    def spread_of_parts():
+        out = torch.empty(2**16, dtype=torch.complex64)
+        return torch.view_as_real(torch.normal(_ones(2**16), 2.0, out=out)).std(0)
+
+    expected = spread_of_parts()
+    pr.take_over_torch()
+    # Six standard errors of the difference.
+    torch.testing.assert_close(spread_of_parts(), expected, rtol=6 / 2**8, atol=0)
 
 
 def test_values_at_the_edges(device):

@@ -1,13 +1,16 @@
 // The routes of the leaves whose parameters are tensors. route.h says what a leaf is.
 #include <ATen/ExpandUtils.h>
+#include <ATen/OpMathType.h>
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/full.h>
 #include <ATen/ops/ones_like.h>
-#include <ATen/ops/where.h>
 #include <ATen/ops/zeros_like.h>
 
 #include "core/portable/clamp.h"
 #include "torch/dispatch/sample.h"
 #include "torch/operators/dropout.h"
+#include "torch/operators/multinomial.h"
+#include "torch/private_api/assertions.h"
 #include "torch/private_api/internals.h"
 #include "torch/take_over/route.h"
 
@@ -26,17 +29,79 @@ at::Tensor draw_with(const Routed& call, const char* name, torch::jit::Stack sta
   return stack[0].toTensor().contiguous();
 }
 
+// The inputs have one shape, and the result is contiguous.
+at::Tensor draw_from_inputs(Routed& call, const Distribution& distribution, const at::Tensor& first,
+                            const at::Tensor& second = {}) {
+  check_floating(distribution.parameters[0].name, first);
+  Request request = {.distribution = &distribution,
+                     .shape = c10::SymDimVector(first.sym_sizes()),
+                     .dtype = first.scalar_type(),
+                     .device = first.device(),
+                     .tensors = {first, second}};
+  return sample(request, call.source);
+}
+
+Serve of_input(const char* name) {
+  return [&distribution = portable::distribution_named(name)](Routed& call) {
+    call.results = {draw_from_inputs(call, distribution, call.tensor(0))};
+  };
+}
+
+// Inductor fuses only the original. It does not check the probabilities of torch's own draw either.
+at::Tensor trials_at(Routed& call, const at::Tensor& p) {
+  static const Distribution& kOriginal = portable::distribution_named("bernoulli");
+  static const Distribution& kVariant = portable::distribution_named("torch_bernoulli");
+  return draw_from_inputs(call, is_traced(p) ? kOriginal : kVariant, p);
+}
+
+// With no elements, torch takes probabilities of any dtype.
+bool needs_no_trials(const at::Tensor& x, const at::Tensor& p) {
+  return !p.is_floating_point() && x.sym_numel() == 0;
+}
+
 void bernoulli_of_tensor(Routed& call) {
   const at::Tensor &x = call.tensor(0), &p = call.tensor(1);
+  call.results = {x};
+  if (needs_no_trials(x, p)) return;
   TORCH_CHECK_VALUE(at::is_expandable_to(p.sym_sizes(), x.sym_sizes()),
                     "p does not fit the tensor");
-  const at::Tensor near = p.to(x.device()).expand_symint(x.sym_sizes());
-  call.results = {x.copy_(draw_with(call, "paddle_rng::bernoulli", {near}))};
+  x.copy_(trials_at(call, p.to(x.device()).expand_symint(x.sym_sizes())));
+}
+
+const at::Tensor* out_of(const Routed& call) {
+  return call.op.schema().arguments().back().is_out() ? &call.arguments.back().toTensor() : nullptr;
+}
+
+// For the operators that, unlike most of torch's, resize `out` with no warning.
+void give_quietly(Routed& call, const at::Tensor& result) {
+  if (const at::Tensor* out = out_of(call); out && !out->sym_sizes().equals(result.sym_sizes())) {
+    out->resize__symint(result.sym_sizes());
+  }
+  call.results = {result};
+}
+
+void bernoulli_out(Routed& call) {
+  const at::Tensor& p = call.tensor(0);
+  give_quietly(call, needs_no_trials(p, p) ? p : trials_at(call, p));
+}
+
+// torch draws the noise straight into `out`. So `out` can make the draw complex, gives integer
+// parameters a dtype and, if `std` is a number, broadcasts with `mean`.
+void fit_normal_to(const at::Tensor& out, bool is_std_a_number, Request& request) {
+  TORCH_CHECK_TYPE((out.is_floating_point() || out.is_complex()) &&
+                       c10::canCast(request.dtype, out.scalar_type()),
+                   "out of ", name_of(out.scalar_type()), " cannot hold the result");
+  if (out.is_complex() ? !c10::isComplexType(request.dtype) : !c10::isFloatingType(request.dtype)) {
+    request.dtype = out.scalar_type();
+  }
+  if (is_std_a_number)
+    request.shape = broadcast_shape("mean", request.shape, "out", out.sym_sizes());
 }
 
 // `mean` and `std` are numbers or tensors, and one at least is a tensor.
 void normal(Routed& call) {
   static const Distribution& kGaussian = portable::distribution_named("gaussian");
+  static const Distribution& kVariant = portable::distribution_named("torch_gaussian");
   const c10::IValue &mean = call.arguments[0], &std = call.arguments[1];
   const at::Tensor& first = (mean.isTensor() ? mean : std).toTensor();
   const at::Tensor& second = (std.isTensor() ? std : mean).toTensor();
@@ -44,70 +109,74 @@ void normal(Routed& call) {
       &kGaussian,          broadcast_shape("mean", first.sym_sizes(), "std", second.sym_sizes()),
       first.scalar_type(), first.device(),
       std::nullopt,        {0, 1}};
-  if (call.is_portable() && !first.is_complex()) {
-    Request fused = request;
+  if (const at::Tensor* out = out_of(call)) fit_normal_to(*out, std.isDouble(), request);
+  if (call.is_portable() && !c10::isComplexType(request.dtype)) {
+    request.distribution = &kVariant;
     for (int i = 0; i < 2; ++i) {
-      if (call.arguments[i].isTensor()) fused.tensors[i] = call.tensor(i);
-      if (call.arguments[i].isDouble()) fused.scalars[i] = call.number(i);
+      if (call.arguments[i].isTensor()) request.tensors[i] = call.tensor(i);
+      if (call.arguments[i].isDouble()) request.scalars[i] = call.number(i);
     }
-    try {
-      call.results = {sample(fused, call.source)};
-      return;
-    } catch (const c10::ValueError&) {
-      // Our sampler refuses parameters that are not finite, which torch takes. No source has moved,
-      // so the general way below can draw.
+    check_dtype("dtype", request.dtype, kFloating);
+    if (mean.isDouble() && !math::is_finite_in(call.number(0), *core_dtype(request.dtype))) {
+      // As torch does, which rounds it or refuses it by the dtype and the device.
+      request.tensors[0] = at::full({}, call.number(0), first.options().dtype(request.dtype));
     }
+    call.results = {sample(request, call.source)};
+    return;
   }
-  // Standard noise, scaled and shifted as Paddle does it. A tensor `std` is checked only on the
-  // CPU, where that makes nothing wait.
-  const bool can_look = second.is_cpu() && !is_traced(second) && !second.is_complex();
-  TORCH_CHECK_VALUE(std.isDouble() ? std.toDouble() >= 0
-                    : can_look     ? second.ge(0).all().item<bool>()
-                                   : !second.is_complex(),
-                    "std must be real, and not negative");
+  // Standard noise, scaled and shifted as Paddle does it.
+  constexpr const char* kNeed = "std must be real, and not negative";
+  TORCH_CHECK_VALUE(std.isDouble() ? std.toDouble() >= 0 : !second.is_complex(), kNeed);
+  if (std.isTensor() && !is_traced(second)) {
+    TORCH_CHECK_VALUE(!second.is_cpu() || second.ge(0).all().item<bool>(), kNeed);
+    if (!second.is_cpu()) assert_on_device(second.ge(0), kNeed);
+  }
   const at::Tensor noise = sample(request, call.source);
   std.isTensor() ? noise.mul_(second) : noise.mul_(std.toDouble());
   call.results = {mean.isTensor() ? noise.add_(first) : noise.add_(mean.toDouble())};
 }
 
-// torch takes a concentration of zero, which we refuse. It becomes the least positive number.
-Serve of_concentration(const char* name) {
-  return [name](Routed& call) {
-    const at::Tensor& given = call.tensor(0);
-    check_floating("concentration", given);
-    const double least = math::successor(0, *core_dtype(given.scalar_type()));
-    call.results = {draw_with(call, name, {given.masked_fill(given == 0, least)})};
-  };
-}
-
-Serve of_input(const char* name) {
-  return [name](Routed& call) { call.results = {draw_with(call, name, {call.tensor(0)})}; };
+// torch takes any concentration. One that is not positive gets next to no share. On CUDA an
+// infinite one or a NaN spoils its row, but torch's CPU kernel gives finite shares even then.
+void dirichlet(Routed& call) {
+  constexpr double kLeast = 0x1p-100;  // Any smaller concentration gives the same numbers.
+  const at::Tensor& given = call.tensor(0);
+  check_floating("concentration", given);
+  const double least = math::rounded_up(kLeast, *core_dtype(given.scalar_type()));
+  const at::Tensor mended = (given.is_cpu() ? given.nan_to_num() : given).clamp_min(least);
+  call.results = {draw_with(call, "paddle_rng::dirichlet", {mended})};
 }
 
 void multinomial(Routed& call) {
-  at::Tensor weights = call.tensor(0);
+  const at::Tensor& weights = call.tensor(0);
   const c10::SymInt count = call.arguments[1].toSymInt();
   const bool replaces = call.arguments[2].toBool();
   check_floating("weights", weights);
-  TORCH_CHECK_VALUE(weights.dim() <= 2, "weights must have 1 or 2 axes, got ", weights.sym_sizes());
-  TORCH_CHECK_VALUE(holds(count.sym_gt(0)), "num_samples must be positive, got ", count);
-  if (!replaces && count > 1 && call.is_portable() && weights.sym_numel() > 0) {
-    // torch goes on to classes of weight zero when the others run out, and beam search counts on
-    // it.
-    constexpr double kNextToNothing = 0x1p-900;
-    weights = weights.to(at::kDouble);
-    weights = at::where(weights == 0, weights.amax(-1, /*keepdim=*/true) * kNextToNothing, weights);
+  TORCH_CHECK_VALUE(weights.dim() == 1 || weights.dim() == 2, "weights must have 1 or 2 axes, got ",
+                    weights.sym_sizes());
+  const c10::SymInt classes = weights.sym_size(-1);
+  TORCH_CHECK_VALUE(holds(classes.sym_gt(0)), "weights must have something to choose from");
+  TORCH_CHECK_VALUE(holds(count.sym_gt(0)) && (replaces || holds(count.sym_le(classes))),
+                    "cannot draw ", count, " samples from ", classes, " classes");
+  if (call.is_portable()) {
+    return give_quietly(call, torch_multinomial(weights, count, replaces, call.source));
   }
-  call.results = {draw_with(call, "paddle_rng::multinomial", {weights, count, replaces})};
+  const at::Tensor drawn = draw_with(call, "paddle_rng::multinomial", {weights, count, replaces});
+  if (!drawn.is_cpu()) assert_on_device(drawn.ge(0), "a row of weights cannot give its samples");
+  give_quietly(call, drawn);
 }
 
 void binomial(Routed& call) {
-  TORCH_CHECK_TYPE(call.tensor(0).scalar_type() == call.tensor(1).scalar_type(),
-                   "count and prob must have one dtype");
-  check_floating("count", call.tensor(0));
-  call.results = {draw_with(call, "paddle_rng::binomial", {call.tensor(0), call.tensor(1)})};
+  static const Distribution& kBinomial = portable::distribution_named("torch_binomial");
+  const at::Tensor &count = call.tensor(0), &prob = call.tensor(1);
+  TORCH_CHECK_TYPE(count.scalar_type() == prob.scalar_type(), "count and prob must have one dtype");
+  const auto shape = broadcast_shape("count", count.sym_sizes(), "prob", prob.sym_sizes());
+  call.results = {
+      draw_from_inputs(call, kBinomial, count.expand_symint(shape), prob.expand_symint(shape))};
 }
 
+// A rate outside [0, 1] is left to torch. It refuses that on the CPU, and drops all or none on
+// CUDA.
 void native_dropout(Routed& call) {
   const at::Tensor& x = call.tensor(0);
   const double p = call.number(1);
@@ -115,7 +184,7 @@ void native_dropout(Routed& call) {
     call.results = {x.clone(), at::ones_like(x, at::kBool)};
   } else if (p == 1) {
     call.results = {at::zeros_like(x), at::zeros_like(x, at::kBool)};
-  } else {
+  } else if ((p > 0 && p < 1) || is_traced(x)) {
     const auto [result, mask] = dropout_with_mask(x, p, call.source);
     call.results = {result, mask};
   }
@@ -146,11 +215,22 @@ at::Tensor rrelu_slopes(Routed& call) {
   return slopes.masked_fill(stream == Stream::kPortable ? x > 0 : x >= 0, 1);
 }
 
+// Slopes that overflow the dtype are left to torch, which refuses them on the CPU but not on CUDA.
+bool has_finite_slopes(const Routed& call) {
+  const at::ScalarType dtype = call.tensor(0).scalar_type();
+  const double lower = call.arguments[2].toScalar().toDouble();
+  const double upper = call.arguments[3].toScalar().toDouble();
+  return math::is_finite_in(lower, *core_dtype(dtype)) &&
+         math::is_finite_in(upper, *core_dtype(dtype)) &&
+         math::is_finite_in(upper - lower, *core_dtype(at::toOpMathType(dtype)));
+}
+
 template <bool kInPlace>
 void rrelu(Routed& call) {
   const at::Tensor &x = call.tensor(0), &noise = call.tensor(1);
   if (!call.arguments[4].toBool()) return;
   check_floating("x", x);
+  if (!has_finite_slopes(call) && !is_traced(x)) return;
   TORCH_CHECK_VALUE(noise.sym_sizes() == x.sym_sizes(), "noise must have the shape of the input");
   noise.copy_(rrelu_slopes(call));
   call.results = {kInPlace ? x.mul_(noise) : x.mul(noise).contiguous()};
@@ -161,14 +241,14 @@ void rrelu(Routed& call) {
 std::vector<Route> draws() {
   return {
       {"bernoulli_", {"Tensor"}, bernoulli_of_tensor},
-      {"bernoulli", {"out"}, of_input("paddle_rng::bernoulli")},
+      {"bernoulli", {"out"}, bernoulli_out},
       {"normal",
        {"Tensor_float", "float_Tensor", "Tensor_Tensor", "Tensor_float_out", "float_Tensor_out",
         "Tensor_Tensor_out"},
        normal},
-      {"poisson", {""}, of_input("paddle_rng::poisson")},
-      {"_standard_gamma", {""}, of_concentration("paddle_rng::gamma")},
-      {"_sample_dirichlet", {""}, of_concentration("paddle_rng::dirichlet")},
+      {"poisson", {""}, of_input("torch_poisson")},
+      {"_standard_gamma", {""}, of_input("torch_gamma")},
+      {"_sample_dirichlet", {""}, dirichlet},
       {"binomial", {""}, binomial},
       {"multinomial", {"", "out"}, multinomial},
       {"native_dropout", {""}, native_dropout},

@@ -1,5 +1,7 @@
 // The operators that overwrite a tensor. torch's factories, such as randn, end in these.
+#include <ATen/OpMathType.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/view_as_real.h>
 
 #include "core/portable/clamp.h"
 #include "torch/dispatch/sample.h"
@@ -10,8 +12,23 @@ namespace {
 
 using portable::distribution_named;
 
-// torch refuses some arguments that we accept, so its kernel runs on a stand-in first. That is
-// skipped if the operator's arguments are those of its last call.
+// While it lives, it notes whether this thread has warned.
+class WarningWatch : c10::WarningHandler {
+ public:
+  bool has_warned = false;
+
+ private:
+  void process(const c10::Warning& warning) override {
+    has_warned = true;
+    outer_->process(warning);
+  }
+
+  c10::WarningHandler* outer_ = c10::WarningUtils::get_warning_handler();
+  c10::WarningUtils::WarningHandlerGuard guard_{this};
+};
+
+// torch refuses some arguments that we accept, and warns of others, so its kernel runs on a
+// stand-in first. That is skipped for the last arguments that it took in silence.
 void rehearse_numbers(const Routed& call) {
   const at::Tensor& x = call.tensor(0);
   const bool is_empty = x.sym_numel().maybe_as_int() == 0;
@@ -20,8 +37,9 @@ void rehearse_numbers(const Routed& call) {
   thread_local std::unordered_map<c10::OperatorHandle, decltype(question)> answered;
   auto& last = answered[call.op];
   if (last == question) return;
+  WarningWatch watch;
   rehearse(call, [&](const at::Tensor& x) { return at::empty({!is_empty}, x.scalar_type()); });
-  last = std::move(question);
+  if (!watch.has_warned) last = std::move(question);
 }
 
 // Checks the arguments, and returns whether to draw. An empty tensor of a dtype that is not
@@ -47,10 +65,9 @@ void fill(Routed& call, const Distribution& distribution,
   sample(request, call.source, call.tensor(0));
 }
 
-Serve filling_with(const char* name) {
-  return [&distribution = distribution_named(name)](Routed& call) {
-    if (begin_fill(call)) fill(call, distribution);
-  };
+void geometric_(Routed& call) {
+  static const Distribution& kGeometric = distribution_named("geometric");
+  if (begin_fill(call)) fill(call, kGeometric);
 }
 
 Dtype real_dtype(const at::Tensor& x) {
@@ -59,18 +76,33 @@ Dtype real_dtype(const at::Tensor& x) {
   return *core_dtype(real);
 }
 
-// torch takes some parameters that our samplers refuse, such as an infinite mean. For those, this
-// route and the next two draw standard noise and transform it.
-void normal_(Routed& call) {
-  static const Distribution& kGaussian = distribution_named("gaussian");
-  if (!begin_fill(call)) return;
-  const at::Tensor& x = call.tensor(0);
-  const double mean = call.number(1), std = call.number(2);
-  if (math::is_finite_in(mean, real_dtype(x)) && math::is_finite_in(std, real_dtype(x))) {
-    return fill(call, kGaussian);
+// torch takes parameters that overflow the dtype, which our samplers refuse. For those, a route
+// transforms this standard noise. For a half type it is float32, as in torch.
+at::Tensor standard_noise(Routed& call, const Distribution& distribution) {
+  Request request = request_like(call.tensor(0), distribution);
+  request.dtype = at::toOpMathType(request.dtype);
+  for (int i = 0; i < distribution.parameter_count(); ++i) {
+    request.scalars[i] = *distribution.parameters[i].fallback;
   }
-  fill(call, kGaussian, {0, 1});
-  x.mul_(std).add_(mean);
+  return sample(request, call.source);
+}
+
+// For a distribution whose values, or their logarithms, have a location and a scale.
+Serve shifting_and_scaling(const char* name, bool torchs_cpu_uses_double) {
+  return [=, &distribution = distribution_named(name)](Routed& call) {
+    if (!begin_fill(call)) return;
+    const at::Tensor& x = call.tensor(0);
+    const double location = call.number(1), scale = call.number(2);
+    if (math::is_finite_in(location, real_dtype(x)) && math::is_finite_in(scale, real_dtype(x))) {
+      return fill(call, distribution);
+    }
+    const bool is_log = distribution.derivative == portable::Derivative::kLogLocationScale;
+    at::Tensor noise = standard_noise(call, distribution);
+    if (x.is_cpu() && torchs_cpu_uses_double) noise = noise.to(at::kDouble);
+    if (is_log) noise.log_();
+    (x.is_complex() ? at::view_as_real(noise) : noise).mul_(scale).add_(location);
+    x.copy_(is_log ? noise.exp_() : noise);
+  };
 }
 
 void uniform_(Routed& call) {
@@ -93,8 +125,7 @@ void exponential_(Routed& call) {
   if (rate < INFINITY && math::is_finite_in(1 / rate, real_dtype(call.tensor(0)))) {
     return fill(call, kExponential);
   }
-  fill(call, kExponential, {1});
-  call.tensor(0).div_(rate);
+  call.tensor(0).copy_(standard_noise(call, kExponential).div_(rate));
 }
 
 void bernoulli_(Routed& call) {
@@ -161,19 +192,20 @@ void randperm(Routed& call) {
   }
   const bool fits = is_exact && (out.sym_numel() == 0 || out.sym_sizes().equals({n}));
   call.results = {sample(request, call.source, fits ? std::optional(out) : std::nullopt)};
+  if (!fits) out.resize__symint({n});  // As torch does, with no warning.
 }
 
 }  // namespace
 
 std::vector<Route> fills() {
   return {
-      {"normal_", {""}, normal_},
+      {"normal_", {""}, shifting_and_scaling("gaussian", /*torchs_cpu_uses_double=*/false)},
       {"uniform_", {""}, uniform_},
       {"exponential_", {""}, exponential_},
       {"bernoulli_", {"float"}, bernoulli_},
-      {"cauchy_", {""}, filling_with("cauchy")},
-      {"log_normal_", {""}, filling_with("log_normal")},
-      {"geometric_", {""}, filling_with("geometric")},
+      {"cauchy_", {""}, shifting_and_scaling("cauchy", /*torchs_cpu_uses_double=*/true)},
+      {"log_normal_", {""}, shifting_and_scaling("log_normal", /*torchs_cpu_uses_double=*/true)},
+      {"geometric_", {""}, geometric_},
       {"random_", {""}, random_without_bounds},
       {"random_",
        {"to"},
