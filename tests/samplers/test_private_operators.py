@@ -13,7 +13,7 @@ from support import FLOATS, ROOT, STREAMS, ops, same
 import paddle_rng as pr
 
 DISTRIBUTIONS = [
-    re.search(r'kSpec = {\s*\.name = "(\w+)"', path.read_text())[1]
+    re.search(r'(?:\.name = |::kSpec, )"(\w+)"', path.read_text().partition("Spec kSpec")[2])[1]
     for path in sorted(ROOT.glob("csrc/core/distributions/*.h"))
 ]
 REFUSALS = (TypeError, ValueError)
@@ -64,6 +64,8 @@ def test_bad_draws(name, dtype, changes, message, device):
         (lambda x: sample(x, "exponential", x, x), "no parameter number 2"),
         (lambda x: sample(x, "gaussian", x[:3]), "mean must broadcast"),
         (lambda x: sample(x.long(), "randperm", x), "no parameter number 1"),
+        (lambda x: ops._greatest_weights(x[:0]), "something to choose from"),
+        (lambda x: ops._search_weights(x, x, x.double()), "do not fit the weights"),
         (lambda x: ops._word(x, 1), "dtype of like"),
         (lambda x: ops._next_seed(x, "unheard of", None), "unknown rng_name"),
     ],

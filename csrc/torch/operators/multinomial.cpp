@@ -15,11 +15,6 @@
 namespace paddle_rng::ops {
 namespace {
 
-void check_has_classes(const at::Tensor& weights) {
-  TORCH_CHECK_VALUE(weights.dim() > 0 && holds(weights.sym_size(-1).sym_gt(0)),
-                    "weights must have something to choose from, got shape ", weights.sym_sizes());
-}
-
 // The weights in float64, and scaled. A bad row becomes zeros.
 at::Tensor scaled_weights_kernel(const at::Tensor& given, c10::SymInt needed) {
   check_floating("weights", given);
@@ -75,6 +70,11 @@ at::Tensor multinomial(Call& call) {
 }
 
 }  // namespace
+
+void check_has_classes(const at::Tensor& weights) {
+  TORCH_CHECK_VALUE(weights.dim() > 0 && holds(weights.sym_size(-1).sym_gt(0)),
+                    "weights must have something to choose from, got shape ", weights.sym_sizes());
+}
 
 at::Tensor classes_at(const at::Tensor& ends, const at::Tensor& points) {
   const at::Tensor total = ends.narrow(-1, -1, 1);

@@ -5,6 +5,8 @@
 
 namespace paddle_rng::ops {
 
+void check_has_classes(const at::Tensor& weights);
+
 // For each row, whether its weights are finite and not negative. The result keeps a last axis of
 // size 1. On the CPU it throws for a bad row, or for one with fewer than `needed` positive weights.
 at::Tensor check_weights(const at::Tensor& weights, const c10::SymInt& needed);

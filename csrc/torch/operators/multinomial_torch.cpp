@@ -18,7 +18,7 @@ namespace {
 // for all of them. torch needs one copy of the weights, and a block gets the room of two.
 std::optional<int64_t> rows_in_a_block(const at::Tensor& weights, int64_t working_bytes) {
   constexpr int64_t kFewestWeights = 1 << 23;  // In smaller blocks, the launches take the time.
-  if (weights.dim() < 2 || weights.sym_numel().maybe_as_int().value_or(0) <= kFewestWeights) {
+  if (weights.dim() != 2 || weights.sym_numel().maybe_as_int().value_or(0) <= kFewestWeights) {
     return std::nullopt;
   }
   const int64_t rows = weights.sym_size(0).expect_int(), width = weights.sym_size(1).expect_int();
@@ -40,6 +40,7 @@ at::Tensor by_blocks(const at::Tensor& weights, int64_t each,
 at::Tensor greatest_weights_kernel(const at::Tensor& weights) {
   constexpr const char* kNeed = "weights must be finite, not negative, and not all zero in a row";
   check_floating("weights", weights);
+  check_has_classes(weights);
   const at::Tensor greatest = weights.amax(-1, /*keepdim=*/true).contiguous();
   if (weights.is_meta()) return greatest;
   const at::Tensor is_good =
@@ -65,6 +66,14 @@ at::Tensor search_weights_kernel(const at::Tensor& weights, const at::Tensor& gr
   if (weights.is_meta()) {
     return at::empty_symint(points.sym_sizes(), points.options().dtype(at::kLong));
   }
+  check_has_classes(weights);
+  const auto has_their_rows = [&](const at::Tensor& x) {
+    return x.dim() == weights.dim() &&
+           std::equal(x.sizes().begin(), x.sizes().end() - 1, weights.sizes().begin());
+  };
+  TORCH_CHECK_VALUE(has_their_rows(greatest) && greatest.size(-1) == 1 && has_their_rows(points),
+                    "shapes ", greatest.sizes(), " and ", points.sizes(),
+                    " do not fit the weights");
   const auto each = rows_in_a_block(weights, sizeof(double) + sizeof(int64_t));
   if (!each) return search_rows(weights, greatest, points);
   return by_blocks(weights, *each, [&](int64_t start, int64_t stop) {

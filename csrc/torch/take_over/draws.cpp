@@ -155,7 +155,7 @@ void multinomial(Routed& call) {
   TORCH_CHECK_VALUE(weights.dim() == 1 || weights.dim() == 2, "weights must have 1 or 2 axes, got ",
                     weights.sym_sizes());
   const c10::SymInt classes = weights.sym_size(-1);
-  TORCH_CHECK_VALUE(holds(classes.sym_gt(0)), "weights must have something to choose from");
+  check_has_classes(weights);
   TORCH_CHECK_VALUE(holds(count.sym_gt(0)) && (replaces || holds(count.sym_le(classes))),
                     "cannot draw ", count, " samples from ", classes, " classes");
   if (call.is_portable()) {
