@@ -226,6 +226,14 @@ def test_a_complex_out_gets_complex_noise():
     torch.testing.assert_close(spread_of_parts(), expected, rtol=6 / 2**8, atol=0)
 
 
+def test_native_dropout_of_complex_values():
+    pr.take_over_torch()
+    x = torch.randn(99, dtype=torch.complex64)
+    result, mask = torch.native_dropout(x, 0.5, True)
+    assert 0 < mask.sum() < len(x)
+    torch.testing.assert_close(result, 2 * x * mask)
+
+
 def test_values_at_the_edges(device):
     pr.take_over_torch()
 

@@ -106,9 +106,12 @@ def in_dtype(parameters, dtype):
     return torch.tensor(parameters, dtype=torch.float64).to(dtype).tolist()
 
 
-def has_meaning_in_torch(name, parameters, dtype):
+def has_meaning_in_torch(name, parameters, dtype, device):
     """Where it has none, the call must still be taken, but its values are not compared."""
     first = in_dtype(parameters, dtype)[0]
+    if name in ("normal_", "normal of a mean") and device == "cpu" and torch.__version__ < "2.16":
+        # Older CPU kernels round std to float16 first.
+        return not (dtype == torch.float16 and parameters[1] == 2 * torch.finfo(dtype).max)
     if name == "poisson":
         return not first >= 2**32  # torch's count overflows an integer.
     if name == "gamma":
@@ -151,7 +154,7 @@ def test_a_leaf_at_extreme_parameters(name, dtype, device):
             continue
         got, got_warnings = outcome(*case)
         agrees = type(got) is type(expected) and got_warnings == expected_warnings
-        if agrees and isinstance(got, torch.Tensor) and has_meaning_in_torch(*case[:3]):
+        if agrees and isinstance(got, torch.Tensor) and has_meaning_in_torch(*case):
             agrees = got.dtype == expected.dtype and have_one_law(expected, got, dtype)
         if not agrees:
             before, after = shown(expected, expected_warnings), shown(got, got_warnings)

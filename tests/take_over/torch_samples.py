@@ -101,7 +101,10 @@ def _module_samples(info, dtype, device, most):
 def samples(name, dtype, device, most):
     """At most `most` inputs for each variant that torch lists."""
     if name in UNLISTED:
-        shapes = spread([(2, 3, 4), (0, 3), (5,), ()], most)
+        # torch's native_dropout breaks its own schema for an empty CPU tensor: it returns that
+        # tensor, with a mask that is not boolean.
+        empty = [] if (name, device) == ("native_dropout", "cpu") else [(0, 3)]
+        shapes = spread([(2, 3, 4), *empty, (5,), ()], most)
         inputs = [torch.full(shape, 0.5, device=device).to(dtype) for shape in shapes]
         return [Sample(UNLISTED[name], (x,)) for x in inputs]
     make = _module_samples if name in MODULES else _operator_samples

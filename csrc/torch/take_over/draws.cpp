@@ -144,7 +144,9 @@ void dirichlet(Routed& call) {
   check_floating("concentration", given);
   const double least = math::rounded_up(kLeast, *core_dtype(given.scalar_type()));
   const at::Tensor mended = (given.is_cpu() ? given.nan_to_num() : given).clamp_min(least);
-  call.results = {draw_with(call, "paddle_rng::dirichlet", {mended})};
+  const at::Tensor rows = given.dim() == 0 ? mended.unsqueeze(0) : mended;
+  const at::Tensor shares = draw_with(call, "paddle_rng::dirichlet", {rows});
+  call.results = {given.dim() == 0 ? shares.squeeze(0).clone() : shares};
 }
 
 void multinomial(Routed& call) {
@@ -180,13 +182,16 @@ void binomial(Routed& call) {
 void native_dropout(Routed& call) {
   const at::Tensor& x = call.tensor(0);
   const double p = call.number(1);
+  if (!x.is_floating_point() && x.sym_numel() == 0 && !is_traced(x)) return;
   if (!call.arguments[2].toOptional<bool>().value_or(true) || p == 0) {
     call.results = {x.clone(), at::ones_like(x, at::kBool)};
   } else if (p == 1) {
     call.results = {at::zeros_like(x), at::zeros_like(x, at::kBool)};
   } else if ((p > 0 && p < 1) || is_traced(x)) {
-    const auto [result, mask] = dropout_with_mask(x, p, call.source);
-    call.results = {result, mask};
+    const at::Tensor real =
+        x.is_complex() ? at::ones_like(x, c10::toRealValueType(x.scalar_type())) : x;
+    const auto [dropped, mask] = dropout_with_mask(real, p, call.source);
+    call.results = {x.is_complex() ? x.mul(dropped) : dropped, mask};
   }
 }
 
