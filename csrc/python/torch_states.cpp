@@ -7,6 +7,7 @@
 #include "torch/private_api/internals.h"
 #include "torch/sources/shared_sequence.h"
 #include "torch/sources/stack.h"
+#include "torch/sources/tape.h"
 
 namespace paddle_rng::python {
 
@@ -24,7 +25,23 @@ void define_torch_states(py::module_ module) {
   define("set_state_of_cpu", set_state_of_cpu);
   define("seed_for_state_of_cpu", seed_for_state_of_cpu);
   define("note_seeding_of_all", ops::sharing::note_seeding_of_all);
-  define("note_setting_of_a_gpu", ops::sharing::note_setting_of_a_gpu);
+  define("note_seeding_of_a_gpu",
+         [](uint64_t seed) { ops::sharing::note_setting_of_a_gpu(seed, true); });
+  define("note_setting_of_a_gpu", [](const at::Tensor& state) {
+    // A state begins with its seed. Before CUDA starts, torch has not checked it yet.
+    uint64_t seed = 0;
+    if (state.is_cpu() && state.is_contiguous() && state.nbytes() >= sizeof(seed)) {
+      std::memcpy(&seed, state.const_data_ptr(), sizeof(seed));
+    }
+    ops::sharing::note_setting_of_a_gpu(seed, false);
+  });
+  define("note_saving_of_gpus", [](int count) { ops::sharing::partners(count); });
+  py::enum_<ops::tape::Steering>(module, "Steering", py::module_local())
+      .value("saving", ops::tape::Steering::kSaving)
+      .value("seeding", ops::tape::Steering::kSeeding)
+      .value("setting", ops::tape::Steering::kSetting);
+  define("note_steering", ops::tape::note_steering);
+  define("is_taping", [] { return ops::tape::is_recording() || ops::tape::is_replaying(); });
   define("is_in_backward", [] { return ops::current_backward_pass() != -1; });
   define("source_unless_torchs", [] {
     const ops::SourcePtr top = ops::stack::top();

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
-from unittest.mock import patch
 
 from torch.utils.checkpoint import CheckpointFunction
 
@@ -19,8 +18,6 @@ from .._torch_private.eager import not_compiled
 from .._torch_private.names import CHECKPOINT
 from . import stack
 
-_torch_forward = CheckpointFunction.forward
-
 # Reentrant, since the garbage collector may end a block at any moment. A fork waits for it, or the
 # child could start with it held by a thread that it does not have.
 _lock = threading.RLock()
@@ -28,6 +25,7 @@ os.register_at_fork(
     before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
 )
 _users = 0
+_forward_before: Any = None
 
 
 class Tape:
@@ -55,6 +53,9 @@ class OnTape:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function, self.tape = function, Tape()
 
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.function, name)
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         with taped(), self.tape.running():  # A recomputation may hold more checkpoints.
             return self.function(*args, **kwargs)
@@ -68,8 +69,9 @@ def _forward_pass(frame: Any) -> Iterator[None]:
         yield
 
 
-def _reentrant_forward(context: Any, function: Callable[..., Any], *args: Any) -> Any:
-    return _torch_forward(context, OnTape(function), *args)
+def _with_tape(forward: Callable[..., Any]) -> Callable[..., Any]:
+    """For use_reentrant=True."""
+    return lambda context, function, *args: forward(context, OnTape(function), *args)
 
 
 def _entries_of_calls(mode: Any, op: Any) -> deque[tuple[int, int]]:
@@ -94,14 +96,12 @@ def _rerun_passing_entries(mode: Any, op: Any, *args: Any, **kwargs: Any) -> Any
 
 
 @cache
-def _patches() -> list[Any]:
-    reentrant = patch.object(CheckpointFunction, "forward", staticmethod(_reentrant_forward))
+def _private_patches() -> list[Any]:
     if CHECKPOINT.problem:
         # Without a tape, a recomputation that would draw other numbers is refused.
         control.explain_missing_tapes(CHECKPOINT.problem)
-        return [reentrant]
+        return []
     return [
-        reentrant,
         CHECKPOINT.replaced("forward_pass", _forward_pass),
         CHECKPOINT.replaced("run_and_save", _run_noting_entries),
         CHECKPOINT.replaced("rerun_unless_saved", _rerun_passing_entries),
@@ -110,10 +110,13 @@ def _patches() -> list[Any]:
 
 def begin_taping() -> None:
     """Until ``end_taping``, the checkpoints of all threads get a tape. Calls nest."""
-    global _users
+    global _users, _forward_before
     with _lock:
-        for each in _patches() if _users == 0 else ():
-            each.__enter__()
+        if _users == 0:
+            _forward_before = CheckpointFunction.forward
+            CheckpointFunction.forward = staticmethod(_with_tape(_forward_before))  # type: ignore[method-assign]
+            for each in _private_patches():
+                each.__enter__()
         _users += 1
 
 
@@ -121,8 +124,10 @@ def end_taping() -> None:
     global _users
     with _lock:
         _users -= 1
-        for each in _patches() if _users == 0 else ():
-            each.__exit__(None, None, None)
+        if _users == 0:
+            CheckpointFunction.forward = staticmethod(_forward_before)  # type: ignore[method-assign]
+            for each in _private_patches():
+                each.__exit__(None, None, None)
 
 
 @contextmanager

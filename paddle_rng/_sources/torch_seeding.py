@@ -16,10 +16,11 @@ from torch.utils.weak import WeakIdKeyDictionary
 from .._extension.library import control
 from .._torch_private import seeding as private
 from .._torch_private.eager import not_compiled
-from . import children, seeding, stack
+from . import seeding, stack
 from .tapes import OnTape
 
 _states = control.torch_states
+_Steering = _states.Steering
 
 # For as long as a state's tensor lives: the source that was in force, if it is the CPU's state. A
 # GPU's state has no spare bytes, so for that this has where the source stood.
@@ -36,31 +37,43 @@ def _has_careful_caller() -> bool:
         # A subclass of CheckpointFunction that has a forward of its own has no tape.
         return isinstance(private.reentrant_function(frame), OnTape | None)
     is_ours = frame.f_globals.get("__name__") == f"{__package__}.states"
-    return is_ours or private.repeats_a_kernel_of_torchs(frame)
+    return is_ours or private.is_the_compiler(frame)
 
 
 def _is_capturing() -> bool:
     return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
 
 
-def _source_to_seed() -> Any:
-    """None while torch's own generators are the source. A recomputation draws from its tape."""
-    return None if control.is_replaying() or _is_capturing() else _states.source_unless_torchs()
+def _gpus_at_hand() -> int:
+    """Those whose generators can be read."""
+    return torch.cuda.device_count() if torch.cuda.is_initialized() and not _is_capturing() else 0
 
 
-def _source_to_save() -> Any:
-    source = _source_to_seed()
-    return None if source is None or _has_careful_caller() else source
+def _source_reached(steering: Any, *, is_careful: bool = False) -> Any:
+    """The source in force, unless that is torch's own generators or is to be left alone."""
+    if _is_capturing() or is_careful:
+        return None
+    source = _states.source_unless_torchs()
+    if source is None:
+        _states.note_steering(steering)
+    return source
 
 
-def _seed_source(seed: int) -> None:
-    if (source := _source_to_seed()) is None:
+def _seed_source(source: Any, seed: int) -> None:
+    if source is None or control.is_replaying():  # A recomputation draws from its tape.
         return
     if control.block_in_force() is None:
-        if children.is_repeating_parents_imports():
-            return
         seeding.child_counts.reset()
     _states.seed(source, seed % 2**64)
+
+
+def _restore_source(source: Any, packed: Any) -> None:
+    if source is None or control.is_replaying() or _states.unpack(source, packed, None):
+        return
+    # The state was saved under another source. It still leads to the same draws each time.
+    seed = _states.seed_for_state_of_cpu()
+    if not (_loaded and _loaded[0] == seed and _states.unpack(source, _loaded[1], None)):
+        _states.seed(source, seed)
 
 
 class _CpuGenerator:
@@ -71,24 +84,21 @@ class _CpuGenerator:
 
     @not_compiled
     def manual_seed(self, seed: int) -> torch.Generator:
-        self._note_seeding(torch.default_generator.manual_seed(seed).initial_seed())
+        source = _source_reached(_Steering.seeding)
+        seed = torch.default_generator.manual_seed(seed).initial_seed()
+        seeding.note_seeding_of_torch()
+        _states.note_seeding_of_all(seed)
+        _seed_source(source, seed)
         return torch.default_generator
 
     @not_compiled
     def seed(self) -> int:
-        self._note_seeding(seed := torch.default_generator.seed())
-        return seed
-
-    def _note_seeding(self, seed: int) -> None:
-        seeding.note_seeding_of_torch()
-        _states.note_seeding_of_all(seed)
-        _seed_source(seed)
+        return self.manual_seed(torch.Generator().seed()).initial_seed()
 
     @not_compiled
     def get_state(self) -> Tensor:
-        source = _source_to_save()
-        has_gpus = torch.cuda.is_initialized() and not _is_capturing()
-        state: Tensor = _states.state_of_cpu(source, torch.cuda.device_count() if has_gpus else 0)
+        source = _source_reached(_Steering.saving, is_careful=_has_careful_caller())
+        state: Tensor = _states.state_of_cpu(source, _gpus_at_hand())
         if source and control.block_in_force():
             _beside_state[state] = source
         return state
@@ -97,21 +107,18 @@ class _CpuGenerator:
     def set_state(self, state: Tensor) -> None:
         if not isinstance(state, Tensor) or state.dtype != torch.uint8 or not state.is_cpu:
             torch.default_generator.set_state(state)  # It raises torch's error.
-        packed = _states.set_state_of_cpu(state)
-        if _states.is_in_backward() and not (control.is_replaying() or _has_careful_caller()):
+        is_careful = _has_careful_caller()
+        if _states.is_in_backward() and not (is_careful or control.is_replaying()):
             stack.reenter(_beside_state.get(state))
-        if (source := _source_to_save()) is None or _states.unpack(source, packed, None):
-            return
-        # The state was saved under another source. It still leads to the same draws each time.
-        seed = _states.seed_for_state_of_cpu()
-        if not (_loaded and _loaded[0] == seed and _states.unpack(source, _loaded[1], None)):
-            _states.seed(source, seed)
+        source = _source_reached(_Steering.setting, is_careful=is_careful)
+        _restore_source(source, _states.set_state_of_cpu(state, source))
 
 
 def note_loading() -> None:
     """A program may set torch's state after pr.set_rng_state, from a file that has none of ours."""
     global _loaded
-    source = None if control.block_in_force() else _source_to_seed()
+    is_global = control.block_in_force() is None and not _states.is_taping()
+    source = _states.source_unless_torchs() if is_global else None
     _loaded = source and (_states.seed_for_state_of_cpu(), _states.pack(source, None))
 
 
@@ -121,20 +128,22 @@ def _index_of(device: Any) -> int:
 
 
 def _after_saving_gpu(state: Tensor, device: Any = "cuda") -> None:
-    if source := _source_to_save():
+    _states.note_saving_of_gpus(_gpus_at_hand())
+    if source := _source_reached(_Steering.saving, is_careful=_has_careful_caller()):
         _beside_state[state] = _states.pack(source, _index_of(device))
 
 
 def _after_setting_gpu(_: None, new_state: Tensor, device: Any = "cuda") -> None:
-    _states.note_setting_of_a_gpu(False)
-    if (packed := _beside_state.get(new_state)) and (source := _source_to_save()):
+    _states.note_setting_of_a_gpu(new_state)
+    source = _source_reached(_Steering.setting, is_careful=_has_careful_caller())
+    if source and not control.is_replaying() and (packed := _beside_state.get(new_state)):
         _states.unpack(source, packed, _index_of(device))
 
 
 def _after_seeding_gpu(_: None, seed: int) -> None:
-    _states.note_setting_of_a_gpu(True)
-    if _source_to_seed() and _count_gpus() > 0:
-        _seed_source(int(seed))
+    _states.note_seeding_of_a_gpu(int(seed) % 2**64)
+    if (source := _source_reached(_Steering.seeding)) and _count_gpus() > 0:
+        _seed_source(source, int(seed))
 
 
 def _followed_by(function: Callable[..., Any], after: Callable[..., None]) -> Callable[..., Any]:

@@ -106,7 +106,15 @@ def _new_results(
 
 
 def _new_gradients(*arguments: Any) -> tuple[Tensor, Tensor, Tensor]:
-    query, key, value = map(torch.empty_like, arguments[3:6])
+    """The efficient kernel of torch lays them out as its output, and the others as the inputs."""
+    output, inputs = arguments[1], arguments[3:6]
+    is_efficient = inputs[0].is_contiguous() and not output.is_contiguous()
+    query, key, value = (
+        x.new_empty(x.transpose(1, 2).shape).transpose(1, 2)
+        if is_efficient
+        else torch.empty_like(x)
+        for x in inputs
+    )
     return query, key, value
 
 

@@ -1,6 +1,7 @@
 """Turns the take-over on and off."""
 
 import sys
+import threading
 from contextlib import ExitStack
 
 import torch
@@ -16,6 +17,7 @@ from .attention import fused_attention
 
 _attention: str | None = None  # The argument of the take-over that is in force.
 _undo = ExitStack()
+_lock = threading.RLock()
 
 
 @not_compiled
@@ -45,27 +47,28 @@ def take_over_torch(attention: str = "exact") -> None:
     if attention not in ("exact", "torch"):
         raise ValueError(f"attention must be 'exact' or 'torch', got {attention!r}")
     TAKE_OVER.check()
-    if attention != _attention:
-        release_torch()
-        with ExitStack() as undo:
-            undo.callback(control.follow_cpu, control.follows_cpu())
-            undo.callback(lambda: control.release(len(sys._current_frames()) == 1))
-            treatments = control.take_over(
-                attention == "exact", guards.is_compiler_at_work, fused_attention
-            )
-            undo.enter_context(routing.beyond_kernels(treatments))
-            undo.enter_context(guards.routing_named(attention))
-            undo.enter_context(tapes.taped())
-            undo.enter_context(torch_seeding.reaching_sources())
-            _undo.push(undo.pop_all())
-        _attention = attention
-        # The seeds go first: a spawned child ignores seeding once it has received any message.
-        pass_seeds_to_spawned()
-        children.pass_to_spawned("take-over", _attention_in_force, _take_over_child)
-        # What was compiled before has torch's numbers built in, and no guard of ours.
-        if is_loaded("dynamo"):
-            torch.compiler.reset()
-    control.follow_cpu(True)
+    with _lock:
+        if attention != _attention:
+            release_torch()
+            with ExitStack() as undo:
+                undo.callback(control.follow_cpu, control.follows_cpu())
+                undo.callback(lambda: control.release(len(sys._current_frames()) == 1))
+                treatments = control.take_over(
+                    attention == "exact", guards.is_compiler_at_work, fused_attention
+                )
+                undo.enter_context(routing.beyond_kernels(treatments))
+                undo.enter_context(guards.routing_named(attention))
+                undo.enter_context(tapes.taped())
+                undo.enter_context(torch_seeding.reaching_sources())
+                _undo.push(undo.pop_all())
+            _attention = attention
+            # The seeds go first: a spawned child ignores seeding once it has received any message.
+            pass_seeds_to_spawned()
+            children.pass_to_spawned("take-over", _attention_in_force, _take_over_child)
+            # What was compiled before has torch's numbers built in, and no guard of ours.
+            if is_loaded("dynamo"):
+                torch.compiler.reset()
+        control.follow_cpu(True)
 
 
 @not_compiled
@@ -76,8 +79,9 @@ def release_torch() -> None:
     >>> pr.release_torch()
     """
     global _attention
-    _attention = None
-    _undo.close()
+    with _lock:
+        _attention = None
+        _undo.close()
 
 
 def _attention_in_force() -> str | None:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -21,7 +22,13 @@ _RELAYS = (
 
 
 class _ModuleWithTrueGenerator(ModuleType):
-    default_generator = property(lambda _: torch.default_generator)
+    default_generator = property(
+        lambda _: torch.default_generator,
+        lambda module, value: vars(module).update(default_generator=value),
+    )
+
+    def __reduce__(self) -> tuple[Any, ...]:  # cloudpickle does this for plain modules.
+        return import_module, (self.__name__,)
 
 
 @contextmanager
@@ -44,9 +51,10 @@ def caller_beyond(module: str) -> FrameType:
     return frame
 
 
-def repeats_a_kernel_of_torchs(frame: FrameType) -> bool:
-    """As a compiled checkpoint does."""
-    return frame.f_globals.get("__name__") == "torch._prims.rng_prims"
+def is_the_compiler(frame: FrameType) -> bool:
+    """It saves and restores around its own work, and around a kernel of torch's that it repeats."""
+    parts = "torch._dynamo", "torch._inductor", "torch._functorch", "torch._prims"
+    return str(frame.f_globals.get("__name__")).startswith(parts)
 
 
 def is_torchs_checkpoint(frame: FrameType) -> bool:

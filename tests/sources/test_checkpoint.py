@@ -1,7 +1,9 @@
 """Eager activation checkpointing. For y = x * noise, the gradient must be the noise."""
 
 import contextlib
+import functools
 import gc
+import itertools
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -378,3 +380,65 @@ def test_two_threads_recompute_at_once():
     with ThreadPoolExecutor(2) as pool:
         for each in [pool.submit(replica), pool.submit(replica)]:
             each.result()
+
+
+def _seeded_in_a_fork(seed, device, _):
+    with torch.random.fork_rng([0] * (device == "cuda")):
+        torch.manual_seed(seed)
+        return torch.rand(30, device=device)
+
+
+def _drawn_in_a_fork(_, device, __):
+    with torch.random.fork_rng([0] * (device == "cuda")):
+        return torch.rand(30, device=device)
+
+
+TABLES = {
+    "a seed in a fork": _seeded_in_a_fork,
+    "a fork": _drawn_in_a_fork,
+    "one generator": lambda seed, device, kept: torch.rand(
+        30, device=device, generator=kept.manual_seed(seed)
+    ),
+    "new generators": lambda seed, device, _: torch.rand(
+        30, device=device, generator=torch.Generator(device).manual_seed(seed)
+    ),
+}
+
+
+@both_kinds
+@pytest.mark.parametrize("source", ["stock", "torch", "pr.seed"])
+@pytest.mark.parametrize(
+    ("table", "drawn_in"),
+    [
+        ("a fork", "forward"),
+        *itertools.product(sorted(TABLES.keys() - {"a fork"}), ["forward", "backward"]),
+    ],
+)
+def test_a_cached_table_that_only_one_pass_draws(table, drawn_in, source, reentrant, device):
+    """Stock torch is right. After pr.seed, where the order of draws leaves doubt, we refuse."""
+
+    def layer(x):
+        x = x * cached(1) * torch.rand_like(x) * torch.rand_like(x)
+        if drawn_in == "backward":
+            cached.cache_clear()
+        return x * (1 if table == "a fork" else TABLES[table](2, device, kept))
+
+    if source != "stock":
+        pr.take_over_torch()
+        Source(source)
+    kept = torch.Generator(device)
+    cached = functools.cache(lambda seed: TABLES[table](seed, device, kept))
+    if drawn_in == "backward":
+        cached(1)
+    try:
+        check_gradient_is_output(checkpoint, layer, ones(device), use_reentrant=reentrant)
+    except RuntimeError as error:
+        assert source == "pr.seed" and "fork" in table and "must draw alike" in str(error)
+
+
+def test_a_recomputation_may_end_with_one_more_draw():
+    def layer(x):
+        return x * torch.rand(30), torch.is_grad_enabled() and torch.rand(30) is not None
+
+    pr.take_over_torch()
+    check_gradient_is_output(lambda f, x: checkpoint(f, x, use_reentrant=True)[0], layer, ones())

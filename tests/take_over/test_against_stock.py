@@ -137,6 +137,8 @@ def test_calls_and_their_gradients(name, device):
 @pytest.mark.parametrize("name", ["normal", "uniform", "multinomial", "bernoulli", "cauchy"])
 def test_calls_that_torch_refuses(name, device):
     given = refused_samples(name, device)
+    for sample in given if (name, device) == ("multinomial", "cuda") else ():
+        sample.args[0].fill_(1)  # They are uninitialised, and a bad weight would stop the device.
     assert assert_as_in_torch(given, {"refused": as_given}) < len(given)
 
 

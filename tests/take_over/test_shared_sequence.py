@@ -101,13 +101,24 @@ def test_ranks_that_seed_their_gpus_apart_differ_and_repeat(source):
     assert rank(100) == rank(100) != rank(101)
 
 
-def test_a_gpu_that_is_alone_leaves_the_cpus_draws():
+def test_ranks_keep_equal_draws_on_the_cpu_though_one_has_the_cpus_seed_for_its_gpu():
+    def rank(number):
+        torch.manual_seed(42)
+        torch.cuda.manual_seed(42 + number)
+        return draw(), draw(), draw("cpu")
+
+    first, second = rank(0), rank(1)
+    assert first[2] == second[2] and len({*first, *second}) == 5
+
+
+def test_a_gpus_state_from_another_process_does_not_repeat_the_first_draws():
     torch.manual_seed(0)
-    expected = draw("cpu")
+    first, state = [draw(), draw()], torch.cuda.get_rng_state()
+    pr.release_torch()
     torch.manual_seed(0)
-    torch.cuda.manual_seed(100)
-    draw()
-    assert draw("cpu") == expected
+    pr.take_over_torch()
+    torch.cuda.set_rng_state(state)
+    assert draw() not in first
 
 
 @pytest.mark.parametrize("is_direct", [False, True])

@@ -112,6 +112,8 @@ def has_meaning_in_torch(name, parameters, dtype, device):
     if name in ("normal_", "normal of a mean") and device == "cpu" and torch.__version__ < "2.16":
         # Older CPU kernels round std to float16 first.
         return not (dtype == torch.float16 and parameters[1] == 2 * torch.finfo(dtype).max)
+    if name == "geometric_" and device == "cuda":
+        return not parameters[0] < 2**-24  # torch divides by log(1 - p), which rounds to zero.
     if name == "poisson":
         return not first >= 2**32  # torch's count overflows an integer.
     if name == "gamma":

@@ -1,6 +1,8 @@
 """Seeding, saving and restoring by torch's own functions, whatever the source in force."""
 
 import contextlib
+import functools
+import pickle
 import threading
 
 import pytest
@@ -8,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from support import run_python, same, through_a_file
 from torch import get_rng_state, manual_seed, set_rng_state  # As a library has them, early.
+from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
 
 import paddle_rng as pr
@@ -90,13 +93,35 @@ def test_a_state_in_a_file_resumes_a_source_that_started_elsewhere(source, devic
 
 
 @every_source
-def test_stock_torch_reads_our_states_as_its_own(source):
-    with in_force(source):
+def test_a_torch_generator_that_copies_the_state_gets_new_numbers_after_each_draw(source):
+    def from_copy():
         draws()
-        state = get_rng_state()
-    own = torch.default_generator.get_state()
-    same(torch.Generator().set_state(state).get_state(), own)
-    assert torch.equal(state, own) == (source == "torch" and not torch.cuda.is_initialized())
+        return torch.rand(3, generator=torch.Generator().set_state(get_rng_state())).tolist()
+
+    with in_force(source):
+        assert from_copy() != from_copy()
+
+
+@every_source
+def test_a_fork_leaves_torchs_own_generator_as_it_was(source):
+    before = torch.default_generator.get_state()
+    with in_force(source), torch.random.fork_rng([]):
+        manual_seed(5)
+    same(torch.default_generator.get_state(), before)
+
+
+@every_source
+def test_a_private_stream_that_is_swapped_in_moves_on(source):
+    def from_private():
+        with torch.random.fork_rng([]):
+            set_rng_state(private.get_state())
+            values = draws()
+            private.set_state(get_rng_state())
+        return values
+
+    private = torch.Generator().manual_seed(5)
+    with in_force(source):
+        assert not torch.equal(from_private(), from_private())
 
 
 @every_source
@@ -152,6 +177,7 @@ def test_a_thread_that_seeds_does_not_reach_another_threads_block():
 
 def test_programs_see_torchs_true_generator_and_a_release_ends_the_reach():
     assert torch.random.default_generator is torch.default_generator
+    assert pickle.loads(pickle.dumps(torch.random)) is torch.random  # cloudpickle sends modules.
     pr.seed(1)
     pr.release_torch()
     manual_seed(5)
@@ -180,7 +206,12 @@ class LibraryCheckpoint(torch.autograd.Function):
 
 @every_source
 @pytest.mark.parametrize("is_backward_inside", [False, True])
-def test_a_librarys_own_checkpoint(source, is_backward_inside, device):
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_librarys_own_checkpoint(is_nested, source, is_backward_inside, device):
+    def recomputed(function, x):
+        inner = functools.partial(LibraryCheckpoint.apply, function)
+        return checkpoint(inner, x, use_reentrant=True) if is_nested else inner(x)
+
     def step(call):
         manual_seed(0)
         x = torch.ones(2, 64, device=device, requires_grad=True)
@@ -192,7 +223,18 @@ def test_a_librarys_own_checkpoint(source, is_backward_inside, device):
             y.sum().backward()
             return x.grad.cpu(), draws(device)
 
-    torch.testing.assert_close(step(LibraryCheckpoint.apply), step(lambda f, x: f(x)))
+    torch.testing.assert_close(step(recomputed), step(lambda f, x: f(x)))
+
+
+@pytest.mark.parametrize("stream", [None, "portable"])
+def test_a_copy_of_a_blocks_state_is_refused_rather_than_given_the_global_source(stream):
+    if stream:
+        pr.seed(0, stream)
+    with in_force("per_sample"):
+        y = LibraryCheckpoint.apply(F.dropout, torch.ones(2, 9, requires_grad=True))
+    y.grad_fn.states = y.grad_fn.states[0].clone(), None
+    with pytest.raises(RuntimeError, match=r"inside pr\.per_sample"):
+        y.sum().backward()
 
 
 def test_a_hook_may_draw_from_a_torch_generator(device):
@@ -259,6 +301,7 @@ def test_a_seeded_checkpoint_of_a_differentiable_draw_in_per_sample():
 
 THREADS = """
 import os, threading, time, torch, paddle_rng as pr
+from concurrent.futures import ThreadPoolExecutor
 from torch.nn.functional import scaled_dot_product_attention as attend
 errors = []
 threading.excepthook = errors.append
@@ -270,6 +313,9 @@ def work():
 def seeded():
     return torch.rand(3, generator=torch.Generator().manual_seed(1))
 stock = seeded()
+with ThreadPoolExecutor(3) as pool:
+    list(pool.map(pr.take_over_torch, ['exact'] * 3))
+assert not torch.equal(seeded(), stock)
 for _ in range(2):
     threading.Thread(target=work, daemon=True).start()
 for round in range(40):

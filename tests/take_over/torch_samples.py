@@ -29,7 +29,7 @@ UNLISTED = {
     "poisson": torch.poisson,
     "_standard_gamma": torch._standard_gamma,
     "_sample_dirichlet": torch._sample_dirichlet,
-    "binomial": lambda x: torch.binomial(x * 30, x),
+    "binomial": lambda x: torch.binomial((x * 30).to(x.dtype), x),
     "native_dropout": lambda x: torch.native_dropout(x, 0.3, True),
 }
 

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "torch/private_api/internals.h"
+#include "torch/sources/tape.h"
 
 namespace paddle_rng::ops::backward {
 namespace {
@@ -66,7 +67,9 @@ bool was_made_in_block(NodeNumber node) {
 void note_put_back(const void* source) { last_put_back = put_back_now(source); }
 
 void refuse_in_backward(const void* source) {
-  if (current_backward_pass() == -1 || permits > 0 || last_put_back == put_back_now(source)) return;
+  if (current_backward_pass() == -1 || permits > 0 || tape::is_replaying() ||
+      last_put_back == put_back_now(source))
+    return;
   const std::lock_guard lock(mutex);
   TORCH_CHECK(false,
               "a generator that torch does not restore was drawn from during backward. If this is "
@@ -78,7 +81,7 @@ void refuse_in_backward(const void* source) {
 
 void refuse_if_node_is_from_block() {
   const std::optional<NodeNumber> node = running_node_number();
-  if (!node || permits > 0) return;
+  if (!node || permits > 0 || tape::is_replaying()) return;
   const std::lock_guard lock(mutex);
   TORCH_CHECK(!was_made_in_block(*node),
               "a draw during backward belongs to a forward pass inside pr.per_sample or pr.use. If "

@@ -1,7 +1,7 @@
 // Refuses the draws during backward that would give a wrong gradient.
 //
 // Such a draw is almost always a checkpoint's recomputation, which must repeat the numbers of its
-// forward pass. A recomputation with a tape repeats them, and never reaches these checks.
+// forward pass. A recomputation with a tape sees to that, and passes these checks.
 #pragma once
 
 #include <string>
@@ -15,7 +15,7 @@ namespace paddle_rng::ops::backward {
 void refuse_in_backward(const void* source = nullptr);
 void note_put_back(const void* source);
 
-// For torch's default generator, which its checkpoint restores. It throws only if the running
+// For the global source, which a recomputation may have put back. It throws only if the running
 // autograd node was made inside a block, since the forward pass then had the block's source.
 void refuse_if_node_is_from_block();
 

@@ -66,6 +66,7 @@ struct SeededSource : Source {
 
   void draw(const Job& job, Snapshot* before) override {
     backward::refuse_in_backward(identity());
+    backward::refuse_if_node_is_from_block();
     const StateLock lock(&seeded);
     // Another thread may have seeded another stream since the job was checked.
     if (seeded.choice != choice) seeded.choice.check(job.request, job.device);

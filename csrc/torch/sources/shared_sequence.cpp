@@ -5,6 +5,7 @@
 
 #include <deque>
 #include <map>
+#include <set>
 
 #include "core/portable/bits.h"
 #include "torch/private_api/internals.h"
@@ -15,6 +16,9 @@ namespace {
 
 // A GPU that goes on alone sets this bit of its offset. Its state then says so in any process.
 constexpr uint64_t kAlone = 1ULL << 60;
+// One that was seeded apart sets this too, and still moves the CPU's generator. Ranks that are
+// seeded with 42 + rank then keep equal draws on the CPU, though rank 0 shares its sequence.
+constexpr uint64_t kMovesCpu = 1ULL << 59;
 constexpr size_t kRememberedDraws = 1 << 16;
 
 struct SharedDraw {
@@ -29,13 +33,17 @@ struct Gpu {
   std::deque<SharedDraw> history;
 };
 
+// The entry that a GPU copies when it is first seen.
+constexpr c10::DeviceIndex kNotYetSeen = -1;
+
 // The CPU generator's mutex guards it.
 struct {
-  uint64_t seed = 0;  // The last that all devices got.
   bool may_be_unseeded = true;
+  std::optional<uint64_t> seed_of_a_gpu;  // Until a state with another seed is swapped in.
+  std::set<uint64_t> seeds_that_move_cpu;
   uint64_t first_thread = 0;  // The first to draw since seeding.
   bool has_second_thread = false;
-  std::map<c10::DeviceIndex, Gpu> gpus;
+  std::map<c10::DeviceIndex, Gpu> gpus = {{kNotYetSeen, {}}};
 } sequence;
 
 std::atomic<bool> is_sharing = false;
@@ -49,8 +57,7 @@ at::CPUGeneratorImpl& cpu_generator() { return *default_of_cpu().get<at::CPUGene
 std::mutex& cpu_mutex() { return default_of_cpu().mutex(); }
 
 Gpu& gpu_numbered(c10::DeviceIndex index) {
-  const auto found = sequence.gpus.find(index);
-  return found != sequence.gpus.end() ? found->second : sequence.gpus[index] = {{sequence.seed, 0}};
+  return sequence.gpus.try_emplace(index, sequence.gpus[kNotYetSeen]).first->second;
 }
 
 // Autograd's threads work for the one that called backward, and do not count.
@@ -61,6 +68,11 @@ void note_thread() {
 }
 
 Position take_from_cpu() { return next_position(cpu_generator()); }
+
+Position next_of_cpu() {
+  at::mt19937 copy = cpu_generator().engine();
+  return next_position(copy);
+}
 
 const SharedDraw* remembered(const Gpu& gpu, Position position) {
   const auto found = std::ranges::find(gpu.history.rbegin(), gpu.history.rend(), position,
@@ -87,8 +99,8 @@ bool is_with_cpu(const Gpu& gpu, Position position) {
   // torch starts each GPU with 53 random bits, where programs nearly always choose a small seed.
   const bool is_unseeded =
       sequence.may_be_unseeded && position.seed >> 32 != 0 && position.seed >> 53 == 0;
-  const bool has_gone_back_alone = position.seed == gpu.next.seed && !gpu.was_cpu_set;
-  return is_unseeded || is_ahead(gpu, position) || (has_cpus_seed && !has_gone_back_alone);
+  const bool was_set_alone = position.seed == gpu.next.seed && !gpu.was_cpu_set;
+  return is_unseeded || (!was_set_alone && (has_cpus_seed || is_ahead(gpu, position)));
 }
 
 // The keys that a GPU shares or replays at this position. With none, it goes on alone.
@@ -104,17 +116,24 @@ std::optional<Position> shared_or_replayed(Gpu& gpu, Position position) {
   const SharedDraw* draw = remembered(gpu, position);
   if (!draw) return std::nullopt;
   // If the CPU has gone back too, it must move as it did the first time.
-  if (at::mt19937 copy = cpu_generator().engine(); next_position(copy) == draw->given) {
-    take_from_cpu();
-  }
+  if (next_of_cpu() == draw->given) take_from_cpu();
   return draw->given;
+}
+
+// A state that was saved before its first draw has no mark yet, so its seed is remembered.
+bool moves_cpu(uint64_t seed) {
+  std::set<uint64_t>& seeds = sequence.seeds_that_move_cpu;
+  if (seeds.size() == kRememberedDraws) seeds.clear();
+  if (seed == sequence.seed_of_a_gpu) seeds.insert(seed);
+  return seeds.contains(seed);
 }
 
 }  // namespace
 
 void set_taken_over(bool is_taken_over) {
   const std::lock_guard lock(cpu_mutex());
-  sequence = {.seed = cpu_generator().current_seed()};
+  sequence = {};
+  sequence.gpus[kNotYetSeen].next = {cpu_generator().current_seed(), 0};
   is_sharing = is_taken_over;
 }
 
@@ -138,23 +157,33 @@ Position take_on_gpu(at::Generator generator) {
       gpu.with_cpu.reset();
       gpu.was_set = gpu.was_cpu_set = gpu.accepts_any_offset = false;
     } else {
-      position.offset |= kAlone;
+      position.offset |= kAlone | (moves_cpu(position.seed) ? kMovesCpu : 0);
     }
   }
+  if ((position.offset & kMovesCpu) && !sequence.has_second_thread) take_from_cpu();
   generator.set_offset(position.offset + portable::kTorchCallWords);
-  return given.value_or(position);
+  return given.value_or(Position{position.seed, position.offset & ~kMovesCpu});
+}
+
+Position peek_at_cpu() {
+  const std::lock_guard lock(cpu_mutex());
+  return next_of_cpu();
 }
 
 void note_seeding_of_all(uint64_t seed) {
   const std::lock_guard lock(cpu_mutex());
-  sequence = {.seed = seed, .may_be_unseeded = false, .gpus = std::move(sequence.gpus)};
+  sequence.may_be_unseeded = sequence.has_second_thread = false;
+  sequence.seed_of_a_gpu.reset();
+  sequence.first_thread = 0;
   for (auto& [index, gpu] : sequence.gpus)
     gpu = {.next = {seed, 0}, .history = std::move(gpu.history)};
 }
 
-void note_setting_of_a_gpu(bool is_seeding) {
+void note_setting_of_a_gpu(uint64_t seed, bool is_seeding) {
   const std::lock_guard lock(cpu_mutex());
   sequence.may_be_unseeded &= !is_seeding;
+  if (seed != sequence.seed_of_a_gpu) sequence.seed_of_a_gpu.reset();
+  if (is_seeding) sequence.seed_of_a_gpu = seed;
   for (auto& [index, gpu] : sequence.gpus) gpu.was_set = true;
 }
 
@@ -164,7 +193,11 @@ Partners partners(int count) {
     at::Generator generator = at::globalContext().defaultGenerator({c10::kCUDA, index});
     const std::lock_guard gpu_lock(generator.mutex()), lock(cpu_mutex());
     const Position position = {generator.current_seed(), generator.get_offset()};
-    if (is_with_cpu(gpu_numbered(index), position)) found[index] = position;
+    Gpu& gpu = gpu_numbered(index);
+    if (!is_with_cpu(gpu, position)) continue;
+    if (is_where_draws_left_it(gpu, position))
+      gpu.next = position;  // So that it may come back here.
+    found[index] = position;
   }
   return found;
 }
@@ -174,7 +207,7 @@ void note_setting_of_cpu(const Partners& saved) {
   for (size_t index = 0; index < saved.size(); ++index) gpu_numbered(index);
   for (auto& [index, gpu] : sequence.gpus) {
     gpu.was_cpu_set = true;
-    gpu.accepts_any_offset = index >= std::ssize(saved);
+    gpu.accepts_any_offset = index == kNotYetSeen || index >= std::ssize(saved);
     gpu.with_cpu = gpu.accepts_any_offset ? std::nullopt : saved[index];
   }
 }

@@ -17,15 +17,16 @@ EXPORTED bool is_taken_over();
 // The position of the next draw on the CPU, or on the GPU that has this default generator.
 Position take_on_cpu();
 Position take_on_gpu(at::Generator gpu);
+Position peek_at_cpu();
 
 // What positions cannot show. Python calls these after torch has done its part.
 EXPORTED void note_seeding_of_all(uint64_t seed);
-EXPORTED void note_setting_of_a_gpu(bool is_seeding);
+EXPORTED void note_setting_of_a_gpu(uint64_t seed, bool is_seeding);
 
 // For each of the first `count` GPUs, where it stands if it shares the sequence. A state of the CPU
 // keeps these. If both are put back, that GPU shares again rather than replay its old keys.
 using Partners = std::vector<std::optional<Position>>;
-Partners partners(int count);
+EXPORTED Partners partners(int count);
 void note_setting_of_cpu(const Partners& saved);
 
 }  // namespace paddle_rng::ops::sharing

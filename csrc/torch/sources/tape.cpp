@@ -14,7 +14,7 @@ namespace {
 struct BorrowedGenerator {
   SourcePtr source;
   Snapshot at_start;
-  bool has_been_moved = false;
+  std::optional<Snapshot> moved_to;
 };
 
 struct Pass {
@@ -23,6 +23,8 @@ struct Pass {
   size_t played = 0;
   std::set<const void*> tracks;
   std::map<const void*, BorrowedGenerator> borrowed;  // By identity.
+  std::optional<bool> is_cpu_put_back;                // It is asked before the first draw.
+  bool is_on_detour = false;  // It has seeded torch, which the forward pass did not.
 };
 
 thread_local std::vector<Pass> passes;
@@ -59,6 +61,31 @@ bool have_equal_states(const Snapshot& first, const Snapshot& second) {
          std::memcmp(first.state.const_data_ptr(), second.state.const_data_ptr(), bytes) == 0;
 }
 
+bool is_cpu_put_back(Pass& pass) {
+  if (!pass.is_cpu_put_back)
+    pass.is_cpu_put_back = sharing::peek_at_cpu() == pass.tape->cpu_at_start;
+  return *pass.is_cpu_put_back;
+}
+
+// Whether the recomputation itself has put this torch generator where the draw needs it.
+bool draws_live(Pass& pass, const SourcePtr& source) {
+  if (!is_of_torch(source) || source->is_block()) return false;
+  if (source->is_global())
+    return pass.is_on_detour || (pass.tape->is_steered && is_cpu_put_back(pass));
+  // The function has made or seeded it, and skips a draw, adds one or takes them in another order.
+  const Snapshot now = source->snapshot();
+  const auto is_here = [&](const Entry& e) {
+    return is_of_torch(e.source) && !e.source->is_global() && have_equal_states(e.before, now);
+  };
+  const std::deque<Entry>& entries = pass.tape->entries;
+  const bool is_next = pass.played < entries.size() && is_here(entries[pass.played]);
+  if (is_next || !sharing::is_taken_over())
+    return !is_next && std::ranges::any_of(entries, is_here);
+  const auto known = pass.borrowed.find(source->identity());
+  return known == pass.borrowed.end() ||
+         !have_equal_states(now, known->second.moved_to.value_or(known->second.at_start));
+}
+
 // The entry that a draw repeats, or null if that is not certain. A recomputation may skip draws,
 // as when a layer keeps what it has drawn at its first use.
 const Entry* take_next(Pass& pass, Drawn drawn, const SourcePtr& source) {
@@ -71,25 +98,15 @@ const Entry* take_next(Pass& pass, Drawn drawn, const SourcePtr& source) {
            is_of_torch(e.source) == is_of_torch(source);
   };
   const auto fits = [&](const Entry& e) { return is_on_track(e) && agree(e.drawn, drawn); };
-  const auto play = [&](auto entry) {
-    pass.played += entry - next + 1;
-    return &*entry;
-  };
   const auto found = std::find_if(next, end, fits);
   if (found == end) return nullptr;
-  if (is_new && is_of_torch(source) && source->role == Source::kGenerator) {
-    // The function has seeded it as in the forward pass, so its state shows its entry.
-    const Snapshot now = source->snapshot();
-    const auto exact = std::find_if(
-        found, end, [&](const Entry& e) { return fits(e) && have_equal_states(e.before, now); });
-    if (exact != end) return play(exact);
-  }
   // After a skip, a later draw that fits may be the one that is meant. But the source in force
   // gives its next numbers, as torch's generator does.
   const bool is_next_in_force = source && (source->is_global() || source->is_block()) &&
                                 std::none_of(next, found, is_on_track);
   if (found != next && !is_next_in_force && std::any_of(found + 1, end, fits)) return nullptr;
-  return play(found);
+  pass.played += found - next + 1;
+  return &*found;
 }
 
 // A replay cannot restore the generator before our own first draw. If one of torch's kernels has
@@ -98,7 +115,7 @@ void move_generator_of(Pass& pass, const Entry& entry) {
   if (!is_of_torch(entry.source)) return;
   BorrowedGenerator& generator = pass.borrowed.at(entry.source->identity());
   // Under the take-over those draws are ours too, and other threads may be moving the generator.
-  if (!std::exchange(generator.has_been_moved, true) && !sharing::is_taken_over()) {
+  if (!std::exchange(generator.moved_to, entry.after) && !sharing::is_taken_over()) {
     const Snapshot now = generator.source->snapshot();
     TORCH_CHECK(have_equal_states(now, entry.before) || have_equal_states(now, generator.at_start),
                 "in a pr.checkpoint recomputation, one of torch's operators drew from a "
@@ -111,6 +128,7 @@ void move_generator_of(Pass& pass, const Entry& entry) {
 }  // namespace
 
 void begin(std::shared_ptr<Tape> tape, bool replays) {
+  if (!replays && sharing::is_taken_over()) tape->cpu_at_start = sharing::peek_at_cpu();
   Pass pass = {std::move(tape), replays};
   for (const Entry& entry : pass.tape->entries) {
     pass.tracks.insert(track_of(entry.source));
@@ -144,10 +162,15 @@ void record(Drawn drawn, const SourcePtr& source, const Snapshot& before) {
 
 const Snapshot* replay(Drawn drawn, const SourcePtr& source) {
   const auto pass = innermost_replay();
-  if (pass == passes.rend()) return nullptr;
+  if (pass == passes.rend() || draws_live(*pass, source)) return nullptr;
   const Entry* entry = take_next(*pass, drawn, source);
+  // Stock torch lets a recomputation make more draws: after all others, or from another generator.
+  if (!entry && is_of_torch(source) && sharing::is_taken_over() &&
+      (source->role == Source::kGenerator || pass->played == pass->tape->entries.size())) {
+    return nullptr;
+  }
   TORCH_CHECK(entry, "draw ", pass->played + 1,
-              " of a pr.checkpoint recomputation is not the one that the "
+              " of a checkpoint's recomputation is not the one that the "
               "forward pass made. The function must draw alike both times");
   move_generator_of(*pass, *entry);
   // The function may have made a new torch.Generator in this pass, which must move too.
@@ -158,6 +181,23 @@ const Snapshot* replay(Drawn drawn, const SourcePtr& source) {
   if (track_of(source)) repeated.source = source;
   add_to_recordings(std::move(repeated));
   return &entry->before;
+}
+
+void note_steering(Steering steering) {
+  const auto replay = innermost_replay();
+  std::for_each(passes.rbegin(), replay, [](Pass& pass) { pass.tape->is_steered = true; });
+  if (replay == passes.rend()) return;
+  is_cpu_put_back(*replay);
+  if (!replay->tape->is_steered && steering != Steering::kSaving) {
+    replay->is_on_detour = steering == Steering::kSeeding;
+  }
+}
+
+Snapshot state_of(const SourcePtr& source) {
+  if (const Snapshot* recorded = replay(kForState, source)) return *recorded;
+  const Snapshot now = source->snapshot();
+  if (is_recording()) record(kForState, source, now);
+  return now;
 }
 
 uint64_t entries_so_far() { return entries_made; }

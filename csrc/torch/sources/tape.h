@@ -19,6 +19,8 @@ struct Drawn {
 
 // What random64, the seed operator and a taken key record. No sampler's domain is 0.
 inline constexpr Drawn kForWord = {0, 0}, kForSeedValue = {0, 1}, kForKey = {0, 2};
+// What torch.get_rng_state records, of a source other than torch's own generators.
+inline constexpr Drawn kForState = {0, 3};
 
 struct Entry {
   Drawn drawn;
@@ -30,6 +32,8 @@ struct Entry {
 
 struct Tape {
   std::deque<Entry> entries;
+  Position cpu_at_start = {};                     // Of torch's CPU generator, under the take-over.
+  bool is_steered = false;                        // See note_steering.
   std::atomic<bool> has_ended_elsewhere = false;  // Its recording, in another thread than its own.
 };
 
@@ -37,14 +41,23 @@ struct Tape {
 EXPORTED void begin(std::shared_ptr<Tape> tape, bool replays);
 EXPORTED void end(const std::shared_ptr<Tape>& tape);
 
-bool is_recording();
+EXPORTED bool is_recording();
 EXPORTED bool is_replaying();
 
 // Call it just after the draw.
 void record(Drawn drawn, const SourcePtr& source, const Snapshot& before);
 
-// The snapshot that this draw must repeat, or null if no tape is being replayed.
+// The snapshot that this draw must repeat. With null, it draws from its source.
 const Snapshot* replay(Drawn drawn, const SourcePtr& source);
+
+// The function has saved, seeded or set torch's own generators. The order of its draws then says
+// little, since it may skip or add a stretch that leaves no trace. So if torch has put its
+// generators back, the recomputation draws from them, as in stock torch.
+enum class Steering { kSaving, kSeeding, kSetting };
+EXPORTED void note_steering(Steering steering);
+
+// Where the source stands, or stood at this point of the forward pass.
+Snapshot state_of(const SourcePtr& source);
 
 // A selective checkpoint does not run an operator again if it has saved its result. So the forward
 // pass reads this count around each operator, and the replay passes over the entries between.

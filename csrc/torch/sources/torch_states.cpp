@@ -9,6 +9,7 @@
 #include "torch/sources/sample_keys.h"
 #include "torch/sources/shared_sequence.h"
 #include "torch/sources/state.h"
+#include "torch/sources/tape.h"
 #include "torch/sources/twister_keys.h"
 
 namespace paddle_rng::ops::torch_states {
@@ -108,17 +109,27 @@ sharing::Partners partners_in(const Packed& packed) {
   return partners;
 }
 
-Position next_of_cpu() {
-  at::mt19937 engine = engine_of(at::globalContext().defaultGenerator(at::kCPU));
-  return next_position(engine);
+// A source's draws do not move torch's engine. Code that copies a state into a torch.Generator
+// would get the same numbers each time, so the engine's words are masked by the source's position.
+// Masking twice gives them back.
+void mask_engine(at::CPUGeneratorImpl& generator, const Packed& packed) {
+  portable::Key key = portable::derive(packed.position, portable::Origin::kFoldIn, packed.words[0]);
+  key = portable::derive(key, portable::Origin::kFoldIn, packed.used_words);
+  at::mt19937 engine = generator.engine();
+  at::mt19937_data_pod data = engine.data();
+  for (size_t i = 0; i < data.state_.size(); ++i) {
+    data.state_[i] ^= uint32_t(portable::derive(key, portable::Origin::kSplit, i).seed);
+  }
+  engine.set_data(data);
+  generator.set_engine(engine);
 }
 
 }  // namespace
 
-Packed pack(const Source& source, std::optional<int> gpu) {
+Packed pack(const SourcePtr& source, std::optional<int> gpu) {
   const Unobserved unobserved;
-  const Snapshot now = source.snapshot();
-  Packed packed = {kind_of(source)};
+  const Snapshot now = tape::state_of(source);
+  Packed packed = {kind_of(*source)};
   if (packed.kind == Packed::kPerSample) {
     packed.position = now.samples->key();
     packed.words[0] = now.position.offset;
@@ -130,7 +141,7 @@ Packed pack(const Source& source, std::optional<int> gpu) {
     put(packed, engine_of(copy));
   } else {
     with_locked(now.state, [&](LockedState& state) { put(packed, state.read()); });
-    if (has_state_for_each_gpu(source)) put_gpu_offset(packed, now.cuda_offsets, gpu);
+    if (has_state_for_each_gpu(*source)) put_gpu_offset(packed, now.cuda_offsets, gpu);
   }
   return packed;
 }
@@ -175,30 +186,35 @@ void seed(Source& source, uint64_t seed) {
   unpack(source, packed, std::nullopt);
 }
 
-at::Tensor state_of_cpu(const Source* source, int gpus) {
-  const Packed packed = source ? pack(*source, std::nullopt) : packed_partners(gpus);
+at::Tensor state_of_cpu(const SourcePtr& source, int gpus) {
+  const Packed packed = source ? pack(source, std::nullopt) : packed_partners(gpus);
   SpareBytes bytes;
   std::memcpy(&bytes[0], &packed, kHeadBytes);
   std::memcpy(&bytes[kHeadBytes], reinterpret_cast<const char*>(&packed) + kTailAt, kTailBytes);
   at::Generator cpu = at::globalContext().defaultGenerator(at::kCPU);
   const std::lock_guard lock(cpu.mutex());
-  const at::Tensor state = cpu.get_state();
+  const at::Generator shown = source ? cpu.clone() : cpu;
+  if (source) mask_engine(*shown.get<at::CPUGeneratorImpl>(), packed);
+  const at::Tensor state = shown.get_state();
   write_spare_bytes(state, bytes);
   return state;
 }
 
-Packed set_state_of_cpu(const at::Tensor& state) {
-  const Position before = next_of_cpu();
+Packed set_state_of_cpu(const at::Tensor& state, const SourcePtr& in_force) {
+  const Position before = sharing::peek_at_cpu();
   at::Generator cpu = at::globalContext().defaultGenerator(at::kCPU);
+  Packed packed;
   {
     const std::lock_guard lock(cpu.mutex());
     cpu.set_state(state);
+    const SpareBytes bytes = read_spare_bytes(state);
+    std::memcpy(&packed, &bytes[0], kHeadBytes);
+    std::memcpy(reinterpret_cast<char*>(&packed) + kTailAt, &bytes[kHeadBytes], kTailBytes);
+    if (in_force && packed.kind == kind_of(*in_force)) {
+      mask_engine(*cpu.get<at::CPUGeneratorImpl>(), packed);
+    }
   }
-  const SpareBytes bytes = read_spare_bytes(state);
-  Packed packed;
-  std::memcpy(&packed, &bytes[0], kHeadBytes);
-  std::memcpy(reinterpret_cast<char*>(&packed) + kTailAt, &bytes[kHeadBytes], kTailBytes);
-  if (packed.kind == Packed::kPartners || next_of_cpu() != before) {
+  if (packed.kind == Packed::kPartners || sharing::peek_at_cpu() != before) {
     sharing::note_setting_of_cpu(partners_in(packed));
   }
   return packed;

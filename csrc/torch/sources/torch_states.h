@@ -27,7 +27,7 @@ struct Packed {
 };
 
 // `gpu` is given for the state of a GPU's generator. Only the stream "paddle" tells devices apart.
-EXPORTED Packed pack(const Source& source, std::optional<int> gpu);
+EXPORTED Packed pack(const SourcePtr& source, std::optional<int> gpu);
 // It does nothing, and returns false, if another kind of source was packed.
 EXPORTED bool unpack(Source& source, const Packed& packed, std::optional<int> gpu);
 
@@ -35,9 +35,9 @@ EXPORTED bool unpack(Source& source, const Packed& packed, std::optional<int> gp
 EXPORTED void seed(Source& source, uint64_t seed);
 
 // torch.get_rng_state(), with the source or, if it is null, with the first `gpus` partners.
-EXPORTED at::Tensor state_of_cpu(const Source* source, int gpus);
-// torch.set_rng_state(), for all but the source. It returns what the state has of ours.
-EXPORTED Packed set_state_of_cpu(const at::Tensor& state);
+EXPORTED at::Tensor state_of_cpu(const SourcePtr& source, int gpus);
+// torch.set_rng_state(), for all but the source in force. It returns what the state has of ours.
+EXPORTED Packed set_state_of_cpu(const at::Tensor& state, const SourcePtr& in_force);
 // A seed that stands for the CPU generator's present state: its own, if it has not drawn since.
 EXPORTED uint64_t seed_for_state_of_cpu();
 

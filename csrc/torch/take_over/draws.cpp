@@ -41,9 +41,12 @@ at::Tensor draw_from_inputs(Routed& call, const Distribution& distribution, cons
   return sample(request, call.source);
 }
 
-Serve of_input(const char* name) {
-  return [&distribution = portable::distribution_named(name)](Routed& call) {
-    call.results = {draw_from_inputs(call, distribution, call.tensor(0))};
+// Paddle's streams have no variants.
+Serve of_input(const std::string& name) {
+  return [&original = portable::distribution_named(name),
+          &variant = portable::distribution_named("torch_" + name)](Routed& call) {
+    call.results = {
+        draw_from_inputs(call, call.is_portable() ? variant : original, call.tensor(0))};
   };
 }
 
@@ -156,6 +159,7 @@ void multinomial(Routed& call) {
   check_floating("weights", weights);
   TORCH_CHECK_VALUE(weights.dim() == 1 || weights.dim() == 2, "weights must have 1 or 2 axes, got ",
                     weights.sym_sizes());
+  TORCH_CHECK_TYPE(!out_of(call) || out_of(call)->scalar_type() == at::kLong, "out must be int64");
   const c10::SymInt classes = weights.sym_size(-1);
   check_has_classes(weights);
   TORCH_CHECK_VALUE(holds(count.sym_gt(0)) && (replaces || holds(count.sym_le(classes))),
@@ -251,8 +255,8 @@ std::vector<Route> draws() {
        {"Tensor_float", "float_Tensor", "Tensor_Tensor", "Tensor_float_out", "float_Tensor_out",
         "Tensor_Tensor_out"},
        normal},
-      {"poisson", {""}, of_input("torch_poisson")},
-      {"_standard_gamma", {""}, of_input("torch_gamma")},
+      {"poisson", {""}, of_input("poisson")},
+      {"_standard_gamma", {""}, of_input("gamma")},
       {"_sample_dirichlet", {""}, dirichlet},
       {"binomial", {""}, binomial},
       {"multinomial", {"", "out"}, multinomial},

@@ -79,8 +79,6 @@ void serve_leaf(const Serve& serve, Routed& call) {
   serve(call);
   if (!out || call.results.empty() || call.results[0].is_same(*out)) return;
   const at::Tensor& result = call.results[0];
-  const bool is_index = call.op.operator_name().name == "aten::multinomial";
-  TORCH_CHECK_TYPE(!is_index || out->scalar_type() == at::kLong, "out must be int64");
   resize_out(*out, result.sym_sizes());
   call.results = {out->copy_(result)};
 }

@@ -11,7 +11,8 @@ namespace paddle_rng::paddle::cpu_stream {
 namespace {
 
 void check_rates(const Arrays& arrays) {
-  const auto rate = cpu::input_within(arrays, std::nextafter(kMaxPoissonRate, HUGE_VAL), HUGE_VAL);
+  const auto rate = cpu::input_within(arrays, std::nextafter(kMaxPoissonRate, HUGE_VAL),
+                                      std::numeric_limits<double>::max());
   require(!rate, "Paddle's CPU Poisson never returns at rates above 2^31, but x holds ",
           rate.value_or(0), kUsePortable);
 }
