@@ -27,7 +27,6 @@ _Steering = _states.Steering
 _beside_state = WeakIdKeyDictionary()
 # After pr.set_rng_state: the seed that stands for torch's state, and where pr.seed's source stood.
 _loaded: tuple[int, Any] | None = None
-_count_gpus = cache(torch.cuda.device_count)  # torch asks the driver each time, until CUDA starts.
 
 
 def _has_careful_caller() -> bool:
@@ -40,18 +39,18 @@ def _has_careful_caller() -> bool:
     return is_ours or private.is_the_compiler(frame)
 
 
-def _is_capturing() -> bool:
-    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+@cache
+def _has_gpu() -> bool:
+    return torch.cuda.device_count() > 0  # torch asks the driver each time, until CUDA starts.
 
 
 def _gpus_at_hand() -> int:
-    """Those whose generators can be read."""
-    return torch.cuda.device_count() if torch.cuda.is_initialized() and not _is_capturing() else 0
+    return torch.cuda.device_count() if torch.cuda.is_initialized() else 0
 
 
-def _source_reached(steering: Any, *, is_careful: bool = False) -> Any:
-    """The source in force, unless that is torch's own generators or is to be left alone."""
-    if _is_capturing() or is_careful:
+def _source_reached(steering: Any) -> Any:
+    """The source in force, unless that is torch's own generators. A graph cannot capture this."""
+    if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
         return None
     source = _states.source_unless_torchs()
     if source is None:
@@ -97,7 +96,7 @@ class _CpuGenerator:
 
     @not_compiled
     def get_state(self) -> Tensor:
-        source = _source_reached(_Steering.saving, is_careful=_has_careful_caller())
+        source = None if _has_careful_caller() else _source_reached(_Steering.saving)
         state: Tensor = _states.state_of_cpu(source, _gpus_at_hand())
         if source and control.block_in_force():
             _beside_state[state] = source
@@ -107,10 +106,12 @@ class _CpuGenerator:
     def set_state(self, state: Tensor) -> None:
         if not isinstance(state, Tensor) or state.dtype != torch.uint8 or not state.is_cpu:
             torch.default_generator.set_state(state)  # It raises torch's error.
-        is_careful = _has_careful_caller()
-        if _states.is_in_backward() and not (is_careful or control.is_replaying()):
+        if _has_careful_caller():
+            _states.set_state_of_cpu(state, None)
+            return
+        if _states.is_in_backward() and not control.is_replaying():
             stack.reenter(_beside_state.get(state))
-        source = _source_reached(_Steering.setting, is_careful=is_careful)
+        source = _source_reached(_Steering.setting)
         _restore_source(source, _states.set_state_of_cpu(state, source))
 
 
@@ -129,20 +130,20 @@ def _index_of(device: Any) -> int:
 
 def _after_saving_gpu(state: Tensor, device: Any = "cuda") -> None:
     _states.note_saving_of_gpus(_gpus_at_hand())
-    if source := _source_reached(_Steering.saving, is_careful=_has_careful_caller()):
+    if not _has_careful_caller() and (source := _source_reached(_Steering.saving)):
         _beside_state[state] = _states.pack(source, _index_of(device))
 
 
 def _after_setting_gpu(_: None, new_state: Tensor, device: Any = "cuda") -> None:
     _states.note_setting_of_a_gpu(new_state)
-    source = _source_reached(_Steering.setting, is_careful=_has_careful_caller())
+    source = None if _has_careful_caller() else _source_reached(_Steering.setting)
     if source and not control.is_replaying() and (packed := _beside_state.get(new_state)):
         _states.unpack(source, packed, _index_of(device))
 
 
 def _after_seeding_gpu(_: None, seed: int) -> None:
     _states.note_seeding_of_a_gpu(int(seed) % 2**64)
-    if (source := _source_reached(_Steering.seeding)) and _count_gpus() > 0:
+    if (source := _source_reached(_Steering.seeding)) and _has_gpu():
         _seed_source(source, int(seed))
 
 

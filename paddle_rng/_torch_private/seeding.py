@@ -12,13 +12,13 @@ import torch.utils.checkpoint
 
 from . import eager
 
-_RELAYS = (
+_RELAYS = {
     "torch.random",
     "torch.cuda.random",
     "contextlib",
     "torch._dynamo.eval_frame",
     eager.__name__,
-)
+}
 
 
 class _ModuleWithTrueGenerator(ModuleType):
@@ -46,8 +46,10 @@ def default_generator_replaced(stand_in: Any) -> Iterator[None]:
 def caller_beyond(module: str) -> FrameType:
     """The frame that has called torch's function, and so that module of ours."""
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__") in (*_RELAYS, module):
-        frame = frame.f_back
+    while (name := frame.f_globals.get("__name__")) in _RELAYS or name == module:
+        if (caller := frame.f_back) is None:
+            break
+        frame = caller
     return frame
 
 
@@ -62,5 +64,7 @@ def is_torchs_checkpoint(frame: FrameType) -> bool:
 
 
 def reentrant_function(frame: FrameType) -> Any:
-    """What a frame of CheckpointFunction runs. None for the other frames of torch's checkpoint."""
+    """What CheckpointFunction's backward runs. None for the other frames of torch's checkpoint."""
+    if frame.f_code.co_name != "backward":
+        return None
     return getattr(frame.f_locals.get("ctx"), "run_function", None)

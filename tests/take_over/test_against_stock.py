@@ -73,6 +73,13 @@ def is_refusal(outcome):
 
 
 def is_allowed(label, stock, routed):
+    # On CUDA torch's multinomial restrides its `out`. The gradients of its written-out attention
+    # have the strides of its last products, where our kernels give those of the inputs.
+    free_from = {"out with gaps": 0, "backward, axes reversed": 1}.get(label)
+    if free_from is not None and not (is_refusal(stock) or is_refusal(routed)):
+        rest = [[each._replace(strides=()) for each in x[free_from:]] for x in (stock, routed)]
+        is_on_cuda = stock[0].device == "cuda"
+        return is_on_cuda and stock[:free_from] == routed[:free_from] and rest[0] == rest[1]
     if is_refusal(stock):
         return any(re.search(each, str(stock)) for each in MISSING_KERNELS)
     # torch writes several elements to one place, and so gives a wrong result.

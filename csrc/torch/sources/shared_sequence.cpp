@@ -9,6 +9,7 @@
 
 #include "core/portable/bits.h"
 #include "torch/private_api/internals.h"
+#include "torch/sources/stream.h"
 #include "torch/sources/twister_keys.h"
 
 namespace paddle_rng::ops::sharing {
@@ -145,24 +146,22 @@ Position take_on_cpu() {
   return take_from_cpu();
 }
 
-Position take_on_gpu(at::Generator generator) {
+Position take_on_gpu(at::Generator& generator, Position own) {
   const std::lock_guard gpu_lock(generator.mutex()), lock(cpu_mutex());
   note_thread();
-  Position position = {generator.current_seed(), generator.get_offset()};
-  std::optional<Position> given;
-  if (position.offset < kAlone) {
+  if (own.offset < kAlone) {
     Gpu& gpu = gpu_numbered(generator.device().index());
-    given = shared_or_replayed(gpu, position);
-    if (given) {
+    if (const std::optional<Position> given = shared_or_replayed(gpu, own)) {
       gpu.with_cpu.reset();
       gpu.was_set = gpu.was_cpu_set = gpu.accepts_any_offset = false;
-    } else {
-      position.offset |= kAlone | (moves_cpu(position.seed) ? kMovesCpu : 0);
+      return *given;
     }
+    const uint64_t marks = kAlone | (moves_cpu(own.seed) ? kMovesCpu : 0);
+    own.offset |= marks;
+    generator.set_offset(generator.get_offset() | marks);
   }
-  if ((position.offset & kMovesCpu) && !sequence.has_second_thread) take_from_cpu();
-  generator.set_offset(position.offset + portable::kTorchCallWords);
-  return given.value_or(Position{position.seed, position.offset & ~kMovesCpu});
+  if ((own.offset & kMovesCpu) && !sequence.has_second_thread) take_from_cpu();
+  return {own.seed, own.offset & ~kMovesCpu};
 }
 
 Position peek_at_cpu() {
@@ -188,6 +187,7 @@ void note_setting_of_a_gpu(uint64_t seed, bool is_seeding) {
 }
 
 Partners partners(int count) {
+  if (count == 0 || is_capturing(c10::kCUDA)) return {};  // torch cannot read an offset then.
   Partners found(count);
   for (c10::DeviceIndex index = 0; index < count; ++index) {
     at::Generator generator = at::globalContext().defaultGenerator({c10::kCUDA, index});

@@ -14,9 +14,10 @@ namespace paddle_rng::ops::sharing {
 void set_taken_over(bool is_taken_over);
 EXPORTED bool is_taken_over();
 
-// The position of the next draw on the CPU, or on the GPU that has this default generator.
+// The position of the next draw on the CPU, or on the GPU that has this default generator. The
+// caller has just advanced that one from `own`.
 Position take_on_cpu();
-Position take_on_gpu(at::Generator gpu);
+Position take_on_gpu(at::Generator& gpu, Position own);
 Position peek_at_cpu();
 
 // What positions cannot show. Python calls these after torch has done its part.

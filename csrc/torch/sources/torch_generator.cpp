@@ -4,6 +4,7 @@
 #include <ATen/Context.h>
 #include <ATen/ops/empty.h>
 
+#include "core/portable/bits.h"
 #include "torch/private_api/internals.h"
 #include "torch/sources/backward.h"
 #include "torch/sources/global_source.h"
@@ -30,7 +31,6 @@ class TorchSource : public Source {
 
   void draw(const Job& job, Snapshot* before) override {
     if (role == kTorch) {
-      global::note_capture(job.device);
       backward::refuse_if_node_is_from_block();
     } else if (current_backward_pass() != -1 && !is_free_in_backward()) {
       backward::refuse_in_backward(identity());
@@ -72,21 +72,26 @@ class TorchSource : public Source {
            (role == kGenerator && sharing::is_taken_over());
   }
 
+  Ticket advance_gpu(int64_t calls) {
+    if constexpr (kWithCuda) return take_from_cuda_generator(generator_, calls);
+    const std::lock_guard lock(generator_.mutex());
+    const Position own = {generator_.current_seed(), generator_.get_offset()};
+    generator_.set_offset(own.offset + calls * portable::kTorchCallWords);
+    return {own};
+  }
+
   Ticket take(const Job& job) {
-    if constexpr (kWithCuda) {
-      // A graph's replay reads only the GPU's own seed and offset.
-      const bool is_shared = positions_ == Positions::kShared;
-      if (device().is_cuda() && (!is_shared || is_capturing(device()))) {
-        const Ticket ticket = take_from_cuda_generator(generator_, job.calls());
-        TORCH_CHECK(!ticket.seed_at || job.device.is_cuda(),
-                    "a CUDA graph cannot capture a draw on the CPU");
-        const bool is_as_on_cpu = positions_ == Positions::kAsOnCpu && !ticket.seed_at;
-        return is_as_on_cpu ? Ticket{position_as_on_cpu(ticket.known)} : ticket;
+    if (device().is_cuda()) {
+      const Ticket own = advance_gpu(job.calls());
+      if (own.seed_at) {  // Under capture. A replay reads only the GPU's own seed and offset.
+        TORCH_CHECK(job.device.is_cuda(), "a CUDA graph cannot capture a draw on the CPU");
+        if (role == kTorch) global::note_capture(job.device);
+        return own;
       }
+      if (positions_ == Positions::kShared) return {sharing::take_on_gpu(generator_, own.known)};
+      return positions_ == Positions::kAsOnCpu ? Ticket{position_as_on_cpu(own.known)} : own;
     }
-    if (positions_ == Positions::kShared) {
-      return {device().is_cpu() ? sharing::take_on_cpu() : sharing::take_on_gpu(generator_)};
-    }
+    if (positions_ == Positions::kShared) return {sharing::take_on_cpu()};
     check_not_capturing(job.device, role == kTorch
                                         ? kKeysComeFromHost
                                         : "the torch.Generator is on the CPU. Use a CUDA one");
@@ -126,7 +131,12 @@ const at::Generator& default_generator(c10::Device device) {
     start_cuda();
     pending_cuda_start = nullptr;
   }
-  return at::globalContext().defaultGenerator(device);
+  // A small call would feel torch's way to it, through its hooks for the device.
+  thread_local std::pair<c10::Device, const at::Generator*> last = {c10::kCPU, nullptr};
+  if (!last.second || last.first != device || (device.is_cuda() && !device.has_index())) {
+    last = {device, &at::globalContext().defaultGenerator(device)};
+  }
+  return *last.second;
 }
 
 }  // namespace paddle_rng::ops
