@@ -48,13 +48,13 @@ def _gpus_at_hand() -> int:
     return torch.cuda.device_count() if torch.cuda.is_initialized() else 0
 
 
-def _source_reached(steering: Any) -> Any:
+def _source_reached(steering: Any, *, by_gpu: bool = False) -> Any:
     """The source in force, unless that is torch's own generators. A graph cannot capture this."""
     if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
         return None
     source = _states.source_unless_torchs()
-    if source is None:
-        _states.note_steering(steering)
+    if source is None or not by_gpu:  # A tape needs one mark, where torch calls both.
+        _states.note_steering(steering, source)
     return source
 
 
@@ -136,14 +136,14 @@ def _after_saving_gpu(state: Tensor, device: Any = "cuda") -> None:
 
 def _after_setting_gpu(_: None, new_state: Tensor, device: Any = "cuda") -> None:
     _states.note_setting_of_a_gpu(new_state)
-    source = None if _has_careful_caller() else _source_reached(_Steering.setting)
+    source = None if _has_careful_caller() else _source_reached(_Steering.setting, by_gpu=True)
     if source and not control.is_replaying() and (packed := _beside_state.get(new_state)):
         _states.unpack(source, packed, _index_of(device))
 
 
 def _after_seeding_gpu(_: None, seed: int) -> None:
     _states.note_seeding_of_a_gpu(int(seed) % 2**64)
-    if (source := _source_reached(_Steering.seeding)) and _has_gpu():
+    if (source := _source_reached(_Steering.seeding, by_gpu=True)) and _has_gpu():
         _seed_source(source, int(seed))
 
 

@@ -62,7 +62,8 @@ def second_derivative(*arguments: Any) -> tuple[Tensor, ...]:
 def refuse_context_parallelism(query: Any) -> None:
     """Under it torch has handlers of its own for fused attention, in a new table."""
     handlers = getattr(*locate(DTENSOR.paths["handlers"]))
-    has_ring = any("dropout_p" in argument_names(op) for op in handlers)
+    routed = torch.ops.aten.scaled_dot_product_attention.default
+    has_ring = any("dropout_p" in argument_names(op) for op in handlers if op is not routed)
     if has_ring and any(getattr(each, "dim", None) == 2 for each in query.placements):
         raise RuntimeError(
             "paddle_rng cannot apply dropout to causal or masked attention under context "
@@ -87,9 +88,11 @@ def on_dtensors(
 
     mesh = query.device_mesh
     cuts = [c if type(c) is Shard and c.dim < 3 else Replicate() for c in query.placements]
-    head_shards = math.prod(mesh.size(axis) for axis, cut in enumerate(cuts) if cut == Shard(1))
-    if query.shape[1] != key.shape[1] and key.shape[1] % head_shards:  # A group would be split.
-        cuts = [Replicate() if cut == Shard(1) else cut for cut in cuts]
+    for dim in range(3):
+        shards = math.prod(mesh.size(axis) for axis, cut in enumerate(cuts) if cut == Shard(dim))
+        # torch gets second derivatives through uneven shards wrong. The keys' heads are the groups.
+        if (key if dim == 1 else query).shape[dim] % shards:
+            cuts = [Replicate() if cut == Shard(dim) else cut for cut in cuts]
 
     def part(x: Any, shared_axes: list[int]) -> Any:
         """What this rank's queries need of ``x``. Along the shared axes that is all of it."""
@@ -97,10 +100,8 @@ def on_dtensors(
         d_own = [mine if mine == cut else Partial() for mine, cut in zip(own, cuts, strict=True)]
         return x.redistribute(mesh, own).to_local(grad_placements=d_own)
 
-    def whole(local: Tensor, width: int) -> Any:
-        shape = torch.Size((*query.shape[:3], width))
-        strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(4))
-        return DTensor.from_local(local.contiguous(), mesh, cuts, shape=shape, stride=strides)
+    def whole(local: Tensor) -> Any:
+        return DTensor.from_local(local.contiguous(), mesh, cuts)
 
     masks = [] if mask is None else [mask]
     masks += [DTensor.from_local(_causal_mask(query, key), mesh)] if is_causal else []
@@ -111,6 +112,6 @@ def on_dtensors(
     scale = 1 / math.sqrt(int(query.shape[3])) if scale is None else scale
     inputs = part(query, []), part(key, [2]), part(value, [2])
     weights, values = _weights_and_values(*inputs, masks, scale)
-    kept = part(torch.dropout(whole(weights, key.shape[2]), p, True), [])
-    output: Tensor = whole((kept @ values).to(query.dtype), value.shape[3])
+    kept = part(torch.dropout(whole(weights), p, True), [])
+    output: Tensor = whole((kept @ values).to(query.dtype))
     return output.permute(layout).contiguous().permute([layout.index(axis) for axis in range(4)])

@@ -107,6 +107,11 @@ def _route_dtensors(undo: ExitStack, treatments: dict[Any, str]) -> None:
             return parts[op](*args, **kwargs)
 
     parts = {op: each for op, kind in treatments.items() if (each := _taken_apart(op, kind))}
+    # In inference mode a DTensor gets a composite whole, and would pass each rank its own shard.
+    composites = (op for op, treatment in treatments.items() if treatment == "composite")
+    parts |= {
+        op: kernel_at(op, TAKE_OVER.DispatchKey.CompositeImplicitAutograd) for op in composites
+    }
     handlers = dict.fromkeys(parts, handle)
     undo.enter_context(patch.dict(DTENSOR.handlers, handlers))
 

@@ -442,3 +442,29 @@ def test_a_recomputation_may_end_with_one_more_draw():
 
     pr.take_over_torch()
     check_gradient_is_output(lambda f, x: checkpoint(f, x, use_reentrant=True)[0], layer, ones())
+
+
+@both_kinds
+@pytest.mark.parametrize("source", ["torch", "pr.seed"])
+@pytest.mark.parametrize("preserves", [False, True])
+@pytest.mark.parametrize(
+    "way", ["a seed after it", "a fork around its test", "the generator's seed"]
+)
+def test_a_kept_draw_that_seeding_or_a_fork_cuts_off(way, preserves, source, reentrant, device):
+    def layer(x):
+        with torch.random.fork_rng([0] * (device == "cuda"), enabled="fork" in way):
+            if not cache:
+                cache.append(torch.rand(30, device=device))
+                cache[0] *= torch.rand(30, device=device)
+        if way == "the generator's seed" and (source, device) == ("torch", "cpu"):
+            torch.default_generator.manual_seed(2)
+        elif "seed" in way:
+            torch.manual_seed(2)
+        return x * cache[0] * torch.rand_like(x) * torch.rand_like(x)
+
+    pr.take_over_torch()
+    Source(source)
+    cache, preserves = [], preserves or "fork" in way
+    check_gradient_is_output(
+        checkpoint, layer, ones(device), use_reentrant=reentrant, preserve_rng_state=preserves
+    )

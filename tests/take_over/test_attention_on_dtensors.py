@@ -59,6 +59,33 @@ def check_placements(rank, size):
     check([query, key, key], Shard(1), function=compiled, is_causal=True)
 
 
+def check_awkward_shards_and_modes(rank, size):
+    def second_derivative(query, key):
+        torch.manual_seed(1)
+        loss = _attend(query.requires_grad_(), key, key).square().sum()
+        (first,) = torch.autograd.grad(loss, query, create_graph=True)
+        return torch.autograd.grad(first.square().sum(), query)[0]
+
+    pr.take_over_torch()
+    mesh = init_device_mesh("cpu", (size,))
+    whole = [x.double() for x in _gaussians((2, 3, 1, 6), (2, 3, 4, 6))]
+    for cut in map(Shard, range(3)):  # Even, uneven, and with one shard empty.
+        parts = [distribute_tensor(x.detach(), mesh, [cut]) for x in whole]
+        torch.testing.assert_close(
+            second_derivative(*parts).full_tensor(), second_derivative(*whole)
+        )
+        for drop in F.dropout, F.dropout2d, lambda x: _attend(x, x, x):
+            with torch.inference_mode():
+                torch.manual_seed(1)
+                actual = drop(parts[1]).full_tensor()
+            torch.manual_seed(1)
+            torch.testing.assert_close(actual, drop(whole[1]))
+    dynamic = torch.compile(_attend, backend="aot_eager", dynamic=True)
+    whole = _gaussians(*[(1, 3, 4, 6)] * 3)
+    parts = [distribute_tensor(x, mesh, [Shard(1)]) for x in whole]
+    torch.testing.assert_close(_results(dynamic, parts, None), _results(_attend, whole, None))
+
+
 def check_two_mesh_axes(rank, size):
     pr.take_over_torch()
     mesh = init_device_mesh("cpu", (2, size // 2))
@@ -88,6 +115,10 @@ def check_context_parallelism(rank, size):
 
 def test_any_placement_gives_the_result_of_one_device(tmp_path):
     run(check_placements, 2, tmp_path)
+
+
+def test_second_derivatives_inference_mode_and_dynamic_shapes(tmp_path):
+    run(check_awkward_shards_and_modes, 2, tmp_path)
 
 
 @pytest.mark.slow

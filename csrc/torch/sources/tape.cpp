@@ -86,6 +86,18 @@ bool draws_live(Pass& pass, const SourcePtr& source) {
          !have_equal_states(now, known->second.moved_to.value_or(known->second.at_start));
 }
 
+// Under the take-over, where torch's default generator stands. That shows the entry for a draw,
+// unless the generator is still where the program had it before the recomputation.
+std::optional<Snapshot> telling_state(Pass& pass, const SourcePtr& source) {
+  if (!source || source->role != Source::kTorch || !sharing::is_taken_over()) return std::nullopt;
+  const auto known = pass.borrowed.find(source->identity());
+  if (known == pass.borrowed.end()) return std::nullopt;
+  Snapshot now = source->snapshot();
+  const bool is_put_back = is_cpu_put_back(pass) && source->device().is_cpu();
+  const bool tells = is_put_back || !have_equal_states(now, known->second.at_start);
+  return tells ? std::optional(std::move(now)) : std::nullopt;
+}
+
 // The entry that a draw repeats, or null if that is not certain. A recomputation may skip draws,
 // as when a layer keeps what it has drawn at its first use.
 const Entry* take_next(Pass& pass, Drawn drawn, const SourcePtr& source) {
@@ -100,6 +112,15 @@ const Entry* take_next(Pass& pass, Drawn drawn, const SourcePtr& source) {
   const auto fits = [&](const Entry& e) { return is_on_track(e) && agree(e.drawn, drawn); };
   const auto found = std::find_if(next, end, fits);
   if (found == end) return nullptr;
+  if (const std::optional<Snapshot> now = telling_state(pass, source)) {
+    const auto exact = std::find_if(found, end, [&](const Entry& e) {
+      return fits(e) && is_of_torch(e.source) && have_equal_states(e.before, *now);
+    });
+    if (exact != end) {
+      pass.played += exact - next + 1;
+      return &*exact;
+    }
+  }
   // After a skip, a later draw that fits may be the one that is meant. But the source in force
   // gives its next numbers, as torch's generator does.
   const bool is_next_in_force = source && (source->is_global() || source->is_block()) &&
@@ -183,13 +204,18 @@ const Snapshot* replay(Drawn drawn, const SourcePtr& source) {
   return &entry->before;
 }
 
-void note_steering(Steering steering) {
-  const auto replay = innermost_replay();
-  std::for_each(passes.rbegin(), replay, [](Pass& pass) { pass.tape->is_steered = true; });
-  if (replay == passes.rend()) return;
-  is_cpu_put_back(*replay);
-  if (!replay->tape->is_steered && steering != Steering::kSaving) {
-    replay->is_on_detour = steering == Steering::kSeeding;
+void note_steering(Steering steering, const SourcePtr& source) {
+  if (source) {
+    const Drawn mark = steering == Steering::kSeeding ? kForSeeding : kForSetting;
+    if (steering == Steering::kSaving || replay(mark, source) || !is_recording()) return;
+    return record(mark, source, is_of_torch(source) ? source->snapshot() : Snapshot());
+  }
+  const auto replaying = innermost_replay();
+  std::for_each(passes.rbegin(), replaying, [](Pass& pass) { pass.tape->is_steered = true; });
+  if (replaying == passes.rend()) return;
+  is_cpu_put_back(*replaying);
+  if (!replaying->tape->is_steered && steering != Steering::kSaving) {
+    replaying->is_on_detour = steering == Steering::kSeeding;
   }
 }
 

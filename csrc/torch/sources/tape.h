@@ -19,8 +19,8 @@ struct Drawn {
 
 // What random64, the seed operator and a taken key record. No sampler's domain is 0.
 inline constexpr Drawn kForWord = {0, 0}, kForSeedValue = {0, 1}, kForKey = {0, 2};
-// What torch.get_rng_state records, of a source other than torch's own generators.
-inline constexpr Drawn kForState = {0, 3};
+// What saving, seeding and setting record, of a source other than torch's own generators.
+inline constexpr Drawn kForState = {0, 3}, kForSeeding = {0, 4}, kForSetting = {0, 5};
 
 struct Entry {
   Drawn drawn;
@@ -52,9 +52,10 @@ const Snapshot* replay(Drawn drawn, const SourcePtr& source);
 
 // The function has saved, seeded or set torch's own generators. The order of its draws then says
 // little, since it may skip or add a stretch that leaves no trace. So if torch has put its
-// generators back, the recomputation draws from them, as in stock torch.
+// generators back, the recomputation draws from them, as in stock torch. Any other `source` stays
+// on the tape, where a seeding or a setting shows which draws a recomputation has skipped.
 enum class Steering { kSaving, kSeeding, kSetting };
-EXPORTED void note_steering(Steering steering);
+EXPORTED void note_steering(Steering steering, const SourcePtr& source);
 
 // Where the source stands, or stood at this point of the forward pass.
 Snapshot state_of(const SourcePtr& source);
