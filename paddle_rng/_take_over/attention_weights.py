@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from .._samplers.every_stream import dropout
+from .._samplers.sharded import without_partial
 from .._torch_private.checked import locate
 from .._torch_private.names import DTENSOR
 from .._torch_private.operators import argument_names
@@ -72,6 +73,33 @@ def refuse_context_parallelism(query: Any) -> None:
         )
 
 
+# torch 2.11's own steps between a DTensor and its shard would lose a second derivative in silence.
+# Each of these two is the other's derivative. A shard is cut by `own`, and its gradient by `d_own`.
+class _ToShard(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Any, own: Any, d_own: Any) -> Any:
+        context.way_back = x.device_mesh, d_own, own, without_partial(x)
+        shard = x.detach().redistribute(x.device_mesh, own).to_local()
+        return shard.view_as(shard)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Any:
+        return _FromShard.apply(gradient, *context.way_back), None, None
+
+
+class _FromShard(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, shard: Tensor, mesh: Any, own: Any, d_own: Any, result: Any) -> Any:
+        from torch.distributed.tensor import DTensor
+
+        context.way_back = d_own, own
+        return DTensor.from_local(shard.detach().contiguous(), mesh, own).redistribute(mesh, result)
+
+    @staticmethod
+    def backward(context: Any, gradient: Any) -> Any:
+        return _ToShard.apply(gradient, *context.way_back), None, None, None, None
+
+
 def on_dtensors(
     query: Any,
     key: Any,
@@ -90,7 +118,7 @@ def on_dtensors(
     cuts = [c if type(c) is Shard and c.dim < 3 else Replicate() for c in query.placements]
     for dim in range(3):
         shards = math.prod(mesh.size(axis) for axis, cut in enumerate(cuts) if cut == Shard(dim))
-        # torch gets second derivatives through uneven shards wrong. The keys' heads are the groups.
+        # Only an even cut lets a shard tell the whole's size. The keys' heads are the groups.
         if (key if dim == 1 else query).shape[dim] % shards:
             cuts = [Replicate() if cut == Shard(dim) else cut for cut in cuts]
 
@@ -98,10 +126,10 @@ def on_dtensors(
         """What this rank's queries need of ``x``. Along the shared axes that is all of it."""
         own = [Replicate() if any(map(cut.is_shard, shared_axes)) else cut for cut in cuts]
         d_own = [mine if mine == cut else Partial() for mine, cut in zip(own, cuts, strict=True)]
-        return x.redistribute(mesh, own).to_local(grad_placements=d_own)
+        return _ToShard.apply(x, own, d_own)
 
     def whole(local: Tensor) -> Any:
-        return DTensor.from_local(local.contiguous(), mesh, cuts)
+        return _FromShard.apply(local, mesh, cuts, cuts, cuts)
 
     masks = [] if mask is None else [mask]
     masks += [DTensor.from_local(_causal_mask(query, key), mesh)] if is_causal else []
