@@ -50,16 +50,6 @@ def size(request):
 
 
 @pytest.fixture(autouse=True)
-def _captures_that_have_finished(monkeypatch):
-    """torch 2.11 zeroes its generator's offset on the capturing stream, and does not wait for that.
-    On a GPU that the tests' workers share, the first replay can then read the zero."""
-    end_capture = torch.cuda.CUDAGraph.capture_end
-    monkeypatch.setattr(
-        torch.cuda.CUDAGraph, "capture_end", lambda g: (end_capture(g), torch.cuda.synchronize())
-    )
-
-
-@pytest.fixture(autouse=True)
 def _fresh_sources():
     torch.manual_seed(0)
     yield

@@ -207,7 +207,13 @@ def test_stateful_and_routed_draws_fuse_and_each_source_is_fetched_once(kind, de
 
 @pytest.mark.cuda
 @pytest.mark.parametrize("kind", SOURCES)
-def test_reduce_overhead(kind):
+def test_reduce_overhead(kind, monkeypatch):
+    # torch 2.11 zeroes its generator's offset on the capturing stream, and does not wait for that.
+    # On a GPU that the tests' workers share, the first replay can then read the zero.
+    end_capture = torch.cuda.CUDAGraph.capture_end
+    monkeypatch.setattr(
+        torch.cuda.CUDAGraph, "capture_end", lambda g: (end_capture(g), torch.cuda.synchronize())
+    )
     compiled = torch.compile(_layers, fullgraph=True, mode="reduce-overhead")
     close(steps(compiled, kind, "cuda", 5), steps(_layers, kind, "cuda", 5))
 
