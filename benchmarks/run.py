@@ -82,9 +82,8 @@ def turns(case: Case) -> Iterator[tuple[str, Callable[[], object]]]:
             call()  # The first call after a change of kernels is slower.
         yield name, call
         pr.release_torch()
-        control.release(
-            True
-        )  # Beside the compiler's idle threads our kernels stay, and slow the peers.
+        # Beside the compiler's idle threads our kernels would stay, and slow the peers.
+        control.release(True)
 
 
 def median_seconds(case: Case, clock: Clock) -> dict[str, float]:

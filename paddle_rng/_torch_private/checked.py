@@ -22,8 +22,7 @@ def locate(path: str) -> tuple[Any, str]:
 class PrivateNames:
     """Each keyword becomes an attribute, which holds what its path names in torch.
 
-    Reading any of them checks them all, so a feature fails whole and before it gives a number. A
-    path may list alternatives, with "|" between them, for a name that differs by version.
+    Reading any of them checks them all, so a feature fails whole and before it gives a number.
     """
 
     def __init__(self, feature: str, **paths: str) -> None:
@@ -40,15 +39,11 @@ class PrivateNames:
     def problem(self) -> str | None:
         """The message with which the feature is refused, or None if torch has all of the names."""
         found = {}
-        for alias, alternatives in self.paths.items():
-            for path in alternatives.split("|"):
-                try:
-                    self._places[alias] = locate(path)
-                    found[alias] = getattr(*self._places[alias])
-                    break
-                except (AttributeError, ImportError):
-                    continue
-            else:
+        for alias, path in self.paths.items():
+            try:
+                self._places[alias] = locate(path)
+                found[alias] = getattr(*self._places[alias])
+            except (AttributeError, ImportError):
                 return self.refusal(path.replace(":", "."))
         vars(self).update(found)
         return None

@@ -53,9 +53,7 @@ def refusals_without(path):
 @pytest.mark.parametrize("untried", [TRACED, slow(set())], ids=["quick", "all"])
 def test_each_name_hidden_in_turn(untried):
     """The quick case traces only where that must fail."""
-    cases = [
-        (path.split("|"), [*(FEATURES.keys() - untried), *refusals_without(path)]) for path in PATHS
-    ]
+    cases = [([path], [*(FEATURES.keys() - untried), *refusals_without(path)]) for path in PATHS]
     program = ROOT / "tests/package/hidden_names.py"
     whole, *found = json.loads(
         run_python(program, json.dumps([([], list(FEATURES)), *cases]), OMP_NUM_THREADS="1")
