@@ -151,10 +151,7 @@ PYBIND11_MODULE(PADDLE_RNG_MODULE_NAME, module) {
     const py::gil_scoped_acquire gil;
     py::module_::import("torch.cuda").attr("init")();
   });
-  // Without the GIL, since these may wait for a lock that a long draw holds.
-  const auto define = [&](const char* name, auto function) {
-    module.def(name, torch::wrap_pybind_function_no_gil(std::move(function)));
-  };
+  const auto define = definer_for(module);
   define("check_stream", check_stream);
   define("seeded_state", seeded_state);
   define("is_valid_state", is_valid_state);

@@ -1,11 +1,20 @@
 // The parts of the extension module that have files of their own.
 #pragma once
 
+#include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/pybind.h>
 
 #include "torch/sources/stream.h"
 
 namespace paddle_rng::python {
+
+// Gives define(name, function). Such a function runs without the GIL, since it may wait for a lock
+// that a long draw holds.
+inline auto definer_for(py::module_& module) {
+  return [&module](const char* name, auto function) {
+    module.def(name, torch::wrap_pybind_function_no_gil(std::move(function)));
+  };
+}
 
 // Two functions for the operator `name`:
 //   attempt(args, kwargs)    its result, or None if it declines

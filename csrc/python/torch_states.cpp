@@ -1,8 +1,6 @@
 // What paddle_rng/_sources/torch_seeding.py needs.
 #include "torch/sources/torch_states.h"
 
-#include <torch/csrc/Exceptions.h>
-
 #include "python/parts.h"
 #include "torch/private_api/internals.h"
 #include "torch/sources/shared_sequence.h"
@@ -14,15 +12,18 @@ namespace paddle_rng::python {
 void define_torch_states(py::module_ module) {
   using namespace ops::torch_states;
   py::class_<Packed>(module, "Packed", py::module_local());
-  // Without the GIL, since these may wait for a lock that a long draw holds.
-  const auto define = [&](const char* name, auto function) {
-    module.def(name, torch::wrap_pybind_function_no_gil(std::move(function)));
-  };
+  const auto define = definer_for(module);
   define("pack", pack);
   define("unpack", unpack);
   define("seed", seed);
-  define("state_of_cpu", state_of_cpu);
-  define("set_state_of_cpu", set_state_of_cpu);
+  // pybind11 takes over a microsecond to make a null pointer of None, and none to make an optional.
+  using OptionalSource = std::optional<ops::SourcePtr>;
+  define("state_of_cpu", [](OptionalSource source, int gpus) {
+    return state_of_cpu(source.value_or(nullptr), gpus);
+  });
+  define("set_state_of_cpu", [](const at::Tensor& state, OptionalSource source) {
+    return set_state_of_cpu(state, source.value_or(nullptr));
+  });
   define("seed_for_state_of_cpu", seed_for_state_of_cpu);
   define("note_seeding_of_all", ops::sharing::note_seeding_of_all);
   define("note_seeding_of_a_gpu",
@@ -40,7 +41,9 @@ void define_torch_states(py::module_ module) {
       .value("saving", ops::tape::Steering::kSaving)
       .value("seeding", ops::tape::Steering::kSeeding)
       .value("setting", ops::tape::Steering::kSetting);
-  define("note_steering", ops::tape::note_steering);
+  define("note_steering", [](ops::tape::Steering steering, OptionalSource source) {
+    ops::tape::note_steering(steering, source.value_or(nullptr));
+  });
   define("is_taping", [] { return ops::tape::is_recording() || ops::tape::is_replaying(); });
   define("is_in_backward", [] { return ops::current_backward_pass() != -1; });
   define("source_unless_torchs", [] {

@@ -7,7 +7,7 @@ import os
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -28,6 +28,23 @@ _users = 0
 _forward_before: Any = None
 
 
+class _Pass:
+    """A context. A checkpoint would feel the cost of contextlib's generators here."""
+
+    def __init__(self, tape: Any, replays: bool, source: Any) -> None:
+        self._tape, self._replays, self._source = tape, replays, source
+
+    def __enter__(self) -> None:
+        self._tape.begin(self._replays)
+        if self._replays:
+            self._block = stack.enter(self._source, opener=control.Opener.tape)
+
+    def __exit__(self, *_: Any) -> None:
+        if self._replays:
+            stack.end(self._block)
+        self._tape.end()
+
+
 class Tape:
     """Its first pass records draws. Each later pass repeats them, in the block of the first."""
 
@@ -36,15 +53,9 @@ class Tape:
         self._tape, self._source = control.Tape(), block and block.source
         self._has_recorded = False
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
+    def running(self) -> _Pass:
         replays, self._has_recorded = self._has_recorded, True
-        with ExitStack() as undo:
-            if replays:
-                undo.callback(stack.end, stack.enter(self._source, opener=control.Opener.tape))
-            self._tape.begin(replays)
-            undo.callback(self._tape.end)
-            yield
+        return _Pass(self._tape, replays, self._source)
 
 
 class OnTape:
@@ -57,8 +68,12 @@ class OnTape:
         return getattr(self.function, name)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        with taped(), self.tape.running():  # A recomputation may hold more checkpoints.
-            return self.function(*args, **kwargs)
+        begin_taping()  # A recomputation may hold more checkpoints.
+        try:
+            with self.tape.running():
+                return self.function(*args, **kwargs)
+        finally:
+            end_taping()
 
 
 @contextmanager

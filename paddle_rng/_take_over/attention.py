@@ -19,7 +19,13 @@ from .._samplers.keys import keys_of_next_draw
 from .._sources.records import recorded_as
 from .._torch_private.eager import not_compiled
 from .._torch_private.names import TAKE_OVER
-from .attention_weights import as_bias, on_dtensors, refuse_context_parallelism, second_derivative
+from .attention_weights import (
+    as_bias,
+    on_dtensors,
+    refuse_context_parallelism,
+    scale_or_default,
+    second_derivative,
+)
 
 _WIDEST_HEAD = 256
 # Triton 3.9 warns unless it is told whether to fuse multiplications with additions.
@@ -228,8 +234,8 @@ def fused_attention(
     if not can_fuse:
         return None
     bias = None if mask is None else as_bias(_unexpanded(mask), query.dtype)
-    batch, heads, queries, width = query.shape
-    scale = 1 / math.sqrt(int(width)) if scale is None else scale
+    batch, heads, queries, _ = query.shape
+    scale = scale_or_default(scale, query)
     # The record is that of the written-out form.
     with recorded_as("dropout", (batch, heads, queries, key.shape[2]), torch.float32):
         keys = keys_of_next_draw(query.device, batch)

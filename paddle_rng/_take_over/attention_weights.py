@@ -20,6 +20,10 @@ def as_bias(mask: Tensor, dtype: torch.dtype) -> Tensor:
     return torch.full_like(mask, -math.inf, dtype=dtype).masked_fill_(mask, 0)
 
 
+def scale_or_default(scale: float | None, query: Tensor) -> float:
+    return 1 / math.sqrt(int(query.shape[3])) if scale is None else scale
+
+
 def _causal_mask(query: Tensor, key: Tensor) -> Tensor:
     return torch.ones(query.shape[2], key.shape[2], dtype=torch.bool, device=query.device).tril()
 
@@ -137,9 +141,8 @@ def on_dtensors(
     masks = [
         part(x, [axis for axis in range(3) if x.shape[axis] < query.shape[axis]]) for x in masks
     ]
-    scale = 1 / math.sqrt(int(query.shape[3])) if scale is None else scale
     inputs = part(query, []), part(key, [2]), part(value, [2])
-    weights, values = _weights_and_values(*inputs, masks, scale)
+    weights, values = _weights_and_values(*inputs, masks, scale_or_default(scale, query))
     kept = part(torch.dropout(whole(weights), p, True), [])
     output: Tensor = whole((kept @ values).to(query.dtype))
     return output.permute(layout).contiguous().permute([layout.index(axis) for axis in range(4)])

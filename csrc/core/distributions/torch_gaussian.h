@@ -15,17 +15,17 @@ struct TorchGaussian : Unchecked {
   }
 
   template <class T>
-  struct Pair : Gaussian::Pair<T> {
-    HOST_DEVICE Pair(Dtype dtype, T mean, T std) : Gaussian::Pair<T>(dtype, mean, std) {
-      KERNEL_ASSERT(std >= 0, "std must not be negative");
+  struct Element : PerElement<TorchGaussian, Gaussian::Pair<T>, /*kIsChecked=*/true> {
+    static constexpr bool kAsserts = true;
+    static HOST_DEVICE bool takes(const T* mean_and_std) { return mean_and_std[1] >= 0; }
+    static HOST_DEVICE void insist([[maybe_unused]] bool takes_all) {
+      KERNEL_ASSERT(takes_all, "std must not be negative");
     }
   };
 
   static void launch(const Draw& draw, const auto& device) {
-    visit_working(draw.dtype(), [&]<class T>(T) {
-      device.varying_groups(
-          PerElement<TorchGaussian, Pair<T>, /*kIsChecked=*/true>{{}, draw.dtype()});
-    });
+    visit_working(draw.dtype(),
+                  [&]<class T>(T) { device.varying_groups(Element<T>{{{}, draw.dtype()}}); });
   }
 };
 

@@ -22,6 +22,9 @@ struct Sampler {
   static constexpr bool kReadsInput = false;  // `values` holds the input on entry.
   static constexpr bool kRejects = false;     // Returns false to ask for other words.
   static constexpr bool kMasks = false;       // Returns a byte for the mask.
+  // For parameters that vary. A kernel asks `takes(parameters)` of each element, and gives `insist`
+  // one answer for many, since a branch at each would keep their arithmetic from overlapping.
+  static constexpr bool kAsserts = false;
 };
 
 // Runs a sampler once. The result is the mask byte, or else whether the words were accepted.

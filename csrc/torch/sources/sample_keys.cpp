@@ -35,7 +35,7 @@ struct PerSampleSource : Source {
 
   void draw(const Job& job, Snapshot* before) override {
     TORCH_CHECK(!job.request.is_one_key_for_a_batch(), kTracedOutside);
-    const std::shared_ptr<SampleKeys> samples = snapshot().samples;
+    const std::shared_ptr<SampleKeys> samples = samples_in_force();
     const uint64_t place = next_place++;
     if (before) *before = {.position = {0, place}, .samples = samples};
     try {
@@ -47,8 +47,7 @@ struct PerSampleSource : Source {
   }
 
   Snapshot snapshot() const override {
-    const std::lock_guard lock(mutex);
-    return {.position = {0, next_place}, .samples = samples_now};
+    return {.position = {0, next_place}, .samples = samples_in_force()};
   }
 
   void restore(const Snapshot& snapshot) override {
@@ -56,6 +55,11 @@ struct PerSampleSource : Source {
     const std::lock_guard lock(mutex);
     samples_now.swap(other);
     next_place = snapshot.position.offset;
+  }
+
+  std::shared_ptr<SampleKeys> samples_in_force() const {
+    const std::lock_guard lock(mutex);
+    return samples_now;
   }
 
   mutable std::mutex mutex;

@@ -1,7 +1,6 @@
 #include "torch/sources/shared_sequence.h"
 
 #include <ATen/CPUGeneratorImpl.h>
-#include <ATen/Context.h>
 
 #include <deque>
 #include <map>
@@ -10,6 +9,7 @@
 #include "core/portable/bits.h"
 #include "torch/private_api/internals.h"
 #include "torch/sources/stream.h"
+#include "torch/sources/torch_generator.h"
 #include "torch/sources/twister_keys.h"
 
 namespace paddle_rng::ops::sharing {
@@ -49,13 +49,11 @@ struct {
 
 std::atomic<bool> is_sharing = false;
 
-at::Generator& default_of_cpu() {
-  static auto& generator = *new at::Generator(at::globalContext().defaultGenerator(at::kCPU));
-  return generator;
+at::CPUGeneratorImpl& cpu_generator() {
+  return *default_generator(at::kCPU).get<at::CPUGeneratorImpl>();
 }
 
-at::CPUGeneratorImpl& cpu_generator() { return *default_of_cpu().get<at::CPUGeneratorImpl>(); }
-std::mutex& cpu_mutex() { return default_of_cpu().mutex(); }
+std::mutex& cpu_mutex() { return cpu_generator().mutex_; }
 
 Gpu& gpu_numbered(c10::DeviceIndex index) {
   return sequence.gpus.try_emplace(index, sequence.gpus[kNotYetSeen]).first->second;
@@ -190,7 +188,7 @@ Partners partners(int count) {
   if (count == 0 || is_capturing(c10::kCUDA)) return {};  // torch cannot read an offset then.
   Partners found(count);
   for (c10::DeviceIndex index = 0; index < count; ++index) {
-    at::Generator generator = at::globalContext().defaultGenerator({c10::kCUDA, index});
+    at::Generator generator = default_generator({c10::kCUDA, index});
     const std::lock_guard gpu_lock(generator.mutex()), lock(cpu_mutex());
     const Position position = {generator.current_seed(), generator.get_offset()};
     Gpu& gpu = gpu_numbered(index);

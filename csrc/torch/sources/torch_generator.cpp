@@ -64,6 +64,10 @@ class TorchSource : public Source {
   bool counts_calls() const override { return device().is_cuda() && positions_ == Positions::kOwn; }
   bool is_torch_generator() const override { return true; }
 
+  bool is_for(const at::Generator& generator, Positions positions) const {
+    return generator_ == generator && positions_ == positions;
+  }
+
  private:
   // torch's checkpoint restores its default generators. Under the take-over it has a tape for the
   // others, so a draw in backward is a hook's, which stock torch allows.
@@ -120,8 +124,12 @@ SourcePtr followed_source(c10::Device device, bool follows_cpu) {
   const Positions positions = shares        ? Positions::kShared
                               : follows_cpu ? Positions::kWholeSeed
                                             : Positions::kOwn;
-  return std::make_shared<TorchSource>(Source::kTorch,
-                                       default_generator(has_own ? device : c10::kCPU), positions);
+  const at::Generator& generator = default_generator(has_own ? device : c10::kCPU);
+  // A small call would feel an allocation. One for a GPU asks for the CPU's source too.
+  thread_local std::shared_ptr<TorchSource> of_cpu, of_gpu;
+  auto& last = has_own && device.is_cuda() ? of_gpu : of_cpu;
+  if (last && last->is_for(generator, positions)) return last;
+  return last = std::make_shared<TorchSource>(Source::kTorch, generator, positions);
 }
 
 void before_first_cuda_draw(void (*start_cuda)()) { pending_cuda_start = start_cuda; }
@@ -132,8 +140,10 @@ const at::Generator& default_generator(c10::Device device) {
     pending_cuda_start = nullptr;
   }
   // A small call would feel torch's way to it, through its hooks for the device.
+  static const at::Generator& of_cpu = at::globalContext().defaultGenerator(at::kCPU);
+  if (device.is_cpu()) return of_cpu;
   thread_local std::pair<c10::Device, const at::Generator*> last = {c10::kCPU, nullptr};
-  if (!last.second || last.first != device || (device.is_cuda() && !device.has_index())) {
+  if (last.first != device || !device.has_index()) {
     last = {device, &at::globalContext().defaultGenerator(device)};
   }
   return *last.second;

@@ -1,7 +1,5 @@
 #include "torch/sources/torch_states.h"
 
-#include <ATen/Context.h>
-
 #include "core/portable/bits.h"
 #include "torch/private_api/cpu_state_bytes.h"
 #include "torch/private_api/internals.h"
@@ -10,6 +8,7 @@
 #include "torch/sources/shared_sequence.h"
 #include "torch/sources/state.h"
 #include "torch/sources/tape.h"
+#include "torch/sources/torch_generator.h"
 #include "torch/sources/twister_keys.h"
 
 namespace paddle_rng::ops::torch_states {
@@ -117,8 +116,10 @@ void mask_engine(at::CPUGeneratorImpl& generator, const Packed& packed) {
   key = portable::derive(key, portable::Origin::kFoldIn, packed.used_words);
   at::mt19937 engine = generator.engine();
   at::mt19937_data_pod data = engine.data();
-  for (size_t i = 0; i < data.state_.size(); ++i) {
-    data.state_[i] ^= uint32_t(portable::derive(key, portable::Origin::kSplit, i).seed);
+  const auto bits = portable::Bits::of(key, portable::Domain(portable::Origin::kSplit));
+  for (size_t i = 0; i < data.state_.size(); i += 4) {
+    const Block block = bits.at(i / 4);
+    for (int word = 0; word < 4; ++word) data.state_[i + word] ^= block.word[word];
   }
   engine.set_data(data);
   generator.set_engine(engine);
@@ -191,7 +192,7 @@ at::Tensor state_of_cpu(const SourcePtr& source, int gpus) {
   SpareBytes bytes;
   std::memcpy(&bytes[0], &packed, kHeadBytes);
   std::memcpy(&bytes[kHeadBytes], reinterpret_cast<const char*>(&packed) + kTailAt, kTailBytes);
-  at::Generator cpu = at::globalContext().defaultGenerator(at::kCPU);
+  at::Generator cpu = default_generator(at::kCPU);
   const std::lock_guard lock(cpu.mutex());
   const at::Generator shown = source ? cpu.clone() : cpu;
   if (source) mask_engine(*shown.get<at::CPUGeneratorImpl>(), packed);
@@ -202,7 +203,7 @@ at::Tensor state_of_cpu(const SourcePtr& source, int gpus) {
 
 Packed set_state_of_cpu(const at::Tensor& state, const SourcePtr& in_force) {
   const Position before = sharing::peek_at_cpu();
-  at::Generator cpu = at::globalContext().defaultGenerator(at::kCPU);
+  at::Generator cpu = default_generator(at::kCPU);
   Packed packed;
   {
     const std::lock_guard lock(cpu.mutex());
@@ -221,8 +222,7 @@ Packed set_state_of_cpu(const at::Tensor& state, const SourcePtr& in_force) {
 }
 
 uint64_t seed_for_state_of_cpu() {
-  at::mt19937 engine = engine_of(at::globalContext().defaultGenerator(at::kCPU)),
-              fresh(engine.seed());
+  at::mt19937 engine = engine_of(default_generator(at::kCPU)), fresh(engine.seed());
   const Position next = next_position(engine);
   return next == next_position(fresh) ? engine.seed() : next.seed;
 }

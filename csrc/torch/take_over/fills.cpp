@@ -5,6 +5,7 @@
 
 #include "core/portable/clamp.h"
 #include "torch/dispatch/sample.h"
+#include "torch/sources/torch_generator.h"
 #include "torch/take_over/route.h"
 
 namespace paddle_rng::ops::routes {
@@ -172,7 +173,7 @@ std::optional<int64_t> last_before(const c10::IValue& end) {
 // torch makes its own seeds with this, as in each pass of a DataLoader. Paddle makes no such draw,
 // so under Paddle's streams it uses torch's generator and leaves the global source alone.
 void random_without_bounds(Routed& call) {
-  if (!call.is_portable()) call.source.generator = at::globalContext().defaultGenerator(at::kCPU);
+  if (!call.is_portable()) call.source.generator = default_generator(at::kCPU);
   fill_integers(call, 0, std::nullopt);
 }
 

@@ -1,7 +1,6 @@
 #include "torch/take_over/take_over.h"
 
 #include <ATen/CPUGeneratorImpl.h>
-#include <ATen/Context.h>
 #include <ATen/ops/empty_strided.h>
 #include <c10/util/ScopeExit.h>
 
@@ -10,6 +9,7 @@
 #include "torch/sources/global_source.h"
 #include "torch/sources/shared_sequence.h"
 #include "torch/sources/stack.h"
+#include "torch/sources/torch_generator.h"
 #include "torch/take_over/muted_warning.h"
 #include "torch/take_over/route.h"
 
@@ -59,7 +59,7 @@ SourceOptions source_among(c10::ArrayRef<c10::IValue> arguments) {
   const auto given = std::ranges::find_if(arguments, &c10::IValue::isGenerator);
   if (given == arguments.end()) return {};
   const at::Generator generator = given->toGenerator();
-  if (generator == at::globalContext().defaultGenerator(generator.device())) return {};
+  if (generator == default_generator(generator.device())) return {};
   return {.generator = generator};
 }
 

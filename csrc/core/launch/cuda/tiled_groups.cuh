@@ -43,6 +43,7 @@ __global__ void __launch_bounds__(kThreads, kTileBlocksPerSm)
   if (first_item() >= tiling.threads) return;
   Tile<kWidth> tile(tiling);
   const auto bits = bits_for(tiling.operands, tile.key_offset(), seeder, shared_bits);
+  [[maybe_unused]] bool takes_all = true;
   NO_UNROLL
   for (; tile.is_left(); tile.advance()) {
     typename S::Parameter parameters[S::kParameters][kTileRows][kWidth];
@@ -58,12 +59,14 @@ __global__ void __launch_bounds__(kThreads, kTileBlocksPerSm)
         typename S::Parameter own[S::kParameters];
         UNROLL
         for (int p = 0; p < S::kParameters; ++p) own[p] = parameters[p][row][column];
+        if constexpr (S::kAsserts) takes_all &= S::takes(own);
         values[row][column] =
             sampler(own, words.element + column / S::kValues * S::kWords, column % S::kValues);
       }
     }
     tile.store(kOutput, values);
   }
+  if constexpr (S::kAsserts) S::insist(takes_all);
 }
 
 template <class S, class Seeder>
