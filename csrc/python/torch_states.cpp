@@ -24,6 +24,7 @@ void define_torch_states(py::module_ module) {
   define("set_state_of_cpu", [](const at::Tensor& state, OptionalSource source) {
     return set_state_of_cpu(state, source.value_or(nullptr));
   });
+  define("holds_kind_of", holds_kind_of);
   define("seed_for_state_of_cpu", seed_for_state_of_cpu);
   define("note_seeding_of_all", ops::sharing::note_seeding_of_all);
   define("note_seeding_of_a_gpu",

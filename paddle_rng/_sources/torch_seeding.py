@@ -75,6 +75,13 @@ def _restore_source(source: Any, packed: Any) -> None:
         _states.seed(source, seed)
 
 
+def _source_of_block_that_saved(state: Tensor) -> Any:
+    """A copy of a state is taken to be from the block in force, if it is from one of that sort."""
+    block = control.block_in_force()
+    may_be_its = block and _states.holds_kind_of(state, block.source)
+    return _beside_state.get(state, block.source if may_be_its else None)
+
+
 class _CpuGenerator:
     """What the functions of torch.random take for torch's default generator."""
 
@@ -110,7 +117,7 @@ class _CpuGenerator:
             _states.set_state_of_cpu(state, None)
             return
         if _states.is_in_backward() and not control.is_replaying():
-            stack.reenter(_beside_state.get(state))
+            stack.reenter(_source_of_block_that_saved(state))
         source = _source_reached(_Steering.setting)
         _restore_source(source, _states.set_state_of_cpu(state, source))
 

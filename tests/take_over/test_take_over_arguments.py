@@ -264,3 +264,16 @@ def test_nested_tensors_are_dropped_from_the_global_source():
         with pr.record_draws() as draws:
             F.dropout(x, 0.5)
         assert [(draw.operator, math.prod(draw.shape)) for draw in draws] == [("dropout", 20)]
+
+
+@pytest.mark.parametrize("stream", ["portable", "paddle"])
+@pytest.mark.parametrize(("mean", "std"), [(1, 1e-9), (1, 1e300), (1e9 + 0.5, 1), (-1e300, 1)])
+def test_normal_has_the_precision_and_range_of_a_wider_out(mean, std, stream, device):
+    """A parameter of 1 is a float32 tensor."""
+    pr.take_over_torch()
+    pr.seed(0, stream)
+    given = [torch.ones(999, device=device) if each == 1 else each for each in (mean, std)]
+    out = torch.normal(*given, out=torch.empty(999, dtype=torch.float64, device=device))
+    pr.seed(0, stream)
+    noise = torch.randn(999, dtype=torch.float64, device=device)
+    torch.testing.assert_close(out, noise * std + mean, rtol=1e-15, atol=0)

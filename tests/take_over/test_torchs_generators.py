@@ -237,6 +237,47 @@ def test_a_copy_of_a_blocks_state_is_refused_rather_than_given_the_global_source
         y.sum().backward()
 
 
+@every_source
+def test_a_librarys_recomputation_may_set_a_copy_of_a_state(source, device):
+    def layer(x):
+        set_rng_state(get_rng_state().clone())
+        manual_seed(0)
+        copied = torch.Generator().set_state(get_rng_state())
+        return F.dropout(x) * torch.rand(2, 64, generator=copied).to(device)
+
+    x = torch.ones(2, 64, device=device, requires_grad=True)
+    with in_force(source, device):
+        y = LibraryCheckpoint.apply(layer, x)
+    y.sum().backward()
+    same(x.grad, y)
+
+
+@every_source
+def test_a_recomputation_may_stop_early_inside_forks(source, device):
+    def layer(x):
+        with torch.random.fork_rng([0] * x.is_cuda), torch.random.fork_rng([0] * x.is_cuda):
+            return F.dropout(x) + torch.rand_like(x) / 2
+
+    x = torch.ones(2, 64, device=device, requires_grad=True)
+    with in_force(source, device):
+        y = checkpoint(layer, x, use_reentrant=False)
+    y.sum().backward()
+    same(x.grad, 2.0 * (y > 1))
+
+
+@pytest.mark.parametrize("source", ["torch", "portable"])
+def test_a_worker_that_a_recomputation_forks_is_not_on_its_tape(source):
+    def layer(x):
+        (loaded,) = DataLoader([3.0], num_workers=1, multiprocessing_context="fork")
+        return F.dropout(x) * loaded.float()
+
+    x = torch.ones(64, requires_grad=True)
+    with in_force(source):
+        y = checkpoint(layer, x, use_reentrant=False)
+    y.sum().backward()
+    same(x.grad, y)
+
+
 def test_a_hook_may_draw_from_a_torch_generator(device):
     def generator():
         return torch.Generator(device).manual_seed(3)

@@ -17,6 +17,7 @@ struct TorchGaussian : Unchecked {
   template <class T>
   struct Element : PerElement<TorchGaussian, Gaussian::Pair<T>, /*kIsChecked=*/true> {
     static constexpr bool kAsserts = true;
+    static constexpr bool kWantsRegisters = true;  // Spilling costs it a tenth on an H100.
     static HOST_DEVICE bool takes(const T* mean_and_std) { return mean_and_std[1] >= 0; }
     static HOST_DEVICE void insist([[maybe_unused]] bool takes_all) {
       KERNEL_ASSERT(takes_all, "std must not be negative");

@@ -25,6 +25,7 @@ struct Sampler {
   // For parameters that vary. A kernel asks `takes(parameters)` of each element, and gives `insist`
   // one answer for many, since a branch at each would keep their arithmetic from overlapping.
   static constexpr bool kAsserts = false;
+  static constexpr bool kWantsRegisters = false;  // That kernel then has fewer threads at a time.
 };
 
 // Runs a sampler once. The result is the mask byte, or else whether the words were accepted.

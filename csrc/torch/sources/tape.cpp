@@ -1,5 +1,7 @@
 #include "torch/sources/tape.h"
 
+#include <pthread.h>
+
 #include <map>
 #include <set>
 
@@ -25,10 +27,16 @@ struct Pass {
   std::map<const void*, BorrowedGenerator> borrowed;  // By identity.
   std::optional<bool> is_cpu_put_back;                // It is asked before the first draw.
   bool is_on_detour = false;  // It has seeded torch, which the forward pass did not.
+  bool is_lost = false;       // It has seeded or set a source, at no certain place on the tape.
 };
 
 thread_local std::vector<Pass> passes;
 thread_local uint64_t entries_made = 0;
+
+// A forked child, such as a loader's worker, is in no pass. It must not free its parent's CUDA
+// memory.
+[[maybe_unused]] const int tape_fork_hook =
+    pthread_atfork(nullptr, nullptr, [] { new (&passes) std::vector<Pass>; });
 
 // The passes that began inside the innermost replay record what that replays.
 auto innermost_replay() {
@@ -184,10 +192,16 @@ void record(Drawn drawn, const SourcePtr& source, const Snapshot& before) {
 const Snapshot* replay(Drawn drawn, const SourcePtr& source) {
   const auto pass = innermost_replay();
   if (pass == passes.rend() || draws_live(*pass, source)) return nullptr;
-  const Entry* entry = take_next(*pass, drawn, source);
+  const Entry* entry = pass->is_lost ? nullptr : take_next(*pass, drawn, source);
   // Stock torch lets a recomputation make more draws: after all others, or from another generator.
-  if (!entry && is_of_torch(source) && sharing::is_taken_over() &&
+  if (!entry && !pass->is_lost && is_of_torch(source) && sharing::is_taken_over() &&
       (source->role == Source::kGenerator || pass->played == pass->tape->entries.size())) {
+    return nullptr;
+  }
+  // These two give no numbers, so only a later draw need fail. When torch stops a recomputation
+  // early, each open fork_rng sets its state and no draw follows.
+  if (!entry && (drawn == kForSeeding || drawn == kForSetting)) {
+    pass->is_lost = true;
     return nullptr;
   }
   TORCH_CHECK(entry, "draw ", pass->played + 1,

@@ -108,6 +108,14 @@ sharing::Partners partners_in(const Packed& packed) {
   return partners;
 }
 
+Packed packed_in(const at::Tensor& state) {
+  const SpareBytes bytes = read_spare_bytes(state.contiguous());
+  Packed packed;
+  std::memcpy(&packed, &bytes[0], kHeadBytes);
+  std::memcpy(reinterpret_cast<char*>(&packed) + kTailAt, &bytes[kHeadBytes], kTailBytes);
+  return packed;
+}
+
 // A source's draws do not move torch's engine. Code that copies a state into a torch.Generator
 // would get the same numbers each time, so the engine's words are masked by the source's position.
 // Masking twice gives them back.
@@ -204,13 +212,10 @@ at::Tensor state_of_cpu(const SourcePtr& source, int gpus) {
 Packed set_state_of_cpu(const at::Tensor& state, const SourcePtr& in_force) {
   const Position before = sharing::peek_at_cpu();
   at::Generator cpu = default_generator(at::kCPU);
-  Packed packed;
+  const Packed packed = packed_in(state);
   {
     const std::lock_guard lock(cpu.mutex());
     cpu.set_state(state);
-    const SpareBytes bytes = read_spare_bytes(state);
-    std::memcpy(&packed, &bytes[0], kHeadBytes);
-    std::memcpy(reinterpret_cast<char*>(&packed) + kTailAt, &bytes[kHeadBytes], kTailBytes);
     if (in_force && packed.kind == kind_of(*in_force)) {
       mask_engine(*cpu.get<at::CPUGeneratorImpl>(), packed);
     }
@@ -219,6 +224,10 @@ Packed set_state_of_cpu(const at::Tensor& state, const SourcePtr& in_force) {
     sharing::note_setting_of_cpu(partners_in(packed));
   }
   return packed;
+}
+
+bool holds_kind_of(const at::Tensor& state, const Source& source) {
+  return packed_in(state).kind == kind_of(source);
 }
 
 uint64_t seed_for_state_of_cpu() {

@@ -38,6 +38,8 @@ EXPORTED void seed(Source& source, uint64_t seed);
 EXPORTED at::Tensor state_of_cpu(const SourcePtr& source, int gpus);
 // torch.set_rng_state(), for all but the source in force. It returns what the state has of ours.
 EXPORTED Packed set_state_of_cpu(const at::Tensor& state, const SourcePtr& in_force);
+// Whether that state of the CPU was saved with a source of this kind in force.
+EXPORTED bool holds_kind_of(const at::Tensor& state, const Source& source);
 // A seed that stands for the CPU generator's present state: its own, if it has not drawn since.
 EXPORTED uint64_t seed_for_state_of_cpu();
 

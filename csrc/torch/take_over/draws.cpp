@@ -88,13 +88,15 @@ void bernoulli_out(Routed& call) {
   give_quietly(call, needs_no_trials(p, p) ? p : trials_at(call, p));
 }
 
-// torch draws the noise straight into `out`. So `out` can make the draw complex, gives integer
-// parameters a dtype and, if `std` is a number, broadcasts with `mean`.
+// torch draws the noise straight into `out`. So `out` can make the draw complex or wider, gives
+// integer parameters a dtype and, if `std` is a number, broadcasts with `mean`.
 void fit_normal_to(const at::Tensor& out, bool is_std_a_number, Request& request) {
   TORCH_CHECK_TYPE((out.is_floating_point() || out.is_complex()) &&
                        c10::canCast(request.dtype, out.scalar_type()),
                    "out of ", name_of(out.scalar_type()), " cannot hold the result");
-  if (out.is_complex() ? !c10::isComplexType(request.dtype) : !c10::isFloatingType(request.dtype)) {
+  const bool is_of_its_kind =
+      out.is_complex() ? c10::isComplexType(request.dtype) : c10::isFloatingType(request.dtype);
+  if (!is_of_its_kind || out.itemsize() > c10::elementSize(request.dtype)) {
     request.dtype = out.scalar_type();
   }
   if (is_std_a_number)

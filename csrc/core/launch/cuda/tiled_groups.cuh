@@ -36,7 +36,7 @@ __global__ void __launch_bounds__(kThreads, kTileBlocksPerSm)
 }
 
 template <class S, class Seeder>
-__global__ void __launch_bounds__(kThreads, kTileBlocksPerSm)
+__global__ void __launch_bounds__(kThreads, kTileBlocksPerSm - S::kWantsRegisters)
     varying_groups(const __grid_constant__ Tiling tiling, Ticket ticket, Seeder seeder, S sampler) {
   constexpr int kWidth = kGroupSize<S>;
   const auto& shared_bits = claim(ticket, seeder);
