@@ -277,3 +277,34 @@ def test_normal_has_the_precision_and_range_of_a_wider_out(mean, std, stream, de
     pr.seed(0, stream)
     noise = torch.randn(999, dtype=torch.float64, device=device)
     torch.testing.assert_close(out, noise * std + mean, rtol=1e-15, atol=0)
+
+
+CALLS_OF_TWO_TENSORS = {
+    "normal": torch.normal,
+    "normal, out": lambda a, b: torch.normal(a, 1.0, out=b),
+    "binomial": torch.binomial,
+    "bernoulli_": lambda a, b: a.bernoulli_(b),
+    "bernoulli, out": lambda a, b: torch.bernoulli(a, out=b),
+    "multinomial": lambda a, b: torch.multinomial(a.view(1), 1, out=b.view(1).long()),
+    "rrelu": lambda a, b: torch.ops.aten.rrelu_with_noise(a, b, training=True),
+}
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("name", CALLS_OF_TWO_TENSORS)
+@pytest.mark.parametrize("shape", [(), (1,)])
+@pytest.mark.parametrize("devices", [("cpu", "cuda"), ("cuda", "cpu")])
+def test_tensors_on_two_devices(name, shape, devices):
+    def device_or_error():
+        try:
+            return CALLS_OF_TWO_TENSORS[name](
+                *(torch.ones(shape, device=d) for d in devices)
+            ).device
+        except RuntimeError as error:
+            return str(error)
+
+    expected = device_or_error()
+    # A call that is left to torch must not get torch's numbers.
+    assert isinstance(expected, str) or "bernoulli" in name
+    pr.take_over_torch()
+    assert device_or_error() == expected

@@ -247,6 +247,20 @@ void rrelu(Routed& call) {
   call.results = {kInPlace ? x.mul_(noise) : x.mul(noise).contiguous()};
 }
 
+// torch refuses such a call if it has tensors on a GPU and elsewhere, so that is left to torch.
+Serve on_one_device(Serve serve) {
+  return [=](Routed& call) {
+    std::optional<c10::Device> first;
+    for (const c10::IValue& argument : call.arguments) {
+      if (!argument.isTensor() || is_traced(argument.toTensor())) continue;
+      const c10::Device device = argument.toTensor().device();
+      if (!first) first = device;
+      if (device != *first && (device.is_cuda() || first->is_cuda())) return;
+    }
+    serve(call);
+  };
+}
+
 }  // namespace
 
 std::vector<Route> draws() {
@@ -256,15 +270,15 @@ std::vector<Route> draws() {
       {"normal",
        {"Tensor_float", "float_Tensor", "Tensor_Tensor", "Tensor_float_out", "float_Tensor_out",
         "Tensor_Tensor_out"},
-       normal},
+       on_one_device(normal)},
       {"poisson", {""}, of_input("poisson")},
       {"_standard_gamma", {""}, of_input("gamma")},
       {"_sample_dirichlet", {""}, dirichlet},
-      {"binomial", {""}, binomial},
-      {"multinomial", {"", "out"}, multinomial},
+      {"binomial", {""}, on_one_device(binomial)},
+      {"multinomial", {"", "out"}, on_one_device(multinomial)},
       {"native_dropout", {""}, native_dropout},
-      {"rrelu_with_noise", {"", "out"}, rrelu<false>},
-      {"rrelu_with_noise_", {""}, rrelu<true>},
+      {"rrelu_with_noise", {"", "out"}, on_one_device(rrelu<false>)},
+      {"rrelu_with_noise_", {""}, on_one_device(rrelu<true>)},
   };
 }
 
