@@ -57,4 +57,4 @@ def train(device: str) -> None:
 if __name__ == "__main__":
     print(pr.build_info())
     show_paddles_numbers()
-    train("cuda" if torch.cuda.is_available() else "cpu")
+    train("cuda" if torch.cuda.is_available() and pr.build_info()["cuda_kernels"] else "cpu")

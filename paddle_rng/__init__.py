@@ -28,6 +28,7 @@ from ._samplers.every_stream import (
     exponential,
     gaussian,
     gaussian_like,
+    log_normal,
     multinomial,
     poisson,
     randint,
@@ -48,7 +49,6 @@ from ._samplers.portable import (
     gamma,
     geometric,
     gumbel,
-    log_normal,
     stochastic_round,
 )
 from ._sources import wrappers as _wrappers

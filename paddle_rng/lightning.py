@@ -22,6 +22,9 @@ class RandomState(Callback):
     """
 
     _loaded: list[dict[str, Any]] | None = None
+    _place: tuple[int, int] | None = (
+        None  # This rank and the number of ranks, once a fit has begun.
+    )
 
     def state_dict(self) -> dict[str, Any]:
         states = [get_rng_state()]
@@ -30,19 +33,29 @@ class RandomState(Callback):
             torch.distributed.all_gather_object(states, states[0])
         return {"ranks": states}
 
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        # Validating from a checkpoint loads it too, which must not reach a later fit.
+        self._loaded = self._place = None
+
+    # FSDP and DeepSpeed load a checkpoint after on_fit_start, and other strategies before it.
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._loaded = state_dict["ranks"]
+        self._restore()
 
     def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
-        if self._loaded is None:
+        self._place = trainer.global_rank, trainer.world_size
+        self._restore()
+
+    def _restore(self) -> None:
+        if self._loaded is None or self._place is None:
             return
-        if len(self._loaded) != trainer.world_size:
+        (rank, ranks), states, self._loaded = self._place, self._loaded, None
+        if len(states) != ranks:
             raise ValueError(
-                f"the checkpoint has the random states of {len(self._loaded)} ranks, but "
-                f"{trainer.world_size} are running"
+                f"the checkpoint has the random states of {len(states)} ranks, but {ranks} are "
+                "running"
             )
-        set_rng_state(self._loaded[trainer.global_rank])
-        self._loaded = None
+        set_rng_state(states[rank])
 
     # A resumed run repeats the sanity check. Lightning undoes only torch's own draws in it.
     def on_sanity_check_start(self, trainer: Trainer, module: LightningModule) -> None:

@@ -4,7 +4,6 @@ It depends on whether torch is taken over, and on the kind of the global source.
 a graph and its key in the caches on disk have to say so.
 """
 
-import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -16,6 +15,7 @@ from torch.fx import Graph, GraphModule, Node
 
 from .._extension.library import control
 from .._torch_private.eager import run_while_tracing
+from .._torch_private.frames import running_frames
 from .._torch_private.names import DYNAMO, MODES, TAKE_OVER, TRACING
 from . import fusion
 
@@ -164,8 +164,8 @@ def _current_translator() -> Any:
         translator = DYNAMO.translator()
     except AttributeError:  # This thread has never had one.
         translator = None
-    frames = (frame for frame, _ in traceback.walk_stack(None))
-    if translator is None and any(f.f_globals is DYNAMO.translator.__globals__ for f in frames):
+    frames = running_frames() if translator is None else []
+    if any(f.f_globals is DYNAMO.translator.__globals__ for f in frames):
         raise RuntimeError(DYNAMO.refusal("the translator of the frame that Dynamo is tracing"))
     return translator
 

@@ -86,7 +86,10 @@ def _uniform(ptx: Program, element: Element, low: float, high: float) -> str:
 
 
 def _exponential(ptx: Program, element: Element, rate: float) -> str:
-    return ptx.multiply(_log(ptx, _open_unit(ptx, element.word)), -1 / rate)
+    x = ptx.multiply(_log(ptx, _open_unit(ptx, element.word)), -1 / rate)
+    if element.dtype == torch.float16:
+        return ptx.choose(ptx.test("lt.f32", x, 2.0**-24), 2.0**-24, x)
+    return x
 
 
 def _gumbel(ptx: Program, element: Element) -> str:

@@ -5,7 +5,6 @@ splits such a draw into taking a key and a pure ``_sample``, which Inductor can 
 """
 
 import sys
-import traceback
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -14,6 +13,7 @@ import torch
 from torch import Tensor
 
 from .._extension.library import control, ops, registrations
+from .._torch_private.frames import module_of, running_frames
 from .._torch_private.names import MODES, TRACING
 from .._torch_private.operators import Arguments, by_name
 from . import fusion, partitioner
@@ -64,8 +64,8 @@ def _refuse_control_flow(op: Any) -> None:
     """torch passes no effect through these operators, and no mutation through their loops."""
     flows = TRACING.while_loop, TRACING.scan, TRACING.map, *[TRACING.cond] * (op in EFFECTS)
     modules = {type(flow).__module__ for flow in flows}
-    for frame, _ in traceback.walk_stack(None):
-        if (module := frame.f_globals.get("__name__", "")) in modules:
+    for frame in running_frames():
+        if (module := module_of(frame)) in modules:
             raise RuntimeError(
                 f"a draw inside torch's {module.rpartition('.')[2]} cannot advance a source. Take "
                 "key = pr.next_key() before it, and draw inside with key=key, or "

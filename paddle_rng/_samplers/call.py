@@ -1,6 +1,5 @@
 """Converts a Python sampler's arguments, and calls its operator."""
 
-import warnings
 from types import NoneType
 from typing import Any
 
@@ -11,9 +10,9 @@ from torch.compiler import is_dynamo_compiling
 from .._compiler.guards import fact_of_source
 from .._extension.arguments import card_sizes, dtype_named, flat_region, plain_number, sizes, word
 from .._extension.binding import tensor_parameters
+from .._extension.library import ops
 from .._extension.type_errors import check_argument_types
 from .._sources.generator import Generator
-from .._torch_private.eager import run_while_tracing
 
 
 def is_dtensor(tensor: object) -> bool:
@@ -35,7 +34,9 @@ def is_pure(options: Any) -> bool:
     """Whether the source is a key or a seed, which no draw changes."""
     seed = options.get("seed")
     tensors = options.get("key"), options.get("seed_tensor"), seed
-    return any(isinstance(each, Tensor) for each in tensors) or bool(seed)
+    if any(isinstance(each, Tensor) for each in tensors):
+        return True
+    return seed is not None if options.get("stream") == "portable" else bool(seed)
 
 
 def is_portable(options: Any) -> bool:
@@ -48,13 +49,16 @@ def is_portable(options: Any) -> bool:
     return bool(stream == "portable")
 
 
-@run_while_tracing
-def _warn_of_seed_zero() -> None:
-    warnings.warn(
-        "seed=0 means no seed, as in Paddle, so this call will not repeat its numbers. Pass "
-        "another seed or, for the portable stream, key=pr.key(0)",
-        stacklevel=5,
-    )
+def _with_key_of_zero(plain: dict[str, Any], tensors: list[Tensor]) -> dict[str, Any]:
+    """To an operator a seed of 0 is no seed, as in Paddle. The portable stream's is ``key(0)``."""
+    for name in "key", "generator", "state":
+        if name in plain:
+            raise ValueError(
+                "a call takes one source of randomness, but this has seed=0 and another"
+            )
+    # A CUDA graph can capture only a key that lies on the device of the draw.
+    device = plain.get("device", tensors[0].device if tensors else None)
+    return {**plain, "key": ops.key(0, device=device)}
 
 
 def _converted(options: Any, shape: Any, tensors: list[Tensor]) -> dict[str, Any]:
@@ -68,8 +72,6 @@ def _converted(options: Any, shape: Any, tensors: list[Tensor]) -> dict[str, Any
             value = value if isinstance(value, torch.dtype) else dtype_named(value)
         elif name == "seed":
             value = word(name, value)
-            if options.get("stream") is not None and value == 0:
-                _warn_of_seed_zero()
         elif name == "generator" and isinstance(value, Generator):
             continue
         elif name == "key" or name == "generator":
@@ -99,6 +101,8 @@ def _converted(options: Any, shape: Any, tensors: list[Tensor]) -> dict[str, Any
     # Without this, torch.set_default_device would override the device of the inputs or the source.
     if shape is not None and device is not None:
         plain.setdefault("device", device)
+    if plain.get("stream") == "portable" and options.get("stream") and plain.get("seed") == 0:
+        return _with_key_of_zero(plain, tensors if shape is None else [])
     return plain
 
 
@@ -117,8 +121,8 @@ def _tensors_to_keep(op: Any, arguments: tuple[Any, ...], options: Any) -> list[
 
 def call(op: Any, arguments: tuple[Any, ...], options: Any, shape: Any = None) -> Tensor:
     """Plain arguments go straight to C++, whose ``attempt`` gives None if any needs converting."""
-    may_warn = "stream" in options and options.get("seed") == 0
-    if not (is_dynamo_compiling() or may_warn or "region" in options):
+    may_be_seed_zero = "stream" in options and options.get("seed") == 0
+    if not (is_dynamo_compiling() or may_be_seed_zero or "region" in options):
         plain = options
         if "generator" in options and isinstance(generator := options["generator"], Generator):
             if len(options) == 1:

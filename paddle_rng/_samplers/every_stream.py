@@ -170,6 +170,27 @@ def gaussian_like(
 
 
 @with_keywords_described
+def log_normal(
+    shape: Shape, mean: Real = 0.0, std: Real = 1.0, **options: Unpack[FactoryOptions]
+) -> Tensor:
+    """Draw floating values whose logarithm is normal.
+
+    In the portable stream each parameter may be a tensor that broadcasts to the result, and the
+    result is differentiable in it. The defaults of ``paddle.log_normal`` are 1 and 2.
+
+    Args:
+        shape: The result's shape, or its length.
+        mean: The mean of the logarithm.
+        std: The standard deviation of the logarithm. It must not be negative.
+
+    >>> round(pr.log_normal(100_000, mean=2, key=pr.key(0)).log().mean().item(), 1)
+    2.0
+    """
+    shape = sizes(shape)
+    return call(ops.log_normal, (shape, mean, std), options, shape)
+
+
+@with_keywords_described
 def uniform(
     shape: Shape, min: Real = 0.0, max: Real = 1.0, **options: Unpack[FactoryOptions]
 ) -> Tensor:

@@ -39,8 +39,7 @@ def key(seed: Words, device: Device | None = None) -> Tensor:
 
     Args:
         seed: An integer in [-2**63, 2**64), which gives a key of shape (2,). A list or a tensor of
-            B seeds gives a batch of keys, of shape (B, 2). One with a single seed counts as that
-            seed.
+            B seeds gives a batch of keys, of shape (B, 2), also if B is 1.
         device: Where the key lies, and so where its draws do by default.
 
     Raises:
@@ -54,7 +53,7 @@ def key(seed: Words, device: Device | None = None) -> Tensor:
     """
     seed = _tensor_or_word("seed", seed)
     if isinstance(seed, Tensor):
-        return ops.key.tensor(seed, seed.device if device is None else device)  # type: ignore[no-any-return]
+        return ops.key.batch(seed, seed.device if device is None else device)  # type: ignore[no-any-return]
     return call(ops.key, (seed,), {"device": device})
 
 
@@ -80,7 +79,7 @@ def fold_in(key: Tensor, data: Words | str) -> Tensor:
 
     Args:
         key: A key, or a batch of keys.
-        data: The label, which is a 64-bit integer or a string. A list or a tensor of several
+        data: The label, which is a 64-bit integer or a string. A list or a tensor of
             integers gives a key for each, and broadcasts with a batch of keys. A string stands for
             the first 8 bytes of the SHA-256 of its UTF-8, read as a little-endian integer.
 
@@ -93,7 +92,7 @@ def fold_in(key: Tensor, data: Words | str) -> Tensor:
     """
     data = _hash(data) if isinstance(data, str) else _tensor_or_word("data", data)
     if isinstance(data, Tensor) and isinstance(key, Tensor):
-        return ops.fold_in.tensor(key, data)  # type: ignore[no-any-return]
+        return ops.fold_in.batch(key, data)  # type: ignore[no-any-return]
     return call(ops.fold_in, (key, data), {})
 
 

@@ -20,7 +20,7 @@ class SourceOptions(TypedDict, total=False):
 
 
 class SeedOptions(SourceOptions, total=False):
-    """A non-zero ``seed`` takes Paddle's per-op seed path for ``stream`` on ``card``."""
+    """``seed`` takes the per-op seed path of ``stream`` on ``card``."""
 
     seed: int
     stream: str | None
@@ -72,7 +72,8 @@ _MEANINGS = {
     "generator": "A ``pr.Generator`` or a ``torch.Generator`` to draw from. It advances.",
     "key": "A key from ``pr.key``, which gives the same values each time, on any device. A batch "
     "of keys, of shape (*B, 2), gives each entry of the leading axes B its own.",
-    "seed": "A seed for this call alone, as Paddle's operators take. 0 means none.",
+    "seed": "A seed for this call alone, as Paddle's operators take. Except in the portable "
+    "stream, 0 means none.",
     "stream": 'Which numbers ``seed`` gives: "paddle" (the default), "paddle_cpu", "paddle_gpu" or '
     '"portable".',
     "card": "The NVIDIA card whose numbers ``paddle_gpu`` gives for ``seed``: a name such as "

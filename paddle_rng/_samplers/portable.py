@@ -50,27 +50,6 @@ def cauchy(
 
 
 @with_keywords_described
-def log_normal(
-    shape: Shape, mean: Real = 0.0, std: Real = 1.0, **options: Unpack[FactoryOptions]
-) -> Tensor:
-    """Draw floating values whose logarithm is normal.
-
-    Each parameter may be a tensor that broadcasts to the result, and the result is differentiable
-    in it. Only the portable stream has it.
-
-    Args:
-        shape: The result's shape, or its length.
-        mean: The mean of the logarithm.
-        std: The standard deviation of the logarithm. It must not be negative.
-
-    >>> round(pr.log_normal(100_000, mean=2, key=pr.key(0)).log().mean().item(), 1)
-    2.0
-    """
-    shape = sizes(shape)
-    return call(ops.log_normal, (shape, mean, std), options, shape)
-
-
-@with_keywords_described
 def geometric(shape: Shape, p: Real, **options: Unpack[FactoryOptions]) -> Tensor:
     """Draw the number of trials, counted from 1, up to the first success.
 
@@ -147,7 +126,8 @@ def binomial(count: Tensor, prob: Tensor, **options: Unpack[InputOptions]) -> Te
     an integer tensor, and no gradient. Only the portable stream has it.
 
     Args:
-        count: The numbers of trials, which must be whole and not negative.
+        count: The numbers of trials, which must be whole and not negative. In an integer tensor
+            they are at most 2**53.
         prob: The probabilities that a trial succeeds, in [0, 1].
 
     >>> pr.binomial(torch.tensor(10.0), torch.tensor([0.0, 1.0]))

@@ -82,9 +82,9 @@ def per_sample(key: Tensor, ids: Tensor | Sequence[int]) -> AbstractContextManag
     """
     if not isinstance(key, Tensor) or key.dtype != torch.int64:
         raise TypeError(f"key must be an int64 tensor from pr.key, got {key!r}")
-    if key.shape != (2,) or key.is_meta:
+    if key.shape[-1:] != (2,) or key.numel() != 2 or key.is_meta:
         raise ValueError(f"key must be one key, of shape [2], got {key!r}")
-    return _Block(control.per_sample_sources(key.tolist(), _checked_ids(ids)))
+    return _Block(control.per_sample_sources(key.flatten().tolist(), _checked_ids(ids)))
 
 
 @not_compiled

@@ -1,4 +1,4 @@
-"""Activation checkpointing for sources that torch does not know how to restore."""
+"""Activation checkpointing that repeats the draws of every source."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext

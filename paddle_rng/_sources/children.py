@@ -4,12 +4,13 @@ import hashlib
 import inspect
 import multiprocessing
 import os
-import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from torch.utils.data import DataLoader
+
+from .._torch_private.frames import running_frames
 
 
 def is_starting_workers() -> bool:
@@ -18,7 +19,7 @@ def is_starting_workers() -> bool:
     return any(
         isinstance(frame.f_locals.get("self"), DataLoader)
         and not frame.f_code.co_flags & inspect.CO_GENERATOR
-        for frame, _ in traceback.walk_stack(None)
+        for frame in running_frames()
     )
 
 
@@ -35,19 +36,19 @@ class ChildCounts:
     def reset(self) -> None:
         self.children = self.workers = 0
 
-    def count_one(self) -> int:
-        """The new child's number."""
+    def count_one(self) -> str:
+        """The new child's label, which no other has."""
         self.children += 1
         if not is_starting_workers():
-            return self.children
+            return f"child {self.children}"
         self.workers += 1
-        return self.workers
+        return str(self.workers)
 
 
-def derived_seed(parent_seed: int, child_number: int) -> int:
-    """A child's own seed. The parent's would repeat its numbers in every worker and epoch."""
-    text = f"{parent_seed} {child_number}".encode()
-    return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest(), "little")
+def derived_seed(parent_seed: int, label: object) -> int:
+    """A child's own seed, as an int64. The parent's would repeat its numbers in each child."""
+    digest = hashlib.blake2b(f"{parent_seed} {label}".encode(), digest_size=8).digest()
+    return int.from_bytes(digest, "little", signed=True)
 
 
 @dataclass
@@ -59,6 +60,11 @@ class _MessageToSpawned:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _deliver, (self.send, self.receive, self.send())
+
+
+_seeds: _MessageToSpawned
+# In a child: what its Generators' seeds are derived from, unless that is torch's seed for a worker.
+own_seed: int | None = None
 
 
 def _deliver(send: Callable[[], Any], receive: Callable[[Any], None], sent: Any) -> Any:
@@ -76,13 +82,28 @@ def is_repeating_parents_imports() -> bool:
     return bool(process.get("_inheriting") and process.get("has_parents_seeds"))
 
 
-def pass_to_spawned(name: str, send: Callable[[], Any], receive: Callable[[Any], None]) -> None:
-    """Make each spawned child call ``receive`` with what ``send`` gives for it in its parent."""
+def define_seeds(send: Callable[[], Any], receive: Callable[[Any], None]) -> None:
+    """Make each child call ``receive`` with what ``send`` gives for it in its parent.
+
+    A spawned one does so only after ``pass_seeds_to_spawned``, since it has to import this library.
+    """
+    global _seeds
+    _seeds = _MessageToSpawned(send, receive)
+    # Both sides of a fork call `send`, so that each counts the child in its copy.
+    os.register_at_fork(after_in_parent=send, after_in_child=lambda: receive(send()))
+
+
+def _leave_for_spawned(name: str, message: _MessageToSpawned) -> None:
     # `_config` is private to multiprocessing. Each Process copies it, and is pickled with it.
     process: Any = multiprocessing.current_process()
-    process._config[f"paddle_rng {name}"] = _MessageToSpawned(send, receive)
+    process._config[f"paddle_rng {name}"] = message
 
 
-def pass_to_forked(send: Callable[[], Any], receive: Callable[[Any], None]) -> None:
-    """Likewise for a fork. Both sides call ``send``, so that each counts the child in its copy."""
-    os.register_at_fork(after_in_parent=send, after_in_child=lambda: receive(send()))
+def pass_seeds_to_spawned() -> None:
+    _leave_for_spawned("seeds", _seeds)
+
+
+def pass_to_spawned(name: str, send: Callable[[], Any], receive: Callable[[Any], None]) -> None:
+    """For another setting, which a forked child has anyway."""
+    pass_seeds_to_spawned()  # They go first: a child ignores seeding once it has had any message.
+    _leave_for_spawned(name, _MessageToSpawned(send, receive))

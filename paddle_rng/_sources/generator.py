@@ -1,5 +1,6 @@
 """A source of randomness that a model can own."""
 
+import copy
 import os
 import warnings
 from collections.abc import Callable
@@ -16,8 +17,10 @@ from .._extension.library import control
 from .._torch_private.eager import not_compiled
 from .._torch_private.slots import EXTRA_STATE, add_extra_state_slot, without_slot
 from .._torch_private.torchscript import not_scripted
-from . import stack
-from .state_format import State, decode, encode
+from . import children, clones, stack, tapes
+from .distributed_checkpoint import OF_RANK, keep_each_ranks_state, own_suffix
+from .ranks import rank_and_world_size
+from .state_format import State, decode, encode, saver_of
 
 
 def seeded_state(seed: int, stream: str, card: Card | None) -> State:
@@ -33,13 +36,14 @@ def _worker() -> int | None:
     return os.getpid() if get_worker_info() else None
 
 
-def _has_other_ranks() -> bool:
-    distributed = torch.distributed
-    return (
-        distributed.is_available()
-        and distributed.is_initialized()
-        and distributed.get_world_size() > 1
-    )
+def _with_seed(state: State, seed: int) -> State:
+    """Where a generator with that seed would stand after the same draws.
+
+    mt19937_64 does not count its words, so that engine starts anew, from an unused seed.
+    """
+    words = control.seeded_state(children.derived_seed(seed, state.words.tolist()))
+    words[0], words[1] = seed, state.words[1]
+    return state._replace(words=words)
 
 
 class Generator(torch.nn.Module):
@@ -49,7 +53,8 @@ class Generator(torch.nn.Module):
     unbroken, and is saved in ``state_dict()``. Threads, CUDA streams and CUDA graphs can share one.
     Change it only through ``manual_seed`` and ``set_state``: assigning a tensor to its buffer,
     ``state``, only moves it to that tensor's device, and a draw from an overwritten one is an
-    error.
+    error. It gets a seed of its own in each DataLoader worker, and so do deep copies of it that
+    meet in one model.
 
     Args:
         seed: An integer in [-2**63, 2**64).
@@ -85,7 +90,7 @@ class Generator(torch.nn.Module):
         self._seeded_in = _worker()
         # state_dict() holds get_state() instead, which is checked and names the stream.
         self.register_buffer("state", words, persistent=False)
-        add_extra_state_slot(self)
+        self._set_up()
         self._move(torch.empty(0, device=device).device)
 
     @property
@@ -98,10 +103,9 @@ class Generator(torch.nn.Module):
         """Start again from ``seed``, in the same stream, and return this generator."""
         return self._load(seeded_state(seed, self.stream, self.card))
 
-    @not_compiled
     def get_state(self) -> Tensor:
         """A copy of the state, stream and card included, as an int64 tensor on the CPU."""
-        return encode(State(self.stream, self.card, control.read_state(self.state)))
+        return self._stored(None)
 
     @not_compiled
     def set_state(self, state: Tensor) -> Self:
@@ -117,31 +121,37 @@ class Generator(torch.nn.Module):
 
     def kwargs(self) -> dict[str, Any]:
         """What makes an operator draw from this: ``ops.gaussian(shape, **generator.kwargs())``."""
-        if not is_dynamo_compiling() and get_worker_info() and self._is_stale_in_worker():
-            raise RuntimeError(
-                "this Generator was not seeded in this DataLoader worker, so workers and epochs "
-                "would repeat its numbers. Call generator.manual_seed(get_worker_info().seed) in "
-                "worker_init_fn, or draw from the global source"
-            )
+        if not is_dynamo_compiling() and get_worker_info():
+            self._seed_for_worker()
         # self.state would go through Module.__getattr__, which is a fifth of a small call.
         return {"state": self._buffers["state"], "stream": self.stream, "card": self.card}
 
     def get_extra_state(self) -> Tensor:
-        return self.get_state()
+        rank, ranks = rank_and_world_size()
+        return self._stored(rank if ranks > 1 else None)
 
     def set_extra_state(self, state: Tensor) -> None:
-        loaded = decode(state)
-        if _has_other_ranks() and (own := int(control.read_state(self.state)[0])) != int(
-            loaded.words[0]
-        ):
-            warnings.warn(
-                f"this rank's Generator, seeded with {own}, is loading a state seeded with "
-                f"{int(loaded.words[0])}. If that is another rank's, the two now draw the same "
-                "numbers: torch.distributed.checkpoint keeps one state for all. Also save "
-                "generator.get_state() under a key that holds the rank, and pass it to set_state",
-                stacklevel=2,
-            )
+        loaded, saver, (rank, ranks) = decode(state), saver_of(state), rank_and_world_size()
+        if ranks > 1 and saver != rank and (seed := self._seed()) != int(loaded.words[0]):
+            if saver is not None:
+                # The ranks are seeded apart, and all load one rank's file.
+                loaded = _with_seed(loaded, seed)
+            else:
+                warnings.warn(
+                    f"this rank's Generator, seeded with {seed}, is loading a state seeded with "
+                    f"{int(loaded.words[0])}, which names no rank. If other ranks load it too and "
+                    "should draw other numbers, call generator.manual_seed afterwards",
+                    stacklevel=2,
+                )
         self._load(loaded)
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
+        # A distributed checkpoint that has been made into one file holds each rank's state.
+        start = f"{prefix}{EXTRA_STATE}{OF_RANK}"
+        of_ranks = {name: state_dict.pop(name) for name in [*state_dict] if name.startswith(start)}
+        if (own := of_ranks.get(prefix + EXTRA_STATE + own_suffix())) is not None:
+            state_dict[prefix + EXTRA_STATE] = own
+        super()._load_from_state_dict(state_dict, prefix, *args)
 
     @property
     @not_scripted
@@ -154,13 +164,22 @@ class Generator(torch.nn.Module):
     def __getstate__(self) -> dict[str, Any]:
         # The state is stored as a list: torch.multiprocessing would put a tensor in shared memory.
         # The empty tensor carries the device, so that map_location applies.
-        attributes = without_slot(super().__getstate__(), state=self.state.new_empty(0))
-        return {**attributes, "stored": self.get_state().tolist()}
+        stored = self.get_state().tolist()
+        return {
+            **without_slot(super().__getstate__(), state=self.state.new_empty(0)),
+            "stored": stored,
+        }
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        memo[id(self)] = clone = type(self).__new__(type(self))
+        clone.__setstate__(copy.deepcopy(self.__getstate__(), memo))
+        clones.note_copy(self, clone, self._seed())
+        return clone
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         words = decode(torch.tensor(attributes.pop("stored"), device="cpu")).words
         super().__setstate__(attributes)
-        add_extra_state_slot(self)
+        self._set_up()
         self._place(words, self.device)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -179,8 +198,25 @@ class Generator(torch.nn.Module):
         self._move(fn(self.state.new_empty(0)).device)
         return self
 
-    def _is_stale_in_worker(self) -> bool:
-        return self._seeded_in != _worker()
+    def _set_up(self) -> None:
+        add_extra_state_slot(self)
+        children.pass_seeds_to_spawned()
+        tapes.tape_from_now_on()
+
+    def _seed(self) -> int:
+        return int(control.read_state(self.state)[0])
+
+    @not_compiled
+    def _stored(self, saver: int | None) -> Tensor:
+        self._seed_for_worker()
+        keep_each_ranks_state()
+        return encode(State(self.stream, self.card, control.read_state(self.state)), saver)
+
+    def _seed_for_worker(self) -> None:
+        """A worker's copy would give the same numbers in every worker and epoch."""
+        if (worker := get_worker_info()) and self._seeded_in != _worker():
+            of_worker = worker.seed if children.own_seed is None else children.own_seed
+            self.manual_seed(children.derived_seed(self._seed(), f"worker {of_worker}"))
 
     def _place(self, words: Tensor, device: torch.device) -> None:
         self._buffers["state"] = words.to(device)
@@ -195,6 +231,7 @@ class Generator(torch.nn.Module):
         control.write_state(self.state, state.words)
         self.stream, self.card, self._seeded_in = state.stream, state.card, _worker()
         self._remember_card()
+        clones.forget(self)
         return self
 
     def _move(self, device: torch.device) -> None:

@@ -1,6 +1,7 @@
 """Turns the state of Paddle's generators into one of ours, without Paddle."""
 
 import os
+import reprlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +15,9 @@ from .state_format import encode
 
 _CPU = -1  # Paddle's device number for the CPU.
 _ENGINE_WORDS = 312
+_LONGEST_ENGINE = 21 * (_ENGINE_WORDS + 1)  # In digits and spaces.
+_DEEPEST, _MOST_STATES = 100, 1024
+_shown = reprlib.repr  # The whole repr of lists that share their items can be of any length.
 
 
 class _PaddleState(NamedTuple):
@@ -26,33 +30,40 @@ class _PaddleState(NamedTuple):
 def _parsed(fields: Any, where: str) -> _PaddleState:
     try:
         device, seed, offset, text = fields
-        *words, used = map(int, bytes(iter(text)).split())
+        *words, used = map(int, bytes(iter(text[: _LONGEST_ENGINE + 1])).split())
         is_valid = (
-            all(type(number) is int for number in (device, seed, offset))
+            len(text) <= _LONGEST_ENGINE
+            and all(type(number) is int for number in (device, seed, offset))
             and _CPU <= device < 2**7  # torch numbers its devices with an int8.
             and 0 <= offset < 2**63
             and all(0 <= number < 2**64 for number in (seed, *words))
             and 0 <= used <= len(words) == _ENGINE_WORDS
         )
-    except (TypeError, ValueError):
+    except (KeyError, TypeError, ValueError):
         is_valid = False
     if not is_valid:
         raise ValueError(
             f"{where} is not what Paddle 3.3.1 on Linux stores, which is a device, a seed, an "
-            f"offset and an engine. It is damaged, or from another version: {fields!r:.100}"
+            f"offset and an engine. It is damaged, or from another version: {_shown(fields)}"
         )
     if device == _CPU and offset:
         raise ValueError(f"{where} is from a plug-in device, whose numbers no stream gives")
     return _PaddleState(device, seed, offset, (used, *words))
 
 
-def _states_in(value: Any, where: str, seen: set[int]) -> Iterator[tuple[str, _PaddleState]]:
-    if is_generator_state(value):
-        yield where, _parsed(value.__getstate__(), where)
-    elif isinstance(value, Mapping | list | tuple) and id(value) not in seen:
-        seen.add(id(value))
+def _states_in(value: Any, path: tuple[Any, ...], seen: set[int]) -> Iterator[tuple[str, Any]]:
+    """Each GeneratorState, with its place."""
+    is_state = is_generator_state(value)
+    if not (is_state or isinstance(value, Mapping | list | tuple)) or id(value) in seen:
+        return
+    seen.add(id(value))
+    if is_state:
+        yield "state" + "".join(f"[{_shown(key)}]" for key in path), value
+    elif len(path) == _DEEPEST:
+        raise ValueError(f"state has lists and dicts that are more than {_DEEPEST} deep")
+    else:
         for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
-            yield from _states_in(item, f"{where}[{key!r}]", seen)
+            yield from _states_in(item, (*path, key), seen)
 
 
 def _only(entries: Sequence[str], saved: Any) -> dict[str, Any]:
@@ -60,13 +71,16 @@ def _only(entries: Sequence[str], saved: Any) -> dict[str, Any]:
         raise TypeError(f"entries must be a list of keys, got {entries!r}")
     keys = list(saved) if isinstance(saved, Mapping) else []
     if not entries or any(entry not in keys for entry in entries):
-        raise ValueError(f"entries must be among the keys of state, {keys!r:.200}, got {entries}")
+        raise ValueError(f"entries must be among the keys of state, {_shown(keys)}, got {entries}")
     return {entry: saved[entry] for entry in entries}
 
 
 def _by_device(saved: Any) -> dict[int, _PaddleState]:
     found: dict[int, tuple[str, _PaddleState]] = {}
-    for where, state in _states_in(saved, "state", set()):
+    for count, (where, given) in enumerate(_states_in(saved, (), set())):
+        if count == _MOST_STATES:
+            raise ValueError(f"state holds more than {_MOST_STATES} states of generators")
+        state = _parsed(given.__getstate__(), where)
         first_where, first = found.setdefault(state.device, (where, state))
         if first != state:
             raise ValueError(
@@ -74,7 +88,7 @@ def _by_device(saved: Any) -> dict[int, _PaddleState]:
                 "choose among the keys of a dict with entries="
             )
     if not found:
-        raise ValueError(f"state holds nothing from paddle.get_rng_state: {saved!r:.100}")
+        raise ValueError(f"state holds nothing from paddle.get_rng_state: {_shown(saved):.100}")
     return {device: state for device, (_, state) in found.items()}
 
 
@@ -118,7 +132,8 @@ def from_paddle_state(
 
     Raises:
         ValueError: If ``state`` holds no state that ``stream`` can use, a damaged one, two for one
-            device, or GPUs with different seeds.
+            device, or GPUs with different seeds. Also if it has more than 1024 states, is more than
+            100 lists and dicts deep, or is a file of more than 2**21 of pickle's opcodes.
 
     >>> import paddle
     >>> _ = paddle.seed(7), paddle.randn([5])

@@ -1,20 +1,23 @@
 """A list of the draws that a program makes, for finding where two runs part."""
 
 import itertools
-import traceback
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 
 from .._extension.library import control
 from .._torch_private.eager import not_compiled
+from .._torch_private.frames import running_frames
 
-_LIBRARIES = (Path(__file__).parents[1], Path(torch.__file__).parent)
+_LIBRARIES = tuple(
+    os.path.dirname(file) + os.sep for file in (os.path.dirname(__file__), torch.__file__)
+)
 
 
 @dataclass(frozen=True)
@@ -54,28 +57,56 @@ class Draws(list[Draw]):
         return None
 
 
-def _path(callers: list[torch.nn.Module]) -> str:
-    """The first caller's path within the outermost. A module that is being built has none yet."""
-    for root in reversed(callers):
-        if hasattr(root, "training"):
-            for path, module in root.named_modules(prefix=type(root).__name__):
-                if module is callers[0]:
-                    return str(path)
-    return type(callers[0]).__name__ if callers else ""
+class _Parents:
+    """Finds a module's path by going up from it. A search down would take the whole model."""
+
+    def __init__(self) -> None:
+        self._names: dict[nn.Module, dict[nn.Module, str]] = {}  # By child, and then by parent.
+        self._searched: set[nn.Module] = set()
+
+    def note(self, parent: nn.Module, name: str, child: nn.Module | None) -> None:
+        """Also a hook, for the modules that are added while draws are being recorded."""
+        if child is not None:
+            self._names.setdefault(child, {}).setdefault(parent, name)
+            self._search(child)
+
+    def _search(self, module: nn.Module) -> None:
+        # A module that is being built has no children yet.
+        if module not in self._searched and hasattr(module, "training"):
+            self._searched.add(module)
+            for name, child in module.named_children():
+                self.note(module, name, child)
+
+    def _path(self, root: nn.Module, module: nn.Module, seen: set[nn.Module]) -> str | None:
+        if module is root:
+            return type(root).__name__
+        seen.add(module)
+        for parent, name in self._names.get(module, {}).items():
+            if parent not in seen and (above := self._path(root, parent, seen)):
+                return f"{above}.{name}"
+        return None
+
+    def path(self, callers: list[nn.Module]) -> str:
+        """The first caller's path within the outermost that holds it."""
+        for root in reversed(callers):
+            self._search(root)
+            if path := self._path(root, callers[0], set()):
+                return path
+        return ""
 
 
-def _caller() -> tuple[str, str]:
+def _callers() -> tuple[list[nn.Module], str]:
+    """The modules that are running, from the innermost, and the program's own line."""
     modules, lines = [], []
-    for frame, number in traceback.walk_stack(None):
-        if isinstance(owner := frame.f_locals.get("self"), torch.nn.Module):
+    for frame in running_frames():
+        if isinstance(owner := frame.f_locals.get("self"), nn.Module):
             modules.append(owner)
-        file = Path(frame.f_code.co_filename)
-        if not any(map(file.is_relative_to, _LIBRARIES)):
-            lines.append(f"{file}:{number}")
-    return _path(modules), lines[0] if lines else "no line of Python"
+        if not (file := frame.f_code.co_filename).startswith(_LIBRARIES):
+            lines.append(f"{file}:{frame.f_lineno}")
+    return modules, lines[0] if lines else "no line of Python"
 
 
-_records: dict[int, Draws] = {}  # By id.
+_records: dict[_Parents, Draws] = {}
 _Kind = tuple[str, Sequence[int], torch.dtype]
 _stands_for: ContextVar[_Kind | None] = ContextVar("stands_for", default=None)
 
@@ -94,9 +125,10 @@ def recorded_as(operator: str, shape: Sequence[int], dtype: torch.dtype) -> Iter
 def _observe(name: str, shape: Sequence[int], dtype: Any, device: Any, *origin: Any) -> None:
     name, shape, dtype = _stands_for.get() or (name, shape, dtype)
     source, stream, *position = origin
-    draw = Draw(name, tuple(shape), dtype, stream, tuple(position), source, device, *_caller())
-    for record in list(_records.values()):
-        record.append(draw)
+    modules, line = _callers()
+    for parents, record in list(_records.items()):
+        where = source, device, parents.path(modules), line
+        record.append(Draw(name, tuple(shape), dtype, stream, tuple(position), *where))
 
 
 @contextmanager
@@ -115,11 +147,12 @@ def record_draws() -> Iterator[Draws]:
     >>> first.first_difference(second).splitlines()[0]
     'The runs part at draw 0.'
     """
-    record = Draws()
-    _records[id(record)] = record
+    parents = _Parents()
+    _records[parents] = record = Draws()
     control.observe_draws(_observe, True)
     try:
-        yield record
+        with nn.modules.module.register_module_module_registration_hook(parents.note):
+            yield record
     finally:
         control.observe_draws(_observe, False)
-        del _records[id(record)]
+        del _records[parents]

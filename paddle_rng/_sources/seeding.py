@@ -9,7 +9,7 @@ from typing_extensions import Self
 from .._extension.arguments import Card, Device
 from .._extension.library import control
 from .._torch_private.eager import not_compiled
-from . import children
+from . import children, tapes
 from .generator import Generator, seeded_state
 from .state_format import State
 
@@ -23,8 +23,8 @@ def _refuse_capture() -> None:
 
 
 class _NamedGenerator(Generator):
-    def _is_stale_in_worker(self) -> bool:
-        return False  # Each child process reseeds it.
+    def _seed_for_worker(self) -> None:
+        pass  # Each child process has reseeded it.
 
     def _move(self, device: torch.device) -> None:
         pass  # It never moves, since the seed operator holds its state on the CPU.
@@ -38,6 +38,7 @@ class _ChildSeeds(NamedTuple):
     seeding: tuple[int, str, list[int] | None] | None  # pr.seed's arguments. None follows torch.
     named: dict[str, int]
     follows_cpu: bool
+    for_generators: int | None  # See children.own_seed.
 
 
 named: dict[str, Generator] = {}
@@ -68,7 +69,9 @@ def set_global_source(state: State | None, cuda_offsets: list[int], follows_cpu:
     strands_graphs = control.set_global(*state, cuda_offsets) if state else control.follow_torch()
     control.follow_cpu(follows_cpu)
     child_counts.reset()
-    pass_seeds_to_spawned()
+    children.pass_seeds_to_spawned()
+    if state:
+        tapes.tape_from_now_on()
     if strands_graphs:
         torch.compiler.reset()
         warnings.warn(
@@ -157,7 +160,6 @@ def set_random_seed_generator(name: str, seed: int) -> Generator:
     generator = _NamedGenerator(seed, device="cpu")
     control.add_named(name, generator.state)
     named[name] = generator
-    pass_seeds_to_spawned()
     return generator
 
 
@@ -184,11 +186,15 @@ def named_or_new(name: str) -> Generator:
 
 
 def _seeds_of_next_child() -> _ChildSeeds:
-    number, seeding = child_counts.count_one(), control.seeding()
+    label, seeding = child_counts.count_one(), control.seeding()
+    own = children.derived_seed(seeding[0] if seeding else 0, label)
+    # torch's seed for a worker repeats only if the program has seeded torch.
+    is_torchs_in_force = control.is_taken_over() or not seeding
     return _ChildSeeds(
-        seeding and (children.derived_seed(seeding[0], number), *seeding[1:]),
-        {name: children.derived_seed(int(each.state[0]), number) for name, each in named.items()},
+        seeding and (own, *seeding[1:]),
+        {name: children.derived_seed(int(each.state[0]), label) for name, each in named.items()},
         control.follows_cpu(),
+        None if is_torchs_in_force and torch.initial_seed() != _unchosen_seed else own,
     )
 
 
@@ -198,12 +204,9 @@ def _seed_child(seeds: _ChildSeeds) -> None:
     elif control.seeding():  # The child has imported a module that seeds, and the parent went on.
         follow_torch()
     control.follow_cpu(seeds.follows_cpu)
+    children.own_seed = seeds.for_generators
     for name, value in seeds.named.items():
         named_or_new(name).manual_seed(value)
 
 
-def pass_seeds_to_spawned() -> None:
-    children.pass_to_spawned("seeds", _seeds_of_next_child, _seed_child)
-
-
-children.pass_to_forked(_seeds_of_next_child, _seed_child)
+children.define_seeds(_seeds_of_next_child, _seed_child)

@@ -13,6 +13,7 @@ _MAGIC = int.from_bytes(b"PDLRNG\0\0", "little")
 _VERSION = 1
 _STREAMS = ("paddle", "paddle_cpu", "paddle_gpu", "portable")
 _LENGTH = 322
+_SAVER = 7  # The place of one plus the rank that saved it. In memory that word is zero.
 
 
 class State(NamedTuple):
@@ -25,10 +26,22 @@ def _checksum(values: list[int]) -> int:
     return zlib.crc32(struct.pack(f"<{len(values)}q", *values))
 
 
-def encode(state: State) -> Tensor:
+def encode(state: State, saver: int | None = None) -> Tensor:
     header = [_MAGIC, _VERSION, _STREAMS.index(state.stream), *(state.card or (0, 0))]
     values = header + state.words.tolist()
+    values[_SAVER] = 0 if saver is None else saver + 1
     return torch.tensor([*values, _checksum(values)], dtype=torch.int64, device="cpu")
+
+
+def is_encoded(value: object) -> bool:
+    if type(value) is not Tensor or value.shape != (_LENGTH,) or value.is_meta:
+        return False
+    return value.dtype == torch.int64 and int(value[0]) == _MAGIC
+
+
+def saver_of(stored: Tensor) -> int | None:
+    """The rank from whose state_dict it comes, if that was one of several."""
+    return int(stored[_SAVER]) - 1 if stored[_SAVER] else None
 
 
 def decode(stored: object) -> State:
@@ -46,6 +59,7 @@ def decode(stored: object) -> State:
         raise ValueError(f"state has format {values[1]}, which needs a newer paddle_rng")
     if len(values) != _LENGTH or values[-1] != _checksum(values[:-1]):
         raise ValueError(f"{malformed}: it is truncated or corrupt")
+    values[_SAVER] = 0
     stream, card = values[2], values[3:5] if any(values[3:5]) else None
     words = torch.tensor(values[5:-1], dtype=torch.int64, device="cpu")
     if not 0 <= stream < len(_STREAMS) or not control.is_valid_state(words):

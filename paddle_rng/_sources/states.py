@@ -13,6 +13,7 @@ from torch.utils.data import get_worker_info
 from .._extension.library import control
 from .._torch_private.eager import not_compiled
 from . import seeding, stack, torch_seeding
+from .distributed_checkpoint import keep_each_ranks_state, own_part_of
 from .state_format import State, decode, encode
 
 _STATE_VERSION = 1
@@ -23,6 +24,12 @@ def torch_states() -> list[Tensor]:
     """Of torch's default generators: the CPU's, and then those of CUDA if it has started."""
     on_cuda = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
     return [torch.get_rng_state(), *on_cuda]
+
+
+def _start_cuda() -> None:
+    """A forked process or a worker must not: there it fails, or takes memory on the GPU."""
+    if os.getpid() == _IMPORTED_IN and get_worker_info() is None and torch.cuda.is_available():
+        torch.cuda.init()
 
 
 @not_compiled
@@ -38,6 +45,7 @@ def get_rng_state() -> dict[str, Any]:
     >>> torch.equal(pr.gaussian(3), first)
     True
     """
+    keep_each_ranks_state()
     state: dict[str, Any] = {
         "version": _STATE_VERSION,
         "named": {name: generator.get_state() for name, generator in seeding.named.items()},
@@ -85,6 +93,7 @@ def set_rng_state(state: dict[str, Any]) -> None:
     """
     if not isinstance(state, dict):
         raise TypeError(f"state must be a dict from get_rng_state, got {type(state).__name__}")
+    state = own_part_of(state)
     if type(state.get("version")) is not int or state["version"] != _STATE_VERSION:
         raise ValueError(
             f"state has version {state.get('version')!r}: it does not come from get_rng_state, "
@@ -112,6 +121,8 @@ def set_rng_state(state: dict[str, Any]) -> None:
         seeding.named_or_new(name).set_state(words)
     if of_torch:
         torch.set_rng_state(of_torch[0])
+        if of_torch[1:]:
+            _start_cuda()  # Or it would apply an earlier seed after these states, as it starts.
         torch.cuda.set_rng_state_all(of_torch[1:])
     torch_seeding.note_loading()
 
@@ -121,11 +132,8 @@ class _Fork:
 
     @not_compiled
     def __init__(self) -> None:
-        # CUDA's generators have no state until CUDA starts. A forked process or a worker must not
-        # start it unasked: there it fails, or takes memory on the GPU.
-        may_start_cuda = os.getpid() == _IMPORTED_IN and get_worker_info() is None
-        if not control.seeding() and may_start_cuda and torch.cuda.is_available():
-            torch.cuda.init()
+        if not control.seeding():
+            _start_cuda()  # Its generators have no state until then.
         self.state, self.was_taken_over = get_rng_state(), control.is_taken_over()
         self.restore_block = stack.snapshot()
 

@@ -145,6 +145,12 @@ def end_taping() -> None:
                 each.__exit__(None, None, None)
 
 
+@cache
+def tape_from_now_on() -> None:
+    """Call it when a source comes to be that torch's checkpoint does not restore."""
+    begin_taping()
+
+
 @contextmanager
 def taped() -> Iterator[None]:
     begin_taping()

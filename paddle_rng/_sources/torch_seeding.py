@@ -5,9 +5,8 @@ Libraries replay draws and resume runs with nothing else. Each function still do
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache, wraps
+from functools import cache, partial
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from torch import Tensor
@@ -16,6 +15,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from .._extension.library import control
 from .._torch_private import seeding as private
 from .._torch_private.eager import not_compiled
+from .._torch_private.functions import standing_in
 from . import seeding, stack
 from .tapes import OnTape
 
@@ -154,15 +154,16 @@ def _after_seeding_gpu(_: None, seed: int) -> None:
         _seed_source(source, int(seed))
 
 
-def _followed_by(function: Callable[..., Any], after: Callable[..., None]) -> Callable[..., Any]:
-    @not_compiled
-    @wraps(function)
-    def run(*args: Any, **kwargs: Any) -> Any:
-        result = function(*args, **kwargs)
-        after(result, *args, **kwargs)
-        return result
+def _after_seeding_gpu_at_random(_: None) -> None:
+    if (source := _source_reached(_Steering.seeding, by_gpu=True)) and _has_gpu():
+        _seed_source(source, torch.Generator().seed())
 
-    return run
+
+@not_compiled
+def _followed_by(after: Callable[..., None], function: Any, *args: Any, **kwargs: Any) -> Any:
+    result = function(*args, **kwargs)
+    after(result, *args, **kwargs)
+    return result
 
 
 _AFTER_CUDA_FUNCTIONS: dict[str, Callable[..., None]] = {
@@ -170,6 +171,8 @@ _AFTER_CUDA_FUNCTIONS: dict[str, Callable[..., None]] = {
     "set_rng_state": _after_setting_gpu,
     "manual_seed": _after_seeding_gpu,
     "manual_seed_all": _after_seeding_gpu,
+    "seed": _after_seeding_gpu_at_random,
+    "seed_all": _after_seeding_gpu_at_random,
 }
 
 
@@ -178,8 +181,6 @@ def reaching_sources() -> Iterator[None]:
     with ExitStack() as undo:
         undo.enter_context(private.default_generator_replaced(_CpuGenerator()))
         for name, after in _AFTER_CUDA_FUNCTIONS.items():
-            function = _followed_by(getattr(torch.cuda, name), after)
-            for module in torch.cuda, torch.cuda.random:
-                undo.enter_context(patch.object(module, name, function))
+            undo.enter_context(standing_in(getattr(torch.cuda, name), partial(_followed_by, after)))
         seeding.seed_torch_unless_program_has()
         yield

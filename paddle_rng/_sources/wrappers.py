@@ -9,6 +9,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.optim.swa_utils import AveragedModel
 
 from .._torch_private.slots import buffers_hidden
+from . import clones
 from .generator import Generator
 
 
@@ -39,3 +40,4 @@ def _protect(wrapper: nn.Module, name: str, model: nn.Module | None) -> None:
 
 def register() -> None:
     torch.nn.modules.module.register_module_module_registration_hook(_protect)
+    torch.nn.modules.module.register_module_module_registration_hook(clones.seed_apart)

@@ -9,10 +9,9 @@ import torch
 from .._compiler import guards
 from .._extension.library import control
 from .._sources import children, tapes, torch_seeding
-from .._sources.seeding import pass_seeds_to_spawned
 from .._torch_private.eager import is_loaded, not_compiled
 from .._torch_private.names import TAKE_OVER
-from . import routing
+from . import paddle_composites, routing
 from .attention import fused_attention
 
 _attention: str | None = None  # The argument of the take-over that is in force.
@@ -57,13 +56,12 @@ def take_over_torch(attention: str = "exact") -> None:
                     attention == "exact", guards.is_compiler_at_work, fused_attention
                 )
                 undo.enter_context(routing.beyond_kernels(treatments))
+                undo.enter_context(paddle_composites.as_paddle_makes_them())
                 undo.enter_context(guards.routing_named(attention))
                 undo.enter_context(tapes.taped())
                 undo.enter_context(torch_seeding.reaching_sources())
                 _undo.push(undo.pop_all())
             _attention = attention
-            # The seeds go first: a spawned child ignores seeding once it has received any message.
-            pass_seeds_to_spawned()
             children.pass_to_spawned("take-over", _attention_in_force, _take_over_child)
             # What was compiled before has torch's numbers built in, and no guard of ours.
             if is_loaded("dynamo"):

@@ -1,11 +1,12 @@
-"""When a DataLoader starts its workers, and how it deals batches to them."""
+"""When a DataLoader starts its workers, how it deals batches to them, and how far it has come."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from torch.utils.data import DataLoader, IterableDataset
 
-from .names import LOADER
+from .frames import running_frames
+from .names import LOADER, READ_AHEAD
 
 _Item = TypeVar("_Item", covariant=True)
 _WORKERS_IN_TURN = "_worker_queue_idx_cycle"
@@ -46,3 +47,41 @@ class SeedingLoader(DataLoader[_Item]):
             return super()._get_iterator()
         finally:
             self.worker_init_fn = own
+
+
+class Batches:
+    """Counts the batches of one pass of a loader's iterator, and does not keep that alive."""
+
+    def __init__(self, iterator: Any) -> None:
+        try:
+            self._attributes = attributes = vars(iterator)
+            has_workers = attributes["_num_workers"] > 0
+            self._counter = "_send_idx" if has_workers else "_num_yielded"
+            # By number, those that workers have been asked for and that have not been handed on.
+            self._waiting: dict[int, Any] = attributes["_task_info"] if has_workers else {}
+            self.formed()
+            # The fewest indices that make a batch.
+            self.least: int = (
+                attributes["_index_sampler"].batch_size if attributes["_drop_last"] else 1
+            )
+        except KeyError as error:
+            raise RuntimeError(READ_AHEAD.refusal(f"{error} in a loader's iterator")) from None
+
+    def formed(self) -> int:
+        """How many have all their indices. That is also the number of the one being formed."""
+        return int(self._attributes[self._counter])
+
+    def delivered(self) -> int:
+        return next(iter(self._waiting), self.formed())
+
+    def is_first_waiting(self) -> bool:
+        """Unlike the counts, this stays right when persistent workers have begun another pass."""
+        return 0 in self._waiting
+
+
+def running_batches() -> Batches | None:
+    """Those of the loader that is asking its sampler for indices at this moment, if one is."""
+    for frame in running_frames():
+        if frame.f_code is READ_AHEAD.next_index.__code__:
+            return Batches(frame.f_locals["self"])
+    return None

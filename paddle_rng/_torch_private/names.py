@@ -36,6 +36,11 @@ LOADER = PrivateNames(
     IteratorWithWorkers="torch.utils.data.dataloader:_MultiProcessingDataLoaderIter",
 )
 
+READ_AHEAD = PrivateNames(
+    "the data samplers",
+    next_index="torch.utils.data.dataloader:_BaseDataLoaderIter._next_index",
+)
+
 VMAP = PrivateNames(
     "torch.vmap",
     add_batch_axis="torch._C._functorch:_add_batch_dim",
@@ -123,6 +128,9 @@ TAKE_OVER = PrivateNames(
     call_at_key="torch:ops.aten.add.Tensor._op_dk",
     destroy_library="torch.library:Library._destroy",
     truncated_normal="torch.nn.init:_no_grad_trunc_normal_",
+    standard_normal="torch.distributions.utils:_standard_normal",
+    svd_lowrank="torch._lowrank:_svd_lowrank",
+    approximate_basis="torch._lowrank:get_approximate_basis",
     is_transformed="torch._C:_are_functorch_transforms_active",
     begin_compiling="torch._guards:CompileContext.__init__",
 )

@@ -4,10 +4,9 @@ import sys
 from collections.abc import Iterator, Sized
 from typing import Any
 
-from torch.utils.data import Sampler
-
-from .._extension.arguments import integer
-from ._passes import STATE_VERSION, Pass, at_least, check_state, flag, length_of
+from ._arguments import at_least, flag, length_of
+from ._passes import STATE_VERSION, Progress, ResumableSampler
+from ._readers import Reader
 
 _NumpyState = list[Any]  # RandomState.get_state(), in plain types.
 
@@ -33,7 +32,7 @@ def take_worker_seed(random: Any) -> int:
     return int(random.randint(0, sys.maxsize))
 
 
-class PaddleRandomSampler(Sampler[int]):
+class PaddleRandomSampler(ResumableSampler):
     """A sampler with the order of ``paddle.io.DataLoader(data, shuffle=True)``, epoch after epoch.
 
     Paddle shuffles with NumPy, which this needs. A Paddle loader also takes a number from NumPy
@@ -62,8 +61,8 @@ class PaddleRandomSampler(Sampler[int]):
     persistent_workers = False
     _shuffles = 0  # How many orders have been drawn.
     _shuffled_from: _NumpyState | None = None  # NumPy's state before the latest shuffle.
-    _start = _taken = 0  # How many of its indices were taken when this pass began, and by now.
-    _is_resuming = False
+    _start = 0  # How many of its indices a loaded state had given.
+    _is_resuming = False  # Whether the next pass goes on from there.
 
     def __init__(
         self,
@@ -85,32 +84,40 @@ class PaddleRandomSampler(Sampler[int]):
     def __len__(self) -> int:
         return self.length
 
-    def __iter__(self) -> Iterator[int]:
-        return Pass(self._steps())
-
-    def state_dict(self, consumed: int | None = None) -> dict[str, Any]:
-        """Where this epoch stands, and NumPy's state. ``consumed`` is as for PortableSampler."""
-        taken = self._taken if consumed is None else self._start + integer("consumed", consumed)
-        is_within_epoch = consumed is not None or taken < self.length
-        return {
-            "version": STATE_VERSION,
-            "length": self.length,
-            "random": _state_of(self._source()),
-            "shuffled_from": self._shuffled_from if is_within_epoch else None,
-            "taken": taken if is_within_epoch else 0,
-            "shuffles": self._shuffles,
-        }
-
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Without a ``seed``, this sets NumPy's global generator."""
-        state = {"shuffles": 2, **state}  # With no stored count, all workers have started.
-        check_state(state, self.state_dict(), "PaddleRandomSampler")
+        state = self._checked(state, shuffles=2)  # With no stored count, all workers have started.
         shuffles = at_least(0, "shuffles", state["shuffles"])
         random, shuffled_from = _random_at(state["random"]), state["shuffled_from"]
         self._shuffled_from = shuffled_from and _state_of(_random_at(shuffled_from))
         self._source().set_state(random.get_state())
-        self._start = self._taken = state["taken"]
+        self._start, self._latest = state["taken"], None
         self._is_resuming, self._shuffles = bool(shuffled_from), shuffles
+
+    def __getstate__(self) -> dict[str, Any]:
+        attributes = {**vars(self), "_latest": None}
+        if self._latest and (taken := self._latest.given()) < self.length:
+            attributes.update(_start=taken, _is_resuming=True)
+        return attributes
+
+    def _state(self, taken: int | None) -> dict[str, Any]:
+        """After that many indices of the latest order, or else between two epochs."""
+        return {
+            "version": STATE_VERSION,
+            "length": self.length,
+            "random": _state_of(self._source()),
+            "shuffled_from": None if taken is None else self._shuffled_from,
+            "taken": taken or 0,
+            "shuffles": self._shuffles,
+        }
+
+    def _state_at(self, place: int | None) -> dict[str, Any]:
+        if place is None:
+            return self._state(self._start if self._is_resuming else None)
+        return self._state(place if place < self.length else None)
+
+    def _state_after(self, consumed: int) -> dict[str, Any]:
+        return self._state(self._start + consumed * (self._latest.ranks if self._latest else 1))
 
     def _source(self) -> Any:
         import numpy
@@ -134,15 +141,15 @@ class PaddleRandomSampler(Sampler[int]):
             training, validation = True, self._shuffles > 0
         return (training and self.num_workers > 0) + (validation and self.validation_workers > 0)
 
-    def _steps(self) -> Iterator[tuple[int, bool]]:
+    def _indices(self) -> Iterator[int]:
+        reader = Reader()
         if (random := self._resumed_source()) is None:
             random = self._source()
             for _ in range(self._worker_starts()):
                 take_worker_seed(random)
-            self._shuffled_from, self._start = _state_of(random), 0
+            self._shuffled_from = _state_of(random)
             self._shuffles += 1
-        self._is_resuming = False
-        order = random.permutation(self.length)[self._start :].tolist()
-        for taken, index in enumerate(order, self._start + 1):
-            self._taken = taken
-            yield index, taken == self.length
+        if reader.needs_whole_epoch or not self._is_resuming:
+            self._start = 0
+        self._is_resuming, self._latest = False, Progress(reader, self._start, self.length)
+        yield from self._latest.counting(random.permutation(self.length)[self._start :].tolist())

@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator, Sized
 
-from torch.utils.data import Sampler
+from torch.utils.data import DistributedSampler, Sampler
 
 from .._extension.arguments import integer
-from ._passes import at_least, flag, length_of, rank_and_world_size
+from ._arguments import OfOneRank, at_least, flag, length_of
+from ._readers import Reader, is_accelerate_starting_a_pass
 
 
-class PaddleDistributedBatchSampler(Sampler[list[int]]):
+class PaddleDistributedBatchSampler(OfOneRank, Sampler[list[int]]):
     """The batches of ``paddle.io.DistributedBatchSampler``, for a loader's ``batch_sampler``.
 
     ``paddle.Model.fit`` uses that sampler even in one process. So that ranks have equal lengths,
-    the first indices are used twice. It needs NumPy.
+    the first indices are used twice. It needs NumPy. Under Accelerate the ranks get the same
+    batches, except that Accelerate fills up the last ones.
 
     Args:
         data: The dataset, or its length.
@@ -40,31 +42,46 @@ class PaddleDistributedBatchSampler(Sampler[list[int]]):
         shuffle: bool = False,
         drop_last: bool = False,
     ) -> None:
+        if isinstance(data, DistributedSampler):
+            raise ValueError(
+                "data is a DistributedSampler, as Lightning passes, so it would be sharded twice. "
+                "Pass the dataset, and give Lightning use_distributed_sampler=False"
+            )
         self.length, self.batch_size = length_of(data), at_least(1, "batch_size", batch_size)
-        self.rank, self.world_size = rank_and_world_size(rank, world_size)
+        self._set_ranks(rank, world_size)
         self.shuffle, self.drop_last = flag("shuffle", shuffle), flag("drop_last", drop_last)
         self.epoch = 0
 
     def __len__(self) -> int:
-        whole_batches, rest = divmod(self._samples_per_rank(), self.batch_size)
-        return whole_batches + (rest > 0 and not self.drop_last)
+        return -(-self._places() // (self.batch_size * self._share()[1]))
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass that of ``epoch``, which lies in [0, 2**32)."""
         if not 0 <= (epoch := integer("epoch", epoch)) < 2**32:
             raise ValueError(f"epoch must be in [0, 2**32), got {epoch}")
-        self.epoch = epoch
+        if not is_accelerate_starting_a_pass():
+            self.epoch = epoch
 
     def __iter__(self) -> Iterator[list[int]]:
         import numpy
 
-        order = numpy.resize(numpy.arange(self.length), self._samples_per_rank() * self.world_size)
+        order = numpy.resize(numpy.arange(self.length), self._padded_length())
         if self.shuffle:
             numpy.random.RandomState(self.epoch).shuffle(order)
             self.epoch += 1
-        step = self.batch_size * self.world_size
-        for start in range(0, len(self) * step, step):
-            yield order[start : start + step].reshape(self.world_size, -1)[self.rank].tolist()
+        rank, ranks = self._share()
+        for start in range(0, self._places(), step := self.batch_size * ranks):
+            yield order[start : start + step].reshape(ranks, -1)[rank].tolist()
 
-    def _samples_per_rank(self) -> int:
-        return -(-self.length // self.world_size)
+    def _share(self) -> tuple[int, int]:
+        """Accelerate deals whole batches to the ranks in turn, as Paddle does."""
+        return (0, 1) if Reader().shards else self._ranks()
+
+    def _padded_length(self) -> int:
+        _, ranks = self._ranks()
+        return -(-self.length // ranks) * ranks
+
+    def _places(self) -> int:
+        """How many entries of the order are used."""
+        padded = self._padded_length()
+        return padded - padded % (self.batch_size * self.world_size) if self.drop_last else padded

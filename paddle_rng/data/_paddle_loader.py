@@ -9,8 +9,9 @@ from torch.utils.data import Dataset, IterableDataset
 
 from .._sources.seeding import seed
 from .._torch_private.loader import SeedingLoader
+from ._arguments import at_least, flag
 from ._paddle import PaddleRandomSampler, take_worker_seed
-from ._passes import at_least, flag
+from ._readers import is_accelerate_preparing
 
 _Item = TypeVar("_Item", covariant=True)
 
@@ -95,6 +96,20 @@ class PaddleDataLoader(SeedingLoader[_Item]):
                 "sampler is a PaddleRandomSampler with a seed or workers, so it would be out of "
                 "step with this loader. Call numpy.random.seed, and pass shuffle=True instead"
             )
+
+    @property
+    def worker_init_fn(self) -> Any:
+        if self.num_workers and is_accelerate_preparing():
+            raise ValueError(
+                "Accelerate would replace this PaddleDataLoader with a loader that does not seed "
+                "its workers as Paddle does. Do not prepare it or, if only the order matters, "
+                "give an ordinary DataLoader a PaddleRandomSampler"
+            )
+        return vars(self)["worker_init_fn"]
+
+    @worker_init_fn.setter
+    def worker_init_fn(self, function: Any) -> None:
+        vars(self)["worker_init_fn"] = function
 
     def _paddle_sampler(self) -> PaddleRandomSampler | None:
         sampler = getattr(self.batch_sampler, "sampler", self.sampler)

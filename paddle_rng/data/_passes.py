@@ -1,79 +1,124 @@
-"""What the samplers share: their checks, and a pass that a StatefulDataLoader can resume."""
+"""One pass over a sampler: how far it has come, and how a StatefulDataLoader resumes it."""
 
-from collections.abc import Callable, Iterator, Sized
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-import torch
+from torch.utils.data import Sampler
 
 from .._extension.arguments import integer
+from .._sources import distributed_checkpoint
+from ._readers import Reader
 
 STATE_VERSION = 1
 
 
-def length_of(data: Sized | int) -> int:
-    length = len(data) if isinstance(data, Sized) else integer("data", data)
-    if length < 0:
-        raise ValueError(f"data must be a dataset or its length, got {length}")
-    return length
+class Progress:
+    """Places in an epoch's order, from ``start`` to ``end``. An index uses up ``step`` of them."""
+
+    def __init__(self, reader: Reader, start: int, end: int, step: int = 1) -> None:
+        self.start, self.end, self.step, self.ranks = start, end, step, step * reader.ranks
+        self.read = start  # How far the loader has come.
+        self._reader = reader
+        self._batch_starts: dict[int, int] = {}  # By number, for the batches that are on their way.
+
+    def counting(self, indices: Iterable[int]) -> Iterator[int]:
+        batches, starts = self._reader.batches, self._batch_starts
+        for index in indices:
+            if batches and (number := batches.formed()) not in starts:
+                starts[number] = self.read
+                delivered = self._reader.delivered()
+                while (oldest := next(iter(starts))) < delivered:
+                    del starts[oldest]
+            self.read += self.step
+            yield index
+
+    def given(self) -> int:
+        """How far the training loop has come."""
+        if (batches := self._reader.batches) is None:
+            return self.read
+        delivered = self._reader.delivered()
+        given = self._batch_starts.get(delivered, self.read)
+        is_drained = self.read == self.end and delivered == batches.formed()
+        return self.end if is_drained or self.end - given < batches.least * self.step else given
+
+    def has_reached_the_loop(self) -> bool:
+        """Workers begin to read as a loader's iterator is made, and a program may then drop it."""
+        return self._reader.batches is None or not self._reader.batches.is_first_waiting()
 
 
-def at_least(least: int, name: str, value: int) -> int:
-    if (value := integer(name, value)) < least:
-        raise ValueError(f"{name} must be at least {least}, got {value}")
-    return value
+class ResumableSampler(Sampler[int]):
+    length: int
+    _latest: Progress | None = None  # Of the latest pass.
 
+    def __iter__(self) -> Iterator[int]:
+        return Pass(self)
 
-def flag(name: str, value: bool) -> bool:
-    if not isinstance(value, bool):
-        raise TypeError(f"{name} must be True or False, got {value!r}")
-    return value
+    def state_dict(self, consumed: int | None = None) -> dict[str, Any]:
+        """What the training loop has been given, whatever workers and Accelerate have read ahead.
 
+        Args:
+            consumed: For a loop that reads ahead itself: the number of samples that this rank has
+                trained on in the current pass.
+        """
+        distributed_checkpoint.keep_each_ranks_state()
+        if consumed is not None:
+            return self._state_after(integer("consumed", consumed))
+        return self._state_at(self._given())
 
-def rank_and_world_size(rank: int | None, world_size: int | None) -> tuple[int, int]:
-    """Each defaults to torch.distributed's."""
-    distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
-    if world_size is None:
-        world_size = torch.distributed.get_world_size() if distributed else 1
-    if rank is None:
-        rank = torch.distributed.get_rank() if distributed else 0
-    rank, world_size = integer("rank", rank), integer("world_size", world_size)
-    if not 0 <= rank < world_size:
-        raise ValueError(f"rank must be in [0, world_size), got {rank} of {world_size}")
-    return rank, world_size
+    def _given(self) -> int | None:
+        return self._latest.given() if self._latest else None
 
+    def _indices(self) -> Iterator[int]:
+        """A generator, so that a pass begins only as it is first read. It sets ``_latest``."""
+        raise NotImplementedError
 
-def check_state(state: dict[str, Any], own: dict[str, Any], sampler: str) -> None:
-    """``own`` is the state of the sampler that is to load ``state``."""
-    if state.get("version") != STATE_VERSION or state.keys() != own.keys():
-        raise ValueError(f"state does not come from {sampler}.state_dict: {state!r:.200}")
-    if state["length"] != own["length"] or integer("taken", state["taken"]) < 0:
-        raise ValueError(f"state does not fit a dataset of {own['length']} items: {state!r:.200}")
+    def _state_at(self, place: int | None) -> dict[str, Any]:
+        """At that place of the latest pass, or else at the start of the next."""
+        raise NotImplementedError
+
+    def _state_after(self, consumed: int) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _is_next_epoch_named(self) -> bool:
+        return False
+
+    def _checked(self, state: dict[str, Any], **defaults: Any) -> dict[str, Any]:
+        if not isinstance(state, dict):
+            raise TypeError(f"state must be a dict from state_dict, got {type(state).__name__}")
+        state = defaults | distributed_checkpoint.own_part_of(state)
+        if state.get("version") != STATE_VERSION or state.keys() != self._state_at(None).keys():
+            raise ValueError(f"state does not come from this kind of sampler: {state!r:.200}")
+        if state["length"] != self.length or integer("taken", state["taken"]) < 0:
+            raise ValueError(f"state does not fit a dataset of {self.length} items: {state!r:.200}")
+        return state
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        raise NotImplementedError
 
 
 class Pass(Iterator[int]):
-    """One pass of a sampler, which knows whether it has ended.
+    """A StatefulDataLoader saves this as it reads each batch, and keeps that state with the batch.
 
-    A sampler moves to its next epoch as it gives the last index, since zip() never asks for more.
-    A loader that is saved then is still in the old epoch. So it saves this object too, and on
-    resuming gets an empty rest of that epoch, unless ``is_next_epoch_asked_for``.
+    A sampler's state after its last index is that of the next epoch, but a loader that is saved
+    then is still in the old one. So it resumes with an empty pass, unless the next epoch is named.
     """
 
-    def __init__(
-        self,
-        steps: Iterator[tuple[int, bool]],
-        is_next_epoch_asked_for: Callable[[], bool] = lambda: False,
-    ) -> None:
-        self._steps = steps  # Each index, and whether it is the last.
-        self._is_next_epoch_asked_for = is_next_epoch_asked_for
-        self._has_ended = False
+    def __init__(self, sampler: ResumableSampler) -> None:
+        self._sampler, self._indices = sampler, sampler._indices()
+        self._before = sampler._latest
+        self._is_empty = False
 
     def __next__(self) -> int:
-        index, self._has_ended = next(self._steps)
-        return index
+        return next(self._indices)
 
-    def state_dict(self) -> dict[str, bool]:
-        return {"has_ended": self._has_ended}
+    def state_dict(self) -> dict[str, Any]:
+        latest = self._sampler._latest
+        read = None if latest is None or latest is self._before else latest.read
+        has_ended = self._is_empty or (latest is not None and read == latest.end)
+        return {"has_ended": has_ended, "sampler": self._sampler._state_at(read)}
 
-    def load_state_dict(self, state: dict[str, bool]) -> None:
-        if state["has_ended"] and not self._is_next_epoch_asked_for():
-            self._steps, self._has_ended = iter(()), True
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if "sampler" in state:  # Release 0.2 kept it only in the sampler's own state.
+            self._sampler.load_state_dict(state["sampler"])
+        if state["has_ended"] and not self._sampler._is_next_epoch_named():
+            self._indices, self._is_empty = iter(()), True

@@ -1,24 +1,32 @@
 """A sharded shuffle from the portable stream."""
 
-import warnings
 from collections.abc import Iterator, Sized
+from typing import Any, NamedTuple
 
-from torch.utils.data import DistributedSampler, Sampler
+from torch.utils.data import DistributedSampler
 
 from .._extension.arguments import integer, word
 from .._samplers.every_stream import randperm
 from .._samplers.keys import fold_in, key
-from ._passes import STATE_VERSION, Pass, check_state, length_of, rank_and_world_size
+from ._arguments import OfOneRank, length_of
+from ._passes import STATE_VERSION, Progress, ResumableSampler
+from ._readers import Reader, is_accelerate_starting_a_pass, is_called_by_trainer
 
 _CHUNK = 1 << 14
+_PASSING = "_epoch", "_next_epoch", "_loaded", "_latest"  # A pickle has one place for these.
 
 
-class PortableSampler(Sampler[int]):
+class _Place(NamedTuple):
+    epoch: int
+    taken: int  # How many entries of that epoch's order all ranks together have had.
+
+
+class PortableSampler(OfOneRank, ResumableSampler):
     """A sampler whose shuffle needs no memory, is the same everywhere, and can be resumed.
 
     Epoch ``e`` is ``randperm(len(data), key=fold_in(key(seed), e))``, and a rank takes every
-    ``world_size``-th entry. Finishing an epoch moves on to the next. With several ranks it is a
-    ``DistributedSampler``, so that Lightning does not shard it again.
+    ``world_size``-th entry. Each pass is a new epoch, unless ``set_epoch`` names one. Under
+    Accelerate and Lightning the data is sharded once.
 
     Args:
         data: The dataset, or its length.
@@ -36,9 +44,10 @@ class PortableSampler(Sampler[int]):
     True
     """
 
-    _asked_epoch: int | None = None  # By set_epoch.
-    _may_be_discarded = False  # Whether a loader may drop the current pass and start another.
-    _is_just_loaded = False
+    _epoch: int | None = None  # That of the latest pass, or else of the next.
+    _next_epoch: int | None = None  # If set_epoch has named it.
+    _last_named: int | None = None
+    _loaded: _Place | None = None  # No pass gives what lies before it.
 
     def __init__(
         self,
@@ -49,102 +58,129 @@ class PortableSampler(Sampler[int]):
         world_size: int | None = None,
         drop_last: bool = False,
     ) -> None:
-        rank, world_size = rank_and_world_size(rank, world_size)
-        self.length, self.seed = length_of(data), word("seed", seed)
-        self.rank, self.world_size, self.drop_last = rank, world_size, drop_last
-        self.epoch = 0
-        # How many of this epoch's entries all ranks had taken when this pass began, and by now.
-        self._start = self._taken = 0
-        self._last_pass = (0, 0)  # The latest pass's epoch and start. Reading ahead may end it.
-        if world_size > 1 and type(self) is PortableSampler:
+        self._set_ranks(rank, world_size)
+        self.length, self.seed, self.drop_last = length_of(data), word("seed", seed), drop_last
+        if self.world_size > 1 and type(self) is PortableSampler:
             self.__class__ = _ShardingSampler
 
-    def __len__(self) -> int:
-        """What the next iteration yields on this rank."""
-        left = max(0, self.length - self._start)
-        return left // self.world_size if self.drop_last else -(-left // self.world_size)
+    @property
+    def epoch(self) -> int:
+        """The epoch that the loop is in. After its last batch, that is the next one."""
+        return self._place(self._given()).epoch
+
+    @epoch.setter
+    def epoch(self, epoch: int) -> None:
+        self.set_epoch(epoch)
 
     def set_epoch(self, epoch: int) -> None:
-        """Start ``epoch``, unless it is the one that ``load_state_dict`` has just resumed."""
-        if self._is_just_loaded and (word("epoch", epoch) + 1, 0) == (self.epoch, self._taken):
-            warnings.warn(
-                f"PortableSampler repeats all of epoch {epoch}, which had ended when its state was "
-                "saved. After load_state_dict, go on from sampler.epoch",
-                stacklevel=2,
+        """Make the next pass that of ``epoch``. What a loaded state has given is left out of it."""
+        epoch = word("epoch", epoch)
+        # A library's count may know nothing of a loaded state.
+        is_behind = self._loaded and epoch < self._next_place().epoch
+        if is_accelerate_starting_a_pass() or (is_behind and is_called_by_trainer()):
+            return
+        if self._latest and not self._is_within(epoch):
+            if epoch <= (self._epoch or 0):
+                self._loaded = None  # The program goes back to an epoch that it has passed.
+            self._latest = None
+        self._next_epoch = self._last_named = epoch
+
+    def __len__(self) -> int:
+        """The length on this rank of the pass that the loop is in, or else of the next."""
+        reader = Reader()
+        # A trainer measures one epoch, and would cut all others to the length of a resumed one.
+        if reader.needs_whole_epoch or is_called_by_trainer():
+            return self._count_from(0, reader)
+        latest = self._latest if self._is_within(self._epoch) else None
+        return self._count_from(latest.start if latest else self._next_place().taken, reader)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Go on from ``state_dict()``, with any ranks. Another dataset's state is a ValueError."""
+        state = self._checked(state)
+        place = _Place(word("epoch", state["epoch"]), integer("taken", state["taken"]))
+        self.seed = word("seed", state["seed"])
+        self._loaded, self._epoch, self._next_epoch, self._latest = place, place.epoch, None, None
+
+    def __getstate__(self) -> dict[str, Any]:
+        epoch, taken = self._place(self._given())
+        kept = {name: value for name, value in vars(self).items() if name not in _PASSING}
+        return {**kept, "epoch": epoch, "_start": taken}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        place = _Place(attributes.pop("epoch"), attributes.pop("_start"))
+        vars(self).update(
+            attributes, _epoch=place.epoch or None, _loaded=place if place.taken else None
+        )
+
+    def _is_within(self, epoch: int | None) -> bool:
+        latest = self._latest
+        return latest is not None and epoch == self._epoch and latest.given() < latest.end
+
+    def _is_next_epoch_named(self) -> bool:
+        return self._last_named == self._epoch
+
+    def _share(self, reader: Reader) -> tuple[int, int]:
+        return (0, 1) if reader.shards else self._ranks()
+
+    def _count_from(self, start: int, reader: Reader) -> int:
+        left, (_, ranks) = max(0, self.length - start), self._share(reader)
+        return left // ranks if self.drop_last else -(-left // ranks)
+
+    def _next_place(self) -> _Place:
+        """Where the next pass starts."""
+        loaded, epoch = self._loaded, self._next_epoch
+        if epoch is None:
+            epoch = (self._epoch or 0) + bool(self._latest and self._latest.has_reached_the_loop())
+            epoch = max(epoch, loaded.epoch) if loaded else epoch
+        if loaded is None or epoch > loaded.epoch:
+            return _Place(epoch, 0)
+        return loaded if epoch == loaded.epoch else _Place(epoch, self.length)
+
+    def _place(self, taken: int | None) -> _Place:
+        """For that many entries of the latest pass, or else before the next."""
+        if self._latest is None or self._epoch is None or taken is None:
+            place = self._next_place()
+        elif taken < self._latest.end:
+            place = _Place(self._epoch, taken)
+        else:
+            place = _Place(self._epoch + 1, 0)
+        return max(place, self._loaded or place)
+
+    def _state_at(self, place: int | None) -> dict[str, Any]:
+        fixed = {"version": STATE_VERSION, "length": self.length, "seed": self.seed}
+        return fixed | self._place(place)._asdict()
+
+    def _state_after(self, consumed: int) -> dict[str, Any]:
+        state, latest = self._state_at(None), self._latest
+        if latest is None:
+            return state | {"taken": state["taken"] + consumed * self.world_size}
+        return state | {"epoch": self._epoch, "taken": latest.start + consumed * latest.ranks}
+
+    def _indices(self) -> Iterator[int]:
+        reader = Reader()
+        if self._epoch is None:
+            self._epoch = reader.epoch
+        epoch, start = self._next_place()
+        start = 0 if reader.needs_whole_epoch else start
+        rank, ranks = self._share(reader)
+        end = start + self._count_from(start, reader) * ranks
+        order_key = fold_in(key(self.seed, "cpu"), epoch)
+
+        def entries(first: int, stop: int) -> list[int]:
+            return randperm(self.length, key=order_key, region=slice(first, stop, ranks)).tolist()
+
+        self._epoch, self._next_epoch = epoch, None
+        self._latest = progress = Progress(reader, start, end, ranks)
+        while progress.read < end:
+            first = progress.read + rank
+            chunk = entries(first, min(end, first + _CHUNK * ranks))
+            yield from progress.counting(
+                chunk or entries(first % self.length, first % self.length + 1)
             )
-        if word("epoch", epoch) != self.epoch:
-            self._start = 0
-        self.epoch, self._taken = word("epoch", epoch), self._start
-        self._last_pass, self._asked_epoch = (self.epoch, self._start), self.epoch
-        self._may_be_discarded = self._is_just_loaded = False
-
-    def __iter__(self) -> Iterator[int]:
-        if self._may_be_discarded and self._asked_epoch is not None:
-            self.set_epoch(self._asked_epoch)
-        return Pass(self._steps(), self._skips_ended_pass)
-
-    def _skips_ended_pass(self) -> bool:
-        # A loader that was saved after its loop reads ahead in this pass, and then starts another.
-        self._may_be_discarded = self._asked_epoch == self.epoch
-        return self._may_be_discarded
-
-    def _steps(self) -> Iterator[tuple[int, bool]]:
-        if self._taken != self._start:
-            warnings.warn(
-                f"PortableSampler repeats the order of epoch {self.epoch}, because the last pass "
-                "stopped before its end. Call sampler.set_epoch(epoch) before each pass",
-                stacklevel=3,
-            )
-        order_key, self._is_just_loaded = fold_in(key(self.seed, "cpu"), self.epoch), False
-
-        def entries(start: int, stop: int) -> list[int]:
-            region = slice(start, stop, self.world_size)
-            return randperm(self.length, key=order_key, region=region).tolist()
-
-        def finish() -> None:
-            self.epoch, self._start, self._taken = self.epoch + 1, 0, 0
-
-        self._taken, self._last_pass = self._start, (self.epoch, self._start)
-        taken, end = self._start, self._start + len(self) * self.world_size
-        if taken == end:
-            finish()
-        while taken < end:
-            first = taken + self.rank
-            chunk = entries(first, min(end, first + _CHUNK * self.world_size))
-            for index in chunk or entries(first % self.length, first % self.length + 1):
-                self._taken = taken = taken + self.world_size
-                if taken == end:
-                    finish()
-                yield index, taken == end
-
-    def state_dict(self, consumed: int | None = None) -> dict[str, int]:
-        """Where this epoch stands, for any rank and world size to resume from.
-
-        A DataLoader with workers reads ahead. Pass as ``consumed`` the number of samples that this
-        rank has really trained on in the current pass over the loader.
-        """
-        epoch, taken = self.epoch, self._taken
-        if consumed is not None:
-            epoch, start = self._last_pass
-            taken = start + integer("consumed", consumed) * self.world_size
-        return {
-            "version": STATE_VERSION,
-            "length": self.length,
-            "seed": self.seed,
-            "epoch": epoch,
-            "taken": taken,
-        }
-
-    def load_state_dict(self, state: dict[str, int]) -> None:
-        """Go on from ``state_dict()``. The state of another dataset's sampler is a ValueError."""
-        check_state(state, self.state_dict(), "PortableSampler")
-        self.seed, self.epoch = word("seed", state["seed"]), word("epoch", state["epoch"])
-        self._start = self._taken = integer("taken", state["taken"])
-        self._last_pass, self._is_just_loaded = (self.epoch, self._start), True
 
 
 class _ShardingSampler(PortableSampler, DistributedSampler[int]):
-    """Libraries know by this type that data is already sharded, and read these attributes."""
+    """Lightning knows by this type that data is already sharded, and reads these attributes."""
 
     shuffle = True
 

@@ -1,6 +1,7 @@
 """Initialises a whole model: which rule fills each parameter, and in what order."""
 
-import warnings
+import re
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import NamedTuple, TypeVar
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ._layers import Rule, Source, default_rules, reset_statistics, zero_padding_row
-from ._recipes import why_defaults_may_differ
+from ._recipes import known_recipe, why_defaults_may_differ
 
 _Model = TypeVar("_Model", bound=nn.Module)
 
@@ -56,15 +57,38 @@ def _in_order(model: nn.Module, slots: list[_Slot], order: Iterable[str]) -> lis
     return sorted(slots, key=place)
 
 
+class _Names:
+    """Finds the slots that a pattern matches, without trying it on all of them."""
+
+    def __init__(self, slots: list[_Slot]) -> None:
+        self._parameters = {slot.name: slot.parameter for slot in slots}
+        self._forwards = sorted(self._parameters)
+        self._backwards = sorted(name[::-1] for name in self._parameters)
+
+    def matching(self, pattern: str) -> set[Tensor]:
+        def starting_with(start: str, names: list[str]) -> range:
+            return range(bisect_left(names, start), bisect_left(names, start + "\U0010ffff"))
+
+        fixed = re.split(r"[*?\[\]]", pattern)
+        by_start = starting_with(fixed[0], self._forwards)
+        by_end = starting_with(fixed[-1][::-1], self._backwards)
+        if len(by_start) < len(by_end):
+            names = (self._forwards[i] for i in by_start)
+        else:
+            names = (self._backwards[i][::-1] for i in by_end)
+        return {self._parameters[name] for name in names if fnmatchcase(name, pattern)}
+
+
 def _given_rules(slots: list[_Slot], rules: Mapping[str, Rule]) -> dict[Tensor, Rule]:
     if not isinstance(rules, Mapping):
         raise TypeError(f"rules must be a dict from patterns to functions, got {rules!r}")
     given: dict[Tensor, Rule] = {}
+    names = _Names(slots)
     for pattern, rule in rules.items():
         if not isinstance(pattern, str) or not callable(rule):
             raise TypeError(f"rules must map a pattern to a function, got {pattern!r}: {rule!r}")
-        matches = {slot.parameter for slot in slots if fnmatchcase(slot.name, pattern)}
-        if not (unclaimed := matches - given.keys()):
+        matches = names.matching(pattern)
+        if not (unclaimed := [parameter for parameter in matches if parameter not in given]):
             what = "only parameters that earlier patterns take" if matches else "no parameter"
             raise ValueError(f"rules has the pattern {pattern!r}, which matches {what}")
         given.update(dict.fromkeys(unclaimed, rule))
@@ -82,8 +106,8 @@ def like_paddle(
 ) -> _Model:
     """Give a model the weights that the same layers start with in Paddle, and return it.
 
-    ``vision_recipe`` gives ``order`` and ``rules`` for torchvision's models. If neither is given, a
-    model that looks as if it needs them gets a warning.
+    A torchvision network that Paddle has too gets its ``vision_recipe``, under any ``rules`` of
+    yours. For the layers' defaults alone, pass ``rules={}`` or an ``order``.
 
     Args:
         model: The module to initialise. A tied weight is drawn once.
@@ -94,12 +118,12 @@ def like_paddle(
             parameter in place. Such a function runs instead of the default draw, as the initialiser
             of a ``ParamAttr`` does, and chooses its own source. The first pattern to match counts.
         generator: The source of the default draws. By default that is the global one.
-        strict: Whether a parameter with no rule is an error. If not, it is left as it is, and named
-            in a warning.
+        strict: It has no effect: a parameter with no rule is always an error.
 
     Raises:
-        ValueError: For that, an unknown name, a pattern with no use, or a lazy parameter. Nothing
-            has been drawn then.
+        ValueError: For a parameter with no rule, an unknown name, a pattern with no use, or a lazy
+            parameter. Also for a model that seems to need ``order`` or ``rules``, and has neither.
+            Nothing has been drawn then.
 
     >>> model = torch.nn.Linear(4, 2)
     >>> pr.seed(2021)
@@ -108,8 +132,16 @@ def like_paddle(
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")
+    if order is None and rules is None and (reason := why_defaults_may_differ(model)):
+        raise ValueError(
+            f"like_paddle may not give Paddle's weights: {reason}. If the defaults are what you "
+            "want, pass rules={}"
+        )
+    of_recipe: dict[Tensor, Rule] = {}
+    if order is None and rules != {}:
+        order, of_recipe = known_recipe(model, generator)
     slots = _in_order(model, list(_slots(model, generator)), () if order is None else order)
-    given = _given_rules(slots, {} if rules is None else rules)
+    given = of_recipe | _given_rules(slots, {} if rules is None else rules)
     plan: dict[Tensor, tuple[nn.Module, Rule]] = {}
     for slot in slots:
         if (rule := given.get(slot.parameter, slot.default)) is not None:
@@ -119,18 +151,10 @@ def like_paddle(
     if lazy := [name for name, p in parameters.items() if nn.parameter.is_lazy(p)]:
         raise ValueError(f"{', '.join(lazy)} have no shape yet: run the model once first")
     if unknown := [name for name, p in parameters.items() if p not in plan]:
-        message = (
+        raise ValueError(
             f"like_paddle has no rule for {', '.join(unknown)}. If Paddle draws them, the layers "
-            "after them differ too: give each a function in rules="
-        )
-        if strict:
-            raise ValueError(message)
-        warnings.warn(message, stacklevel=3)
-    if order is None and rules is None and (reason := why_defaults_may_differ(model)):
-        warnings.warn(
-            f"like_paddle may not give Paddle's weights: {reason}. If the defaults are what you "
-            "want, pass rules={}",
-            stacklevel=3,
+            "after them would differ too. Give each a function in rules=, which is "
+            "`lambda _: None` for one that is to stay as it is"
         )
 
     for parameter, (module, rule) in plan.items():

@@ -40,13 +40,14 @@ def _has_shortcut(block: nn.Module) -> bool:
     return "conv1" in drawing and "downsample" in drawing[1:]
 
 
-def _creation_order(module: nn.Module, path: str) -> Iterator[str]:
+def _creation_order(module: nn.Module, path: str, is_known: bool) -> Iterator[str]:
+    """Outside a known network, a block that is laid out as ResNet's may be created in any order."""
     yield path
-    children = list(module.named_children())
-    if _has_shortcut(module):
+    children, is_known = list(module.named_children()), is_known or bool(_family(module))
+    if is_known and _has_shortcut(module):
         children.sort(key=lambda child: child[0] != "downsample")
     for name, child in children:
-        yield from _creation_order(child, f"{path}.{name}".lstrip("."))
+        yield from _creation_order(child, f"{path}.{name}".lstrip("."), is_known)
 
 
 def _own_draws(network: Any, generator: Source) -> Iterator[tuple[Tensor, Rule]]:
@@ -73,6 +74,10 @@ def _own_draws(network: Any, generator: Source) -> Iterator[tuple[Tensor, Rule]]
             yield parameter, lambda _: None  # Paddle has no such branch, so it must not draw.
 
 
+def _rules(model: nn.Module, generator: Source) -> dict[Tensor, Rule]:
+    return dict(pair for module in model.modules() for pair in _own_draws(module, generator))
+
+
 def vision_recipe(model: nn.Module, *, generator: Source = None) -> Recipe:
     """Give the ``order`` and ``rules`` with which ``like_paddle`` starts a torchvision model.
 
@@ -90,7 +95,7 @@ def vision_recipe(model: nn.Module, *, generator: Source = None) -> Recipe:
     >>> import torchvision
     >>> model = torchvision.models.resnet18()
     >>> pr.seed(2021)
-    >>> pr.init.like_paddle(model, **pr.init.vision_recipe(model), strict=True) is model
+    >>> pr.init.like_paddle(model, **pr.init.vision_recipe(model)) is model
     True
     """
     if not isinstance(model, nn.Module):
@@ -106,28 +111,36 @@ def vision_recipe(model: nn.Module, *, generator: Source = None) -> Recipe:
     patterns: dict[Tensor, str] = {
         parameter: glob.escape(name) for name, parameter in model.named_parameters()
     }
-    rules = {
-        patterns[parameter]: rule
-        for module in model.modules()
-        for parameter, rule in _own_draws(module, generator)
-    }
-    return {"order": list(_creation_order(model, "")), "rules": rules}
+    rules = {patterns[parameter]: rule for parameter, rule in _rules(model, generator).items()}
+    return {"order": list(_creation_order(model, "", is_known=True)), "rules": rules}
 
 
-def why_defaults_may_differ(model: nn.Module) -> str | None:
-    """A guess from names and structure, with the cure."""
-    cure = "Pass order= and rules=, which init.vision_recipe gives for torchvision's models"
-    for path, module in model.named_modules():
-        where, kinds = path or "the model", {kind.__name__ for kind in type(module).__mro__}
-        if difference := _other_shapes(module):
-            return difference
-        if kinds & {*_WITH_OWN_DRAWS, "InceptionV3", "GoogLeNet"}:
-            return f"Paddle's {type(module).__name__} has initialisers of its own. {cure}"
-        if _has_shortcut(module):
-            return f"Paddle's ResNet creates downsample before the rest of {where}. {cure}"
-        if is_a(module, "transformers", "PreTrainedModel") or "VisionTransformer" in kinds:
-            return (
-                f"PaddleNLP and PaddleClas draw the weights of a {type(module).__name__} a second "
-                "time. The manual's page on porting shows that second pass"
-            )
-    return None
+def known_recipe(model: nn.Module, generator: Source) -> tuple[list[str], dict[Tensor, Rule]]:
+    """The order and the rules for the torchvision networks in a model, if it has any."""
+    if not any(map(_family, model.modules())):
+        return [], {}
+    return list(_creation_order(model, "", is_known=False)), _rules(model, generator)
+
+
+def why_defaults_may_differ(module: nn.Module, path: str = "") -> str | None:
+    """A guess from names and structure, with the cure, for what has no known recipe."""
+    kinds = {kind.__name__ for kind in type(module).__mro__}
+    if (difference := _other_shapes(module)) or _family(module):
+        return difference
+    if kinds & {*_WITH_OWN_DRAWS, "InceptionV3", "GoogLeNet"}:
+        return f"Paddle's {type(module).__name__} has initialisers of its own. Pass rules="
+    if _has_shortcut(module):
+        return (
+            f"Paddle's ResNet creates downsample before the rest of {path or 'the model'}. For "
+            "that order, pass **init.vision_recipe(model)"
+        )
+    if is_a(module, "transformers", "PreTrainedModel") or "VisionTransformer" in kinds:
+        return (
+            f"PaddleNLP and PaddleClas draw the weights of a {type(module).__name__} a second "
+            "time. The manual's page on porting shows that second pass"
+        )
+    inner = (
+        why_defaults_may_differ(child, f"{path}.{name}".lstrip("."))
+        for name, child in module.named_children()
+    )
+    return next(filter(None, inner), None)

@@ -3,7 +3,6 @@
 import itertools
 import operator
 import sys
-import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -17,6 +16,7 @@ from .._samplers.every_stream import dropout_mask
 from .._sources.paddle_state import from_paddle_state
 from .._sources.records import record_draws
 from .._sources.states import fork_rng, set_rng_state, torch_states
+from .._torch_private.frames import running_frames
 from ._weights import as_torch
 
 _TOLERANCE = 1e-4
@@ -60,7 +60,7 @@ def _paddle_steps(layer: Any) -> Iterator[list[_Step]]:
             nonlocal last
             result, state = kernel(*args, **kwargs), paddle.get_rng_state()
             if any(a.__getstate__() != b.__getstate__() for a, b in zip(state, last, strict=True)):
-                owners = (id(frame.f_locals.get("self")) for frame, _ in traceback.walk_stack(None))
+                owners = (id(frame.f_locals.get("self")) for frame in running_frames())
                 path = next(paths[owner] for owner in owners if owner in paths)
                 steps.append(_Step(name, tuple(_tensors_in(result)[0].shape), path, state))
                 last = state

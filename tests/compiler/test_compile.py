@@ -403,9 +403,15 @@ def test_a_source_on_the_cpu_serves_a_cuda_tensor(kind, backend):
     check_like_eager(function, r, backend=backend)
 
 
-def test_seed_zero_warns_without_breaking_the_graph():
-    function = torch.compile(
-        lambda: pr.gaussian(4, seed=0, stream="portable"), fullgraph=True, backend="eager"
+def test_seed_zero_is_a_seed_of_the_portable_stream(device):
+    def draws(x, seed):
+        options = {"seed": seed, "stream": "portable"}
+        return pr.gaussian(4, device=device, **options) + pr.dropout(x, **options)
+
+    x, compiled = (
+        torch.ones(4, device=device),
+        torch.compile(draws, fullgraph=True, backend="aot_eager"),
     )
-    with pytest.warns(UserWarning, match="seed=0 means no seed"):
-        function()
+    for seed in 3, 2, 0, 1:
+        key = pr.key(seed, device)
+        same(compiled(x, seed), pr.gaussian(4, key=key) + pr.dropout(x, key=key))

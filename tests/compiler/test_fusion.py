@@ -49,6 +49,7 @@ def every_sampler(x, wide, shape=None, **source):
         "uniform": pr.uniform(shape, -1.1, 3.001, **like),
         "narrow uniform": pr.uniform(shape, 1, 1.02, **like),
         "exponential": pr.exponential(shape, 0.7, **like),
+        "tiny exponential": pr.exponential(shape, 1e7, **like),
         "gumbel": pr.gumbel(shape, **like),
         "bernoulli": pr.bernoulli(x, **part),
         "bernoulli_": pr.bernoulli_(torch.empty_like(x), 0.3, **part),

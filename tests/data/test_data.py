@@ -1,9 +1,9 @@
 """The data samplers, alone and under the libraries that shard and resume them."""
 
 import itertools
+import multiprocessing
 import pickle
 import random
-import warnings
 
 import numpy as np
 import pytest
@@ -83,27 +83,84 @@ def test_a_state_holds_plain_integers():
     assert through_a_file(sampler.state_dict())["taken"] == 3
 
 
-@pytest.mark.filterwarnings("error")
-def test_an_epoch_that_repeats_says_so():
+def flat(batches):
+    return [int(index) for batch in batches for index in batch]
+
+
+LOADERS = {
+    "plain": {},
+    "workers": {"num_workers": 2},
+    "persistent": {"num_workers": 1, "persistent_workers": True, "prefetch_factor": 1},
+}
+
+
+@pytest.mark.parametrize("kind", LOADERS)
+def test_each_pass_that_reaches_the_loop_is_a_new_epoch(kind):
     sampler = PortableSampler(10, 5)
-    next(iter(sampler))
-    with pytest.warns(UserWarning, match=r"repeats the order of epoch 0.*set_epoch"):
-        next(iter(sampler))
-    sampler.set_epoch(1)
-    assert [list(sampler), list(sampler)] == [order(10, 5, 1), order(10, 5, 2)]
+    loader = DataLoader(range(10), 4, sampler=sampler, drop_last=True, **LOADERS[kind])
+    for epoch, steps in enumerate([2, 1, 3, 1]):
+        iter(loader)
+        assert flat(itertools.islice(loader, steps)) == order(10, 5, epoch)[: min(8, 4 * steps)]
+    sampler.epoch = 1
+    assert flat(loader) == order(10, 5, 1)[:8]
 
 
-def test_naming_an_epoch_that_had_ended_before_the_save_says_so():
-    first, resumed = PortableSampler(4), PortableSampler(4)
-    list(first)
-    resumed.load_state_dict(first.state_dict())
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        resumed.set_epoch(resumed.epoch)
-    assert list(resumed) == list(first)
-    resumed.load_state_dict(first.state_dict())
-    with pytest.warns(UserWarning, match="repeats all of epoch 1"):
-        resumed.set_epoch(1)
+@pytest.mark.parametrize("kind", LOADERS)
+@pytest.mark.parametrize(("size", "drop_last"), [(4, False), (4, True), (None, False)])
+@pytest.mark.parametrize("make", [PortableSampler, PaddleRandomSampler])
+def test_a_state_is_what_the_loop_has_been_given(make, size, drop_last, kind):
+    def loader_of(sampler, **options):
+        collate = None if size else lambda index: [index]
+        return DataLoader(
+            range(22), size, sampler=sampler, drop_last=drop_last, collate_fn=collate, **options
+        )
+
+    sampler, seen, stops = make(22, 5), [], []
+    loader = loader_of(sampler, **LOADERS[kind])
+    for _ in range(2):
+        for batch in loader:
+            seen += flat([batch])
+            stops.append((len(seen), through_a_file(sampler.state_dict()), pickle.dumps(sampler)))
+    for count, state, pickled in stops[: len(stops) // 2]:
+        (loaded := make(22, 99)).load_state_dict(state)
+        for resumed in map(loader_of, [loaded, pickle.loads(pickled)]):
+            passes = 1 if count == len(seen) // 2 else 2
+            assert [i for _ in range(passes) for i in flat(resumed)] == seen[count:]
+
+
+def test_a_state_that_is_saved_after_leaving_the_loop():
+    sampler, resumed = PortableSampler(64, 5), PortableSampler(64)
+    children = set(multiprocessing.active_children())
+    seen = flat(itertools.islice(DataLoader(range(64), 4, sampler=sampler, num_workers=2), 3))
+    assert set(multiprocessing.active_children()) <= children
+    resumed.load_state_dict(sampler.state_dict())
+    assert seen + list(resumed) == order(64, 5, 0)
+
+
+@pytest.mark.parametrize("first", [0, 1, 2])
+@pytest.mark.parametrize("taken", [0, 3])
+def test_a_loop_that_is_behind_a_loaded_state_repeats_nothing(taken, first):
+    sampler, resumed, seen = PortableSampler(8, 5), PortableSampler(8), []
+    list(sampler), list(sampler), list(itertools.islice(sampler, taken))
+    resumed.load_state_dict(sampler.state_dict())
+    for epoch in range(first, 4):
+        resumed.set_epoch(epoch)
+        length, indices = len(resumed), list(resumed)
+        assert length == len(indices)
+        seen += indices
+    assert seen == order(8, 5, 2)[taken:] + order(8, 5, 3)
+    resumed.set_epoch(0)
+    assert list(resumed) == order(8, 5, 0)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_the_length_of_a_resumed_pass_and_of_the_next(workers):
+    sampler = PortableSampler(22, 5)
+    sampler.load_state_dict(sampler.state_dict() | {"taken": 8})
+    loader = DataLoader(range(22), 4, sampler=sampler, drop_last=True, num_workers=workers)
+    for expected in order(22, 5, 0)[8:20], order(22, 5, 1)[:20]:
+        batches = iter(loader)
+        assert flat(next(batches) for _ in range(len(loader))) == expected
 
 
 def test_only_a_sampler_that_shards_is_a_distributed_one():
@@ -111,19 +168,6 @@ def test_only_a_sampler_that_shards_is_a_distributed_one():
     assert isinstance(sharding, DistributedSampler) and isinstance(sharding, PortableSampler)
     assert (sharding.num_replicas, sharding.num_samples) == (2, 5)
     assert not isinstance(PortableSampler(10), DistributedSampler)
-
-
-def test_accelerate_shards_a_whole_sampler():
-    accelerate = pytest.importorskip("accelerate")
-
-    def epochs(rank):
-        loader = DataLoader(range(16), 4, sampler=PortableSampler(16, 5, rank=0, world_size=1))
-        loader = accelerate.data_loader.prepare_data_loader(loader, None, 2, rank)
-        return [[batch.tolist() for batch in loader] for _ in range(2)]
-
-    for epoch, ranks in enumerate(zip(epochs(0), epochs(1), strict=True)):
-        dealt = [index for step in zip(*ranks, strict=True) for batch in step for index in batch]
-        assert dealt == order(16, 5, epoch)
 
 
 def numpy_orders(n, seed, epochs):

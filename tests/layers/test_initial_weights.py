@@ -12,7 +12,6 @@ from torch import nn
 import paddle_rng as pr
 
 paddle = pytest.importorskip("paddle")
-pytestmark = pytest.mark.filterwarnings("error:like_paddle")
 
 
 def in_paddle_layout(model):
@@ -70,7 +69,7 @@ def test_the_vision_families(name, needs_recipe):
     seed_both(7)
     expected = learnt_parameters(getattr(paddle.vision.models, name)(num_classes=10))
     recipe = pr.init.vision_recipe(model)
-    pr.init.like_paddle(model, **(recipe if needs_recipe else {}), strict=True)
+    pr.init.like_paddle(model)
     check_equal(in_paddle_layout(model), expected)
     if not needs_recipe:
         assert recipe == {"order": [path for path, _ in model.named_modules()], "rules": {}}
@@ -84,6 +83,16 @@ def test_inception_leaves_out_the_branch_that_paddle_lacks():
     pr.init.like_paddle(model, **pr.init.vision_recipe(model), strict=True)
     model.AuxLogits = None
     check_equal(in_paddle_layout(model), expected)
+
+
+def test_a_known_recipe_lies_under_the_callers_rules():
+    models = pytest.importorskip("torchvision").models
+    seed_both(8)
+    theirs = paddle.nn.Sequential(paddle.vision.models.resnet18(), paddle.nn.Linear(3, 4))
+    theirs[1].bias.set_value(paddle.ones([4]))
+    model = nn.Sequential(without_torchs_draws(models.resnet18), nn.Linear(3, 4))
+    pr.init.like_paddle(model, rules={"1.bias": nn.init.ones_})
+    check_equal(in_paddle_layout(model), learnt_parameters(theirs))
 
 
 def test_a_recipe_for_backbones_inside_a_model_and_from_a_generator():

@@ -1,6 +1,7 @@
 """paddle_rng.init and nn. test_real_paddle.py compares them with Paddle's."""
 
 import copy
+import fnmatch
 
 import pytest
 import torch
@@ -27,11 +28,10 @@ def test_like_paddle_names_what_it_has_no_rule_for():
     model[1].weight = nn.Parameter(torch.tensor(0.25))
     before = model[0].weight.clone()
     with pytest.raises(ValueError, match=r"no rule for 1\.weight"):
-        pr.init.like_paddle(model, strict=True)
+        pr.init.like_paddle(model)
     same(model[0].weight.detach(), before.detach())
     model(torch.randn(4, 3)), nn.init.normal_(model[2].weight)
-    with pytest.warns(UserWarning, match=r"no rule for 1\.weight"):
-        pr.init.like_paddle(model)
+    pr.init.like_paddle(model, rules={"1.weight": lambda _: None})
     assert model[1].weight == 0.25 and not model[0].bias.any()
     assert (model[2].weight == 1).all() and not model[2].running_mean.any()
     with pytest.raises(ValueError, match="run the model once"):
@@ -44,6 +44,29 @@ def test_a_tied_weight_is_drawn_once():
     pr.init.like_paddle(model, generator=pr.Generator(1))
     expected = pr.init.xavier_uniform_(torch.empty(5, 3), generator=pr.Generator(1))
     same(model[0].weight.detach(), expected)
+
+
+@pytest.mark.parametrize(
+    "pattern", ["1*", "*1.bias", "1?.w*t", "[12].*", "*[!s]", "*.[b]ias", "11.bias"]
+)
+def test_patterns_match_as_in_the_shell(pattern):
+    model, drawn = nn.Sequential(*(nn.Linear(1, 1) for _ in range(13))), set()
+    pr.init.like_paddle(model, rules={pattern: drawn.add})
+    assert drawn == {p for name, p in model.named_parameters() if fnmatch.fnmatch(name, pattern)}
+
+
+@pytest.mark.parametrize("pattern", ["{}.0.weight", "{}.*", "*_{}.0.bias"])
+def test_a_rule_for_each_layer_is_tried_only_on_that_layer(pattern, monkeypatch):
+    model, tried = (
+        nn.ModuleDict({f"layer_{i}": nn.Sequential(nn.Linear(1, 1)) for i in range(200)}),
+        [],
+    )
+    monkeypatch.setattr(
+        pr.init._model, "fnmatchcase", lambda *a: tried.append(a) or fnmatch.fnmatchcase(*a)
+    )
+    names = range(200) if pattern.startswith("*") else model
+    pr.init.like_paddle(model, rules={pattern.format(name): nn.init.ones_ for name in names})
+    assert 200 <= len(tried) <= 400
 
 
 def test_order_goes_by_the_closest_name():
@@ -81,28 +104,25 @@ def test_a_refused_order_or_rule_changes_nothing(arguments, error, message):
 @pytest.mark.parametrize(
     ("library", "name", "message"),
     [
-        ("torchvision", "resnet18", r"downsample before the rest of layer2\.0"),
-        ("torchvision", "alexnet", "AlexNet has initialisers of its own"),
-        ("torchvision", "densenet121", "DenseNet has initialisers of its own"),
         ("torchvision", "shufflenet_v2_x2_0", "224 channels"),
-        ("timm", "resnet18", "downsample before"),
+        ("timm", "resnet18", r"downsample before the rest of layer2\.0.*vision_recipe"),
+        ("timm", "inception_v3", "InceptionV3 has initialisers of its own"),
     ],
 )
-@pytest.mark.filterwarnings("error:like_paddle")
-def test_a_model_that_needs_a_recipe_gets_a_warning(library, name, message):
+def test_a_model_that_has_no_known_recipe_is_refused(library, name, message):
     models = pytest.importorskip(library).models
     with torch.device("meta"):
         model = getattr(models, name)()
-    with pytest.warns(UserWarning, match=message):
-        pr.init.like_paddle(model, strict=True)
+    with pytest.raises(ValueError, match=message):
+        pr.init.like_paddle(model)
     pr.init.like_paddle(model, rules={})
 
 
-def test_a_model_that_may_need_a_second_pass_gets_a_warning():
+def test_a_model_that_may_need_a_second_pass_is_refused():
     transformers = pytest.importorskip("transformers")
     config = transformers.GPT2Config(n_layer=1, n_embd=8, n_head=2, vocab_size=16)
-    with pytest.warns(UserWarning, match="GPT2Model a second time"):
-        pr.init.like_paddle(transformers.GPT2Model(config), strict=True)
+    with pytest.raises(ValueError, match="GPT2Model a second time"):
+        pr.init.like_paddle(transformers.GPT2Model(config))
 
 
 def test_models_with_no_recipe():

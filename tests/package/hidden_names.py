@@ -142,6 +142,7 @@ FEATURES = {
     "block": block,
     "checkpoint": checkpoint_in_a_block,
     "loader": lambda pr: next(iter(pr.data.PaddleDataLoader(range(4), 4))),
+    "sampler": lambda pr: torch.tensor(list(pr.data.PortableSampler(4))),
     "vmap": lambda pr: torch.vmap(pr.dropout, randomness="different")(torch.ones(2, 9)),
     "fused": fused,
     "export": export,

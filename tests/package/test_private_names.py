@@ -25,6 +25,7 @@ NEEDED_BY = {
     "GENERATOR": {"Generator"},
     "CHECKPOINT": {"checkpoint"},
     "LOADER": {"loader"},
+    "READ_AHEAD": {"sampler"},
     "VMAP": {"vmap"},
     "MODES": TRACED,
     "TRACING": TRACED,

@@ -22,7 +22,7 @@ from paddle_rng._compiler import guards
 from paddle_rng._sources import tapes
 from paddle_rng._sources.children import is_starting_workers
 from paddle_rng._torch_private.eager import run_while_tracing
-from paddle_rng._torch_private.loader import SeedingLoader
+from paddle_rng._torch_private.loader import SeedingLoader, running_batches
 
 pytestmark = pytest.mark.every_torch
 
@@ -157,8 +157,32 @@ def test_torchs_checkpoint_looks_up_what_we_patch(reentrant, monkeypatch):
     monkeypatch.setattr(tapes.control, "Tape", lambda: made.append(1) or 1 / 0)
     with tapes.taped(), pytest.raises(ZeroDivisionError):
         checkpoint(torch.sin, torch.ones(1, requires_grad=True), use_reentrant=reentrant)
-    checkpoint(torch.sin, torch.ones(1, requires_grad=True), use_reentrant=reentrant)
     assert made == [1]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*")
+@pytest.mark.parametrize(
+    ("workers", "asked_for"), [(0, [0, 0, 1, 1]), (1, [0, 0, 1, 1, 2, 2, 3, 3])]
+)
+def test_how_a_loader_counts_its_batches(workers, asked_for):
+    found = []
+
+    def indices():
+        for index in range(20):
+            found.append((batches := running_batches(), batches.formed()))
+            yield index
+
+    iterator = iter(
+        torch.utils.data.DataLoader(
+            range(20), 2, sampler=indices(), num_workers=workers, drop_last=True
+        )
+    )
+    next(iterator), next(iterator)
+    del iterator
+    batches = found[0][0]
+    assert [number for _, number in found] == asked_for
+    assert (batches.delivered(), batches.least, batches.is_first_waiting()) == (2, 2, False)
+    assert running_batches() is None
 
 
 @pytest.mark.parametrize("reentrant", [False, True])

@@ -303,11 +303,26 @@ def test_equal_bounds_give_a_constant(stream, dtype, device):
 
 
 @pytest.mark.filterwarnings("error")
-def test_seed_zero_with_a_stream_warns():
-    with pytest.warns(UserWarning, match=r"seed=0 means no seed.*pr\.key\(0\)") as caught:
-        pr.gaussian(4, seed=0, stream="portable")
-    assert caught[0].filename == __file__
-    pr.gaussian(4, seed=0), pr.gaussian(4, stream="portable")
+def test_seed_zero_is_no_seed_only_in_paddles_streams(device):
+    zero, key, x = {"seed": 0, "stream": "portable"}, pr.key(0), torch.ones(9, device=device)
+    for draw in pr.dropout, pr.gaussian_like, lambda x, **o: pr.init.uniform_(x.clone(), **o):
+        same(draw(x, **zero), draw(x, key=key))
+    with torch.device(device):
+        order = pr.randperm(9, **zero)
+    assert order.device.type == device
+    same(order, pr.randperm(9, key=key))
+    with pytest.raises(ValueError, match="one source"):
+        pr.gaussian(3, key=key, **zero)
+    pr.seed(3, "paddle_cpu")
+    same(pr.gaussian(4, seed=0, stream="paddle_cpu"), pr.gaussian(4, generator=pr.Generator(3)))
+
+
+@pytest.mark.cuda
+def test_a_graph_captures_seed_zero():
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        x = pr.gaussian(9, seed=0, stream="portable", device="cuda")
+    graph.replay()
+    same(x, pr.gaussian(9, key=pr.key(0)))
 
 
 def test_a_refused_call_does_not_resize_out():

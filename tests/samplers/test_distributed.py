@@ -2,17 +2,13 @@
 
 import functools
 import itertools
-import multiprocessing
-import os
-import warnings
 
 import pytest
 import torch
 import torch.distributed as dist
 from support import ramp, same, slow_except
+from support.ranks import run
 from torch import nn
-from torch.distributed import checkpoint
-from torch.distributed.checkpoint.state_dict import StateDictOptions, set_model_state_dict
 from torch.distributed.fsdp import CPUOffloadPolicy, fully_shard
 from torch.distributed.tensor import (
     DTensor,
@@ -23,8 +19,6 @@ from torch.distributed.tensor import (
     init_device_mesh,
 )
 from torch.distributed.tensor.parallel import ColwiseParallel, parallelize_module
-from torch.multiprocessing import start_processes
-from torch.utils.data import DataLoader
 
 import paddle_rng as pr
 
@@ -37,20 +31,6 @@ WITH_INPUT = [
     pr.bernoulli,
     pr.gaussian_like,
 ]
-
-
-def in_group(rank, check, size, store):
-    dist.init_process_group("gloo", f"file://{store}", rank=rank, world_size=size)
-    check(rank, size)
-    dist.barrier()
-    dist.destroy_process_group()
-    os._exit(0)  # Or torch may abort. examples/sharded_init.py says why.
-
-
-def run(check, size, tmp_path):
-    # A server imports these once. Each process that was spawned would take seconds to.
-    multiprocessing.set_forkserver_preload(["torch.distributed.fsdp", "torch._dynamo"])
-    start_processes(in_group, (check, size, tmp_path / "store"), size, start_method="forkserver")
 
 
 def check_fill(fill, shape, mesh, placements):
@@ -117,6 +97,17 @@ def check_one_axis(rank, size):
         check_inputs(rank, mesh, [placement])
         check_rounding(rank, mesh, [placement])
     check_inputs(rank, mesh, [Shard(0)], shape=(1, 13))
+    for source in {"key": pr.key([1])}, {"seed": 0, "stream": "portable"}:
+        rows = distribute_tensor(torch.ones(size, 64), mesh, [Shard(0)])  # One for each rank.
+        same(pr.dropout(rows, **source).full_tensor(), pr.dropout(torch.ones(size, 64), **source))
+
+    def rounded(x):
+        return pr.stochastic_round(x * 1, torch.bfloat16, key=key)
+
+    key, weights = pr.key(1), torch.full((101,), 1 + 2**-8)
+    compiled = torch.compile(rounded, fullgraph=True, backend="aot_eager")
+    same(compiled(distribute_tensor(weights, mesh, [Shard(0)])).full_tensor(), rounded(weights))
+
     halves = DTensor.from_local(torch.ones(9), mesh, [Partial()])
     same(
         pr.poisson(halves, key=pr.key(1)).full_tensor(),
@@ -180,74 +171,6 @@ def test_one_mesh_axis(size, tmp_path):
 
 def test_two_mesh_axes(tmp_path):
     run(check_two_axes, 6, tmp_path)
-
-
-def check_checkpoints(folder, rank, size):
-    saved, loaded = (pr.nn.Dropout(generator=pr.Generator(10 + rank)) for _ in range(2))
-    saved(torch.ones(9))
-
-    def state_of(layer):
-        return {"model": layer.state_dict(), f"rng_{rank}": layer.generator.get_state()}
-
-    checkpoint.save(state_of(saved), checkpoint_id=folder)
-    checkpoint.load(state := state_of(loaded), checkpoint_id=folder)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        loaded.load_state_dict(state["model"])
-    is_own = torch.equal(loaded.generator.get_state(), saved.generator.get_state())
-    assert is_own != any("key that holds the rank" in str(each.message) for each in caught)
-    same(loaded.generator.set_state(state[f"rng_{rank}"]).get_state(), saved.generator.get_state())
-
-    # As loaders of FSDP2 models do: rank 0 alone reads the file.
-    model, whole = (
-        nn.Sequential(nn.Linear(4, 4), pr.nn.Dropout(generator=pr.Generator(1))) for _ in range(2)
-    )
-    whole(torch.ones(4))
-    options = StateDictOptions(full_state_dict=True, broadcast_from_rank0=True)
-    fully_shard(model, mesh=init_device_mesh("cpu", (size,)))
-    set_model_state_dict(model, whole.state_dict() if rank == 0 else {}, options=options)
-    same(model[1].generator.get_state(), whole[1].generator.get_state())
-
-
-def test_distributed_checkpoints(tmp_path):
-    run(functools.partial(check_checkpoints, tmp_path / "checkpoint"), 2, tmp_path)
-
-
-def check_lightning(rank, size):
-    import lightning
-    from lightning.fabric.plugins.environments import TorchElasticEnvironment
-
-    place = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": size, "LOCAL_WORLD_SIZE": size}
-    os.environ.update({name: str(value) for name, value in place.items()})
-
-    class Model(lightning.LightningModule):
-        def __init__(self):
-            super().__init__()
-            self.weight, self.seen = nn.Parameter(torch.ones(1)), []
-
-        def training_step(self, batch, index):
-            self.seen += batch.tolist()
-            return self.weight.sum()
-
-        def configure_optimizers(self):
-            return torch.optim.SGD(self.parameters(), 0.1)
-
-    # The second is also what a sampler becomes that is made before the ranks have met.
-    for sharding in {}, {"rank": 0, "world_size": 1}:
-        loader = DataLoader(range(16), 4, sampler=pr.data.PortableSampler(16, 1, **sharding))
-        quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar"], False)
-        plugins = [TorchElasticEnvironment()]
-        lightning.Trainer(
-            accelerator="cpu", devices=size, strategy="ddp", plugins=plugins, max_epochs=2, **quiet
-        ).fit(model := Model(), loader)
-        dist.all_gather_object(seen := [None] * size, model.seen)
-        epochs = [seen[0][part] + seen[1][part] for part in (slice(8), slice(8, None))]
-        assert epochs[0] != epochs[1] and sorted(epochs[0]) == sorted(epochs[1]) == list(range(16))
-
-
-def test_lightning_trains_on_all_the_data(tmp_path):
-    pytest.importorskip("lightning")
-    run(check_lightning, 2, tmp_path)
 
 
 @pytest.mark.cuda

@@ -175,7 +175,53 @@ def test_keys_of_vectors(device):
         )
     table = pr.fold_in(keys.to(device)[:, None], torch.arange(4, dtype=torch.int32))
     same(table, torch.stack([pr.fold_in(keys, i) for i in range(4)], 1))
-    assert pr.key(words[:1]).shape == (2,) and pr.key(words[:0]).shape == (0, 2)
+    assert pr.key(words[0]).shape == (2,) and pr.key(words[:0]).shape == (0, 2)
+
+
+def test_one_seed_or_id_in_a_list_or_tensor_is_a_batch_of_one(device):
+    key, one = pr.key(1, device), torch.tensor([5], device=device)
+    for listed in [5], one:
+        same(pr.key(listed), pr.key([5, 6])[:1])
+        same(pr.fold_in(key, listed), pr.fold_in(key, [5, 6])[:1])
+    same(ops.key(one), pr.key([5, 6])[:1])
+    same(ops.fold_in(key, one), pr.fold_in(key, [5, 6])[:1])
+    same(pr.randperm(20, key=pr.key([5])), pr.randperm(20, key=pr.key([5, 6]))[:1])
+
+
+def test_the_overloads_in_stored_programs_take_one_element_for_a_number():
+    same(ops.key.tensor(torch.tensor([5])), pr.key(5))
+    same(ops.fold_in.tensor(pr.key(1), torch.tensor([[5]])), pr.fold_in(pr.key(1), 5))
+
+
+@pytest.mark.parametrize("name", DRAWS)
+@pytest.mark.parametrize("shape", [(), (1,), (7,), (1, 5), (3, 5), (0, 2)])
+def test_a_batch_of_one_key_draws_as_that_key(name, shape, device):
+    x, key = values(shape, 1, device=device), pr.key(5, device)
+    for keys in key[None], key[None, None]:
+        same(DRAWS[name](x, key=keys), DRAWS[name](x, key=key))
+
+
+def test_a_batch_of_one_key_serves_rows_regions_blocks_and_graphs(device):
+    key, row = pr.key(5, device), values([9], 1, device=device) + 0.1
+
+    def draws(key):
+        return [
+            pr.categorical(row, key=key),
+            pr.dirichlet(row, key=key),
+            pr.multinomial(row, 3, key=key),
+            pr.multinomial(row.expand(2, 9), 3, True, key=key),
+            pr.randperm(30, batch=2, key=key),
+            pr.gaussian((6, 4), key=key, region=slice(2, 5)),
+            pr.gaussian(3, dtype="complex64", key=key),
+            pr.next_key(key=key),
+        ]
+
+    for function in draws, torch.compile(draws, backend="aot_eager", fullgraph=True):
+        torch.testing.assert_close(function(key[None]), draws(key), rtol=0, atol=0)
+    with pr.per_sample(key[None], [1, 2]):
+        first = pr.gaussian((2, 3))
+    with pr.per_sample(key, [1, 2]):
+        same(first, pr.gaussian((2, 3)))
 
 
 def test_folding_in_a_string():
@@ -431,7 +477,9 @@ def test_the_mask_is_dropouts(p, stream, device):
     same(first.get_state(), second.get_state())
 
 
-@pytest.mark.parametrize("name", [name for name in PORTABLE_SAMPLERS if "multinomial" not in name])
+@pytest.mark.parametrize(
+    "name", [n for n in PORTABLE_SAMPLERS if not n.startswith(("multinomial", "log_normal"))]
+)
 def test_paddles_streams_refuse_the_samplers_that_they_lack(name):
     generator = pr.Generator(1)
     with pytest.raises(ValueError, match=f"only the portable stream has {name.split()[0]}"):

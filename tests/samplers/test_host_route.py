@@ -15,7 +15,7 @@ pytestmark = [
 ]
 
 
-@pytest.mark.parametrize("stream", ["paddle", *STREAMS])
+@pytest.mark.parametrize("stream", STREAMS)
 @pytest.mark.parametrize("name", SAMPLERS)
 def test_a_generator_gives_the_cpus_numbers(name, stream):
     here, there = (pr.Generator(1, stream, "A100", device) for device in ("cpu", "cuda"))
@@ -23,6 +23,15 @@ def test_a_generator_gives_the_cpus_numbers(name, stream):
         copied = SAMPLERS[name](pr, 99, torch.float32, "cuda", generator=there)
         assert copied.is_cuda
         same(copied, SAMPLERS[name](pr, 99, torch.float32, "cpu", generator=here))
+
+
+@pytest.mark.skipif(torch.version.hip is not None, reason="needs an NVIDIA card")
+def test_the_stream_that_suits_the_device_is_refused():
+    generator = pr.Generator(1)
+    with pytest.raises(ValueError, match="Reinstall it with nvcc"):
+        pr.uniform(3, generator=generator, device="cuda")
+    same(generator.get_state(), pr.Generator(1).get_state())
+    same(pr.randperm(9, seed=1, device="cuda"), pr.randperm(9, seed=1))
 
 
 def test_keys_and_gradients():

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 import torch.nn.functional as F
-from support import SAMPLERS, SOURCES, Source, new_name, same
+from support import SAMPLERS, SOURCES, Source, new_name, run_python, same
 from torch.distributed import _composable
 from torch.utils.checkpoint import (
     CheckpointFunction,
@@ -25,7 +25,6 @@ import paddle_rng as pr
 pytestmark = pytest.mark.every_torch
 
 both_kinds = pytest.mark.parametrize("reentrant", [False, True])
-UNAIDED = ["torch", "seed", "key"]
 
 
 def ones(device="cpu"):
@@ -53,14 +52,50 @@ def test_ours_is_right_and_advances_the_source_once(kind, raw, reentrant, device
 @both_kinds
 @pytest.mark.parametrize("raw", [False, True])
 @pytest.mark.parametrize("kind", SOURCES)
-def test_torchs_is_right_or_names_ours(kind, raw, reentrant, device):
+def test_torchs_is_right(kind, raw, reentrant, device):
     r = Source(kind, device, raw)
-    arguments = checkpoint, lambda x: x * r(x), ones(device)
-    if kind in UNAIDED:
-        check_gradient_is_output(*arguments, use_reentrant=reentrant)
-    else:
-        with pytest.raises(RuntimeError, match=r"use pr\.checkpoint"):
-            check_gradient_is_output(*arguments, use_reentrant=reentrant)
+    check_gradient_is_output(checkpoint, lambda x: x * r(x), ones(device), use_reentrant=reentrant)
+
+
+@pytest.mark.parametrize("source", ["pr.seed(1)", "generator = pr.Generator(1)"])
+def test_torchs_is_patched_from_the_first_source_that_needs_it(source):
+    run_python(
+        "-c",
+        f"""
+import torch, paddle_rng as pr
+from torch.utils.checkpoint import CheckpointFunction, checkpoint
+forward, generator = CheckpointFunction.forward, None
+pr.take_over_torch(), pr.release_torch(), pr.gaussian(3)
+assert CheckpointFunction.forward is forward
+{source}
+for reentrant in True, False:
+    x = torch.ones(8, requires_grad=True)
+    y = checkpoint(lambda x: x * pr.gaussian(8, generator=generator), x, use_reentrant=reentrant)
+    y.sum().backward()
+    assert torch.equal(x.grad, y)
+""",
+    )
+
+
+class Recomputing(torch.autograd.Function):
+    """Another library's checkpoint, which restores nothing."""
+
+    @staticmethod
+    def forward(context, region, x):
+        context.region, context.x = region, x.detach().requires_grad_()
+        return region(x)
+
+    @staticmethod
+    def backward(context, gradient):
+        with torch.enable_grad():
+            return None, *torch.autograd.grad(context.region(context.x), context.x, gradient)
+
+
+@pytest.mark.parametrize("kind", ["pr.seed", "pr.seed portable", "Generator", "Generator portable"])
+def test_a_recomputation_without_a_tape_is_refused(kind, device):
+    r = Source(kind, device)
+    with pytest.raises(RuntimeError, match=r"use pr\.checkpoint"):
+        check_gradient_is_output(Recomputing.apply, lambda x: x * r(x), ones(device))
 
 
 @both_kinds
@@ -76,9 +111,10 @@ def test_other_stateful_sources(source, reentrant, device):
             return x * pr.gaussian(30, generator=generator)
         return pr.dropout(x, seed=pr.seed_tensor(0, source == "named seed", name, device=device))
 
-    check_gradient_is_output(pr.checkpoint, region, ones(device), use_reentrant=reentrant)
+    for wrap in pr.checkpoint, checkpoint:
+        check_gradient_is_output(wrap, region, ones(device), use_reentrant=reentrant)
     with pytest.raises(RuntimeError, match=r"use pr\.checkpoint"):
-        check_gradient_is_output(checkpoint, region, ones(device), use_reentrant=reentrant)
+        check_gradient_is_output(Recomputing.apply, region, ones(device))
 
 
 @both_kinds
@@ -468,3 +504,17 @@ def test_a_kept_draw_that_seeding_or_a_fork_cuts_off(way, preserves, source, ree
     check_gradient_is_output(
         checkpoint, layer, ones(device), use_reentrant=reentrant, preserve_rng_state=preserves
     )
+
+
+@both_kinds
+@pytest.mark.parametrize("switch", [pr.take_over_torch, pr.release_torch])
+def test_a_take_over_or_release_between_the_passes_is_refused(switch, reentrant, device):
+    if switch is pr.release_torch:
+        pr.take_over_torch()
+    drawing, plain = (
+        checkpoint(f, ones(device), use_reentrant=reentrant) for f in (F.dropout, torch.sin)
+    )
+    switch()
+    plain.sum().backward()
+    with pytest.raises(RuntimeError, match=switch.__name__):
+        drawing.sum().backward()

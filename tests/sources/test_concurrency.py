@@ -142,13 +142,12 @@ MADE_AT_IMPORT = pr.Generator(1)
 
 class FromModule(Noise):
     def __getitem__(self, _):
-        return [pr.randint(0, 9, (), generator=MADE_AT_IMPORT)]
+        return [pr.randint(0, 2**60, (), generator=MADE_AT_IMPORT)]
 
 
 @pytest.mark.slow
-def test_a_generator_that_each_worker_imports_anew_is_noticed():
-    with pytest.raises(RuntimeError, match="worker_init_fn"):
-        two_epochs(FromModule(), "spawn")
+def test_a_generator_that_each_worker_imports_anew():
+    assert len(set(two_epochs(FromModule(), "spawn"))) == 8
 
 
 def reseed_generator(_):
@@ -157,17 +156,39 @@ def reseed_generator(_):
 
 
 @both_starts
-def test_a_generator_in_workers_must_be_reseeded(start):
-    dataset = Noise(pr.Generator(1))
-    with pytest.raises(RuntimeError, match="worker_init_fn"):
-        two_epochs(dataset, start)
-    assert len(set(two_epochs(dataset, start, worker_init_fn=reseed_generator))) == 8
-    same(dataset.generator.get_state(), pr.Generator(1).get_state())
+@pytest.mark.parametrize("seed", [torch.manual_seed, pr.seed])
+@pytest.mark.parametrize("persistent", [False, True])
+def test_a_generator_gets_a_seed_of_its_own_in_each_worker(persistent, seed, start):
+    def run(global_seed, own_seed):
+        seed(global_seed)
+        values = two_epochs(
+            dataset := Noise(pr.Generator(own_seed)), start, persistent_workers=persistent
+        )
+        same(dataset.generator.get_state(), pr.Generator(own_seed).get_state())
+        return values
+
+    values = run(1, 1)
+    assert run(1, 1) == values and len({*values, *run(1, 2), *run(2, 1)}) == 24
 
 
-def child_generator(seed, number):
+@both_starts
+def test_a_generator_in_workers_repeats_though_nothing_else_is_seeded(start):
+    script = "import paddle_rng as pr; from sources.test_concurrency import Noise, two_epochs; "
+    script += f"print(*two_epochs(Noise(pr.Generator(1)), {start!r}))"
+    first, second = (run_python("-c", script).split() for _ in range(2))
+    assert first == second and len(set(first)) == 8
+
+
+def test_a_generator_that_is_seeded_in_a_worker_keeps_that_seed():
+    options = {"generator": torch.Generator().manual_seed(3), "worker_init_fn": reseed_generator}
+    base = torch.empty((), dtype=torch.int64).random_(generator=torch.Generator().manual_seed(3))
+    first = two_epochs(Noise(pr.Generator(1)), "fork", **options)[0]
+    assert first == one_draw(generator=pr.Generator(base))
+
+
+def child_generator(seed, label):
     """The rule in the manual."""
-    digest = hashlib.blake2b(f"{seed} {number}".encode(), digest_size=8).digest()
+    digest = hashlib.blake2b(f"{seed} {label}".encode(), digest_size=8).digest()
     return pr.Generator(int.from_bytes(digest, "little"))
 
 
@@ -181,7 +202,8 @@ def test_other_children_leave_the_workers_numbers_alone(start):
     pr.seed(7)
     for epoch in 1, 2:
         with multiprocessing.get_context("fork").Pool(1) as pool:
-            assert pool.apply(one_draw) == one_draw(generator=child_generator(7, 2 * epoch - 1))
+            expected = one_draw(generator=child_generator(7, f"child {2 * epoch - 1}"))
+            assert pool.apply(one_draw) == expected
         pr.set_rng_state(pr.get_rng_state())
         assert list(loader) == [one_draw(generator=child_generator(7, epoch))]
 

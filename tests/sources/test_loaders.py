@@ -156,3 +156,46 @@ def test_weights_from_before_replace_dropout():
     assert list(weights) == ["0.weight", "0.bias"]
     with pytest.raises(RuntimeError, match="Missing key"):
         noise().load_state_dict({})
+
+
+def cloned_layers(count=3):
+    layer = nn.TransformerEncoderLayer(8, 2, 16, 0.5, batch_first=True)
+    pr.nn.replace_dropout(layer, generator=pr.Generator(1, "portable"))
+    return layer, nn.TransformerEncoder(layer, count)
+
+
+def masks(*models):
+    layers = (
+        m for model in models for m in model.modules() if isinstance(m, nn.TransformerEncoderLayer)
+    )
+    return [tuple(layer.dropout(torch.ones(64)).tolist()) for layer in layers]
+
+
+@pytest.mark.filterwarnings("ignore:replace_dropout")
+def test_layers_that_are_made_by_copying_have_masks_of_their_own():
+    layer, encoder = cloned_layers()
+    twin = copy.deepcopy(encoder)
+    expected = masks(cloned_layers()[1])
+    assert len(set(expected)) == 3 and masks(encoder) == masks(twin) == expected
+    assert masks(copy.deepcopy(layer)) == expected[:1]
+
+    both = nn.ModuleList([twin, layer, encoder])
+    assert len(set(masks(both))) == 7
+    both.load_state_dict(state := copy.deepcopy(both.state_dict()))
+    expected = masks(both)
+    both.load_state_dict(state)
+    assert masks(nn.Sequential(both)) == expected
+
+
+def test_generators_that_the_program_has_made_equal_stay_so():
+    first = Model()
+    second = copy.deepcopy(first)
+    second.noise.generator.manual_seed(SEED)
+    check_same_noise(*nn.ModuleList([first, second]))
+    check_same_noise(*nn.ModuleList([Model(), Model()]))
+
+
+def test_a_copy_gives_way_to_its_original():
+    original = Model()
+    nn.ModuleDict({"average": copy.deepcopy(original), "model": original})
+    check_same_noise(original, Model())

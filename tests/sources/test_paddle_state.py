@@ -3,6 +3,7 @@
 import collections
 import pickle
 import random
+import struct
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import torch
 from support import run_python, same, through_a_file
 
 import paddle_rng as pr
+from paddle_rng._sources import paddle_file
 
 paddle = pytest.importorskip("paddle")
 
@@ -141,3 +143,44 @@ def test_refused_files_and_types(tmp_path):
         pr.from_paddle_state(5)
     with pytest.raises(TypeError, match=r"entries must .* got 'cpu'"):
         pr.from_paddle_state({"cpu": state_after(1, 0)}, entries="cpu")
+
+
+def doubled(kind, levels):
+    value = kind([0])
+    for _ in range(levels):
+        value = kind([value, value])
+    return pickle.dumps(value, 2)
+
+
+# With Python's own reader, each of these takes gigabytes, takes years, or overflows a stack.
+COSTLY = {
+    "a far memo": b"\x80\x02]r" + struct.pack("<I", 2**32 - 1) + b".",
+    "a long array": b"\x80\x05\x96" + struct.pack("<Q", 2**40) + b".",
+    "shared lists": doubled(list, 90),
+    "shared tuples as a key": b"}" + doubled(tuple, 90)[:-1] + b"Ns.",
+    "deep lists": b"]" * 100_000 + b"a" * 99_999 + b".",
+    "a deep key": b"})" + b"\x85" * 100_000 + b"Ns.",
+    "shared fields": b"cpaddle\nGeneratorState\n)\x81" + doubled(tuple, 90)[:-1] + b"b.",
+}
+
+
+@pytest.mark.parametrize("name", COSTLY)
+def test_a_small_file_that_asks_for_much(name, tmp_path):
+    (path := tmp_path / "state").write_bytes(COSTLY[name])
+    with pytest.raises(ValueError, match=r"^state"):
+        pr.from_paddle_state(path)
+
+
+def test_the_stated_limits(tmp_path, monkeypatch):
+    state = deep = state_after(1, 5)[0]
+    for _ in range(100):
+        deep = [deep]
+    check_goes_on_as_paddle(pr.from_paddle_state(deep))
+    with pytest.raises(ValueError, match="more than 100 deep"):
+        pr.from_paddle_state([deep])
+    with pytest.raises(ValueError, match="more than 1024 states"):
+        pr.from_paddle_state([with_fields(*state.__getstate__()) for _ in range(1025)])
+    paddle.save([state], str(path := tmp_path / "state"))
+    monkeypatch.setattr(paddle_file, "MOST_OPCODES", 1000)
+    with pytest.raises(ValueError, match="more than 1,000 opcodes"):
+        pr.from_paddle_state(path)

@@ -63,6 +63,27 @@ def test_records_nest_and_name_every_source():
     assert inner == outer[1:2] and outer[2].position == (7, 0)
 
 
+def test_paths_of_modules_that_are_shared_loose_or_added_later(monkeypatch):
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.a = self.b = nn.Sequential(pr.nn.Dropout())
+            self.layers = nn.ModuleList(pr.nn.Dropout() for _ in range(100))
+
+        def forward(self, x):
+            self.b(x), pr.nn.Dropout()(x)
+            self.late = nn.Sequential(pr.nn.GaussianNoise())
+            return self.late(x), [layer(x) for layer in self.layers]
+
+    model, searched, children = Model(), [], nn.Module.named_children
+    monkeypatch.setattr(nn.Module, "named_children", lambda m: searched.append(m) or children(m))
+    with pr.record_draws() as draws:
+        model(torch.ones(2))
+    paths = [draw.module for draw in draws if draw.shape != (0,)]
+    assert paths[:4] == ["Model.a.0", "Dropout", "Model.late.0", "Model.layers.0"]
+    assert len(searched) == len(set(searched))
+
+
 def test_a_refused_draw_is_not_recorded():
     x = torch.ones(3, requires_grad=True)
     x.register_hook(lambda gradient: pr.gaussian(3, generator=pr.Generator(1)))

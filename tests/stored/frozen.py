@@ -38,6 +38,20 @@ MORE = {
 }
 
 
+# Half-precision values of these are now kept inside the support, which test_portable_definition.py
+# checks against the rounded float32 values. So those are what is hashed.
+KEPT_INSIDE = {"gamma", "beta", "dirichlet"}
+
+
+class InFloat32:
+    def __init__(self, api):
+        self.api = api
+
+    def __getattr__(self, name):
+        draw = getattr(self.api, name)
+        return lambda *inputs, **o: draw(*(x.float() for x in inputs), **o).to(inputs[0].dtype)
+
+
 def hashes(device, api=pr, left_out=()):
     """For each sampler, one hash over four dtypes in turn. Some go past 2^22 in float32."""
     result = {}
@@ -51,7 +65,8 @@ def hashes(device, api=pr, left_out=()):
             for dtype in FLOATS:
                 n = 2**22 + 4099 if stream == "portable" and dtype == torch.float32 else 300_007
                 n = 40_009 if name in PORTABLE_SAMPLERS else n
-                total.update(digest(sampler(api, n, dtype, device, generator=generator)).encode())
+                own = InFloat32(api) if name in KEPT_INSIDE and dtype.itemsize == 2 else api
+                total.update(digest(sampler(own, n, dtype, device, generator=generator)).encode())
             result[f"{stream} {name}"] = total.hexdigest()
     return result
 

@@ -51,13 +51,13 @@ def test_keys(device):
     for seed in 0, 1, 1 + 2**32, 2**64 - 1:
         expected = model.block((seed, 0), 1, 0)
         assert as_words(pr.key(seed, device)) == expected
-        assert as_words(pr.key(torch.tensor([seed], dtype=torch.uint64).to(device))) == expected
+        assert as_words(pr.key(torch.tensor(seed, dtype=torch.uint64).to(device))) == expected
         generator = pr.Generator(seed, "portable", device=device)
         for call in range(3):
             assert as_words(pr.next_key(generator=generator)) == model.block((seed, 0), 2, call)
     key = as_key(KEY, device)
     assert as_words(pr.split(key, 3)) == [model.block(KEY, 4, i) for i in range(3)]
-    minus_two = torch.tensor([-2], dtype=torch.int32, device=device)
+    minus_two = torch.tensor(-2, dtype=torch.int32, device=device)
     assert as_words(pr.fold_in(key, minus_two)) == model.block(KEY, 5, 2**64 - 2)
     same(pr.gaussian(9, seed=-3, stream="portable", device=device), pr.gaussian(9, key=pr.key(-3)))
 
@@ -246,6 +246,55 @@ def test_randperm(n, device):
 def test_half_types_are_float32_rounded(name, dtype, device):
     draw = getattr(pr, name)
     same(draw(70001, dtype=dtype, key=pr.key(1, device)), draw(70001, key=pr.key(1)).to(dtype))
+
+
+# Each takes concentrations, and has many values that are tiny, or next to 1.
+AT_THE_EDGES = {
+    "exponential": lambda a, **o: pr.exponential(a.shape, 1e6, dtype=a.dtype, **o),
+    "exponential of a tensor": lambda a, **o: pr.exponential(
+        a.shape, torch.full_like(a, 2**15), **o
+    ),
+    "log_normal": lambda a, **o: pr.log_normal(a.shape, -15, 2, dtype=a.dtype, **o),
+    "gamma": pr.gamma,
+    "strided gamma": lambda a, **o: pr.gamma(a.T, **o),
+    "beta": lambda a, **o: pr.beta(a, a, **o),
+    "dirichlet": pr.dirichlet,
+}
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("name", AT_THE_EDGES)
+def test_half_types_stay_inside_the_support(name, dtype, device):
+    a = torch.full((20_001, 2), 0.125, dtype=dtype)
+    expected = AT_THE_EDGES[name](a.float(), key=pr.key(1)).to(dtype)
+    zero, one = torch.tensor([0, 1], dtype=dtype)
+    assert dtype == torch.bfloat16 or (expected == 0).any()
+    expected[expected == 0] = zero.nextafter(one)
+    if name in ("beta", "dirichlet"):
+        assert (expected == 1).any()
+        expected[expected == 1] = one.nextafter(zero)
+    same(AT_THE_EDGES[name](a.to(device), key=pr.key(1, device)), expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_torchs_distributions_in_half_types_have_finite_densities(dtype, device):
+    pr.take_over_torch()
+    a = torch.full((20_001,), 0.125, dtype=dtype, device=device, requires_grad=True)
+    x = torch.distributions.Beta(a, a).rsample()
+    assert ((x > 0) & (x < 1)).all() and torch._standard_gamma(a).min() > 0
+    assert torch.distributions.Beta(a.float(), a.float()).log_prob(x.float()).isfinite().all()
+
+
+@pytest.mark.parametrize("dtype", [torch.int64, torch.uint64])
+def test_an_integer_count_that_float64_would_round(dtype, device):
+    certain = torch.ones((), dtype=torch.float64, device=device)
+    counts = torch.tensor([2**53, 2**53 + 1, torch.iinfo(dtype).max], dtype=dtype).to(device)
+    assert pr.binomial(counts[:1], certain).tolist() == [2**53]
+    if device == "cuda":
+        assert pr.binomial(counts, certain).isnan().tolist() == [False, True, True]
+    for count in counts[1:] if device == "cpu" else ():
+        with pytest.raises(ValueError, match=r"no integer above 2\^53"):
+            pr.binomial(count, certain)
 
 
 def script(name, block, size):

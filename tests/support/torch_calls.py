@@ -62,6 +62,10 @@ def an_input(device="cpu", batch=2):
 
 # name: (torch's call, ours), as functions of an_input(). Paddle's streams have these too.
 IN_EVERY_STREAM = {
+    "log_normal_": (
+        lambda x: x.clone().log_normal_(),
+        lambda x: pr.log_normal(x.shape, 1, 2, **_like(x)),
+    ),
     "rand": (lambda x: torch.rand(x.shape, **_like(x)), _uniform),
     "rand out": (lambda x: torch.rand(x.shape, out=torch.empty_like(x)), _uniform),
     "rand_like": (torch.rand_like, _uniform),
@@ -151,10 +155,6 @@ PORTABLE_ONLY = {
         lambda x: pr.gaussian(x.shape, dtype=torch.complex64, device=x.device),
     ),
     "cauchy_": (lambda x: x.clone().cauchy_(1, 2), lambda x: pr.cauchy(x.shape, 1, 2, **_like(x))),
-    "log_normal_": (
-        lambda x: x.clone().log_normal_(),
-        lambda x: pr.log_normal(x.shape, 1, 2, **_like(x)),
-    ),
     "geometric_": (
         lambda x: x.clone().geometric_(0.2),
         lambda x: pr.geometric(x.shape, 0.2, **_like(x)),

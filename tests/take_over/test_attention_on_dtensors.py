@@ -5,7 +5,7 @@ import itertools
 import pytest
 import torch
 import torch.nn.functional as F
-from samplers.test_distributed import run
+from support.ranks import run
 from torch.distributed.tensor import Replicate, Shard, distribute_tensor, init_device_mesh
 from torch.distributed.tensor.experimental import context_parallel, implicit_replication
 from torch.distributed.tensor.experimental._attention import context_parallel_unshard

@@ -6,8 +6,8 @@ import warnings
 import pytest
 import torch
 import torch.nn.functional as F
-from samplers.test_distributed import run
 from support import same
+from support.ranks import run
 from support.torch_calls import CALLS, an_input, assert_alike
 from torch import nn
 from torch.distributed import tensor as dtensor

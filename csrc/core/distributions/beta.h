@@ -33,6 +33,10 @@ struct Beta : Unchecked {
       values[0] = accepted ? inside_unit_interval(share) : values[0];
       return accepted;
     }
+
+    static HOST_DEVICE T to_store(T value, Dtype dtype) {
+      return kept_below_one(kept_positive(value, dtype), dtype);
+    }
   };
 
   static void launch(const Draw& draw, const auto& device) { in_stages<Beta, Stage>(draw, device); }

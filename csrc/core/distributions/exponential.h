@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/math/elementary.h"
+#include "core/portable/clamp.h"
 #include "core/portable/layouts.h"
 
 namespace paddle_rng::portable {
@@ -25,12 +26,13 @@ struct Exponential : Unchecked {
 
   template <class T>
   struct Inversion : RealSampler<T> {
-    T factor;
+    T factor, least;
 
-    HOST_DEVICE Inversion(Dtype, double lam) : factor(-1 / lam) {}
+    HOST_DEVICE Inversion(Dtype dtype, double lam)
+        : factor(-1 / lam), least(kept_positive(T(0), dtype)) {}
 
     HOST_DEVICE void operator()(const math::BitsOf<T>* word, T* value) const {
-      *value = math::log(open_unit(*word)) * factor;
+      *value = math::max(math::log(open_unit(*word)) * factor, least);
     }
   };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/distributions/gaussian.h"
+#include "core/portable/clamp.h"
 
 namespace paddle_rng::portable {
 
@@ -10,6 +11,7 @@ struct LogNormal : Unchecked {
       .domain = 31,
       .parameters = {{"mean", 0.0}, {"std", 1.0}},
       .derivative = Derivative::kLogLocationScale,
+      .paddle = paddle::Distribution::kGaussian,  // torch/sources/stream.cpp takes its exp.
       .function = "log_normal",
   };
 
@@ -20,12 +22,15 @@ struct LogNormal : Unchecked {
 
   template <class T>
   struct Powers : Gaussian::Pair<T> {
-    HOST_DEVICE Powers(Dtype dtype, T mean, T std) : Gaussian::Pair<T>(dtype, mean, std) {}
+    T least;
+
+    HOST_DEVICE Powers(Dtype dtype, T mean, T std)
+        : Gaussian::Pair<T>(dtype, mean, std), least(kept_positive(T(0), dtype)) {}
 
     HOST_DEVICE void operator()(const math::BitsOf<T>* words, T* values) const {
       Gaussian::Pair<T>::operator()(words, values);
-      values[0] = math::wide_exp(values[0]);
-      values[1] = math::wide_exp(values[1]);
+      values[0] = math::max(math::wide_exp(values[0]), least);
+      values[1] = math::max(math::wide_exp(values[1]), least);
     }
   };
 

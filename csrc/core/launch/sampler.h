@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "core/dtype.h"
 #include "core/engines/philox.h"
 #include "core/math/exact.h"
 
@@ -110,6 +111,12 @@ struct StagedSampler {
   static constexpr int kInputs = kInputCount;
   static constexpr int kBlocks = kBlockCount;
   static constexpr int kWordsPerBlock = sizeof(Block) / sizeof(Word);
+
+  // The last step before a result is rounded to the output's dtype.
+  template <class T>
+  static HOST_DEVICE T to_store(T value, Dtype) {
+    return value;
+  }
 };
 
 }  // namespace paddle_rng

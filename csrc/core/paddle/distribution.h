@@ -17,6 +17,7 @@ enum class Distribution {
   kDropout,      // p, the p that scales kept elements
   kDropoutMask,  // p
   kMultinomialPoints,
+  kGumbelUnits,  // min, max, which are not rounded to float32
 };
 
 }  // namespace paddle_rng::paddle

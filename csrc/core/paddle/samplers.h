@@ -41,6 +41,13 @@ struct ThresholdedUniform : Uniform {
   }
 };
 
+template <template <class> class Uniform, class Visitor>
+void visit_gumbel_units(const Draw& draw, const Visitor& visitor) {
+  visit_working(draw.arrays.dtype, [&]<class T>(T) {
+    visitor(Uniform<T>(T(draw.parameters[0]), T(draw.parameters[1])));
+  });
+}
+
 template <class Keep, class Visitor>
 void visit_dropout(const Draw& draw, const Visitor& visitor) {
   const Dtype dtype = draw.arrays.dtype;

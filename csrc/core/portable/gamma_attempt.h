@@ -1,6 +1,7 @@
 // One attempt of Marsaglia and Tsang's method (2000), from four words.
 #pragma once
 
+#include "core/portable/clamp.h"
 #include "core/portable/gumbel.h"
 #include "core/portable/layouts.h"
 #include "core/portable/normal.h"
@@ -44,6 +45,7 @@ template <class T, int kInputs = 1>
 struct GammaStage : StagedSampler<T, math::BitsOf<T>, kInputs, kInputs * sizeof(T) / 4> {
   static constexpr int kStages = 1;
   static HOST_DEVICE int stage_of(const T*) { return 0; }
+  static HOST_DEVICE T to_store(T value, Dtype dtype) { return kept_positive(value, dtype); }
 };
 
 template <class T>

@@ -1,5 +1,6 @@
 #include "torch/dispatch/sample.h"
 
+#include <ATen/Context.h>
 #include <ATen/ops/empty.h>
 #include <c10/core/DeviceGuard.h>
 
@@ -26,13 +27,20 @@ void draw_by_copy(const at::Tensor& output, Request request, const SourceOptions
   if (mask.defined()) mask.copy_(dense_mask);
 }
 
-void warn_of_no_kernels(c10::Device device) {
-  if (device.is_cuda()) {
-    TORCH_WARN_ONCE(
-        "paddle_rng was built without CUDA kernels, so GPU tensors get the CPU's numbers, copied "
-        "over; stream 'paddle' means paddle_cpu. For an NVIDIA card, reinstall it with nvcc on the "
-        "PATH. It has no kernels for AMD cards");
-  }
+void check_without_kernels(c10::Device device, const Request& request, const StreamChoice& choice) {
+  if (!device.is_cuda()) return;
+  StreamChoice as_on_nvidia = choice;
+  as_on_nvidia.stream = Stream::kPaddleGpu;
+  TORCH_CHECK_VALUE(
+      choice.stream != Stream::kPaddle || at::globalContext().hasROCM() ||
+          as_on_nvidia.on(device, request) == Stream::kPaddleCpu,
+      "paddle_rng was built without CUDA kernels, so the stream 'paddle' cannot give this card's "
+      "numbers. Reinstall it with nvcc on the PATH, or choose 'paddle_cpu', or 'paddle_gpu' with "
+      "card=");
+  TORCH_WARN_ONCE(
+      "paddle_rng was built without CUDA kernels, so GPU tensors get the CPU's numbers, copied "
+      "over. For an NVIDIA card, reinstall it with nvcc on the PATH. It has no kernels for AMD "
+      "cards, where stream 'paddle' means paddle_cpu");
 }
 
 // A batch of keys as kernels read it: on their device, with each key's two words side by side.
@@ -63,7 +71,7 @@ void check_elements(const at::Tensor& output, const Request& request) {
 void draw_into(const at::Tensor& output, const Request& request, const SourceOptions& source,
                const at::Tensor& mask) {
   if (!has_kernels(output.device())) {
-    warn_of_no_kernels(output.device());
+    check_without_kernels(output.device(), request, source.choice());
     SourceOptions for_device = source;
     for_device.destination = output.device();
     return draw_by_copy(output, request, for_device, mask, at::kCPU);

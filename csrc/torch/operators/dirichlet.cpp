@@ -51,10 +51,13 @@ at::Tensor dirichlet(Call& call) {
   const at::Tensor parts = sample(request, call.source);
   at::Tensor shares =
       is_plain(request, call.source) ? write_shares(parts, parts) : shares_of.call(parts);
-  if (may_have_derivative(concentration)) {
-    const at::Tensor x = shares.clone(),
-                     own =
-                         share_surrogate(concentration, concentration.sum(-1, /*keepdim=*/true), x);
+  const at::Tensor x = may_have_derivative(concentration) ? shares.clone() : at::Tensor();
+  if (const Dtype dtype = *core_dtype(given.scalar_type()); size_of(dtype) == 2) {
+    shares = shares.clamp(portable::kept_positive(0., dtype), portable::kept_below_one(1., dtype));
+  }
+  if (x.defined()) {
+    const at::Tensor own =
+        share_surrogate(concentration, concentration.sum(-1, /*keepdim=*/true), x);
     shares = with_derivatives_of(own - x * own.sum(-1, /*keepdim=*/true), shares);
   }
   return deliver(laid_out_as(given, shares.to(given.scalar_type())), call.out);

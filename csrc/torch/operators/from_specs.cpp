@@ -1,8 +1,11 @@
 // The operators that only describe their output and call sample(). A Spec names most of them.
+#include <ATen/TensorOperators.h>
+
 #include <iomanip>
 
 #include "torch/dispatch/call.h"
 #include "torch/dispatch/sample.h"
+#include "torch/private_api/internals.h"
 
 namespace paddle_rng::ops {
 namespace {
@@ -11,6 +14,19 @@ at::Tensor sample_of_shape(Call& call) {
   call.choose_dtype(
       dtype_of_parameters(call.request).value_or(c10::get_default_dtype_as_scalartype()));
   return sample(call.request, call.source, call.out);
+}
+
+// An integer that float64 would round is refused, or becomes NaN where looking would mean waiting.
+at::Tensor exact_counts(const at::Tensor& counts) {
+  if (counts.scalar_type() != at::kLong && counts.scalar_type() != at::kUInt64) return counts;
+  const at::Tensor real = counts.to(at::kDouble);
+  const at::Tensor is_too_large = real.gt(0x1p53) | counts.to(at::kLong).gt(int64_t{1} << 53);
+  if (!counts.is_cpu() || is_traced() || is_traced(counts))
+    return real.masked_fill(is_too_large, NAN);
+  TORCH_CHECK_VALUE(!is_too_large.any().item<bool>(),
+                    "count must hold no integer above 2^53, since the result is float64, got ",
+                    real.max().item<double>(), ". If rounding will do, pass count.double()");
+  return real;
 }
 
 // Gives the two inputs one shape, and a dtype that holds both. An integer input counts as float64.
@@ -26,6 +42,8 @@ void match_inputs(Request& request) {
       c10::promoteTypes(floating(parameters[0].name, first), floating(parameters[1].name, second));
   const c10::SymDimVector shape = broadcast_shape(parameters[0].name, first.sym_sizes(),
                                                   parameters[1].name, second.sym_sizes());
+  static const Distribution& kBinomial = portable::distribution_named("binomial");
+  if (request.distribution == &kBinomial) first = exact_counts(first);
   first = first.to(dtype).expand_symint(shape);
   second = second.to(dtype).expand_symint(shape);
 }

@@ -36,10 +36,9 @@ at::Tensor derive_keys(const at::Tensor& keys, const at::Tensor& data, portable:
   return op.call(keys.expand_symint(shape), all_data, int64_t(origin));
 }
 
-// A tensor of one element stands for one number, whatever its shape.
 at::Tensor as_words(const char* name, const at::Tensor& tensor, c10::Device device) {
   check_integers(name, tensor);
-  return (tensor.sym_numel() == 1 ? tensor.reshape({}) : tensor).to(device, at::kLong);
+  return tensor.to(device, at::kLong);
 }
 
 // Puts an integer in a tensor. With torch's own operators, Inductor would overflow on a symbolic
@@ -79,6 +78,20 @@ at::Tensor fold_in_tensor(const at::Tensor& key, const at::Tensor& data) {
   return derive_keys(key, as_words("data", data, key.device()), portable::Origin::kFoldIn);
 }
 
+// Programs that releases 0.1 and 0.2 exported hold the overloads named "tensor". For those, a
+// tensor of one element is one number, whatever its shape.
+at::Tensor as_stored(const at::Tensor& words) {
+  return words.sym_numel() == 1 ? words.reshape({}) : words;
+}
+
+at::Tensor stored_key(const at::Tensor& seed, std::optional<c10::Device> device) {
+  return key_of_tensor(as_stored(seed), device);
+}
+
+at::Tensor stored_fold_in(const at::Tensor& key, const at::Tensor& data) {
+  return fold_in_tensor(key, as_stored(data));
+}
+
 // The key that the source's next portable draw would use.
 at::Tensor next_key(Call& call) {
   TORCH_CHECK_VALUE(!call.request.region, "next_key takes no region");
@@ -102,13 +115,18 @@ TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
   define_kernel(library, "_derive_keys(Tensor keys, Tensor data, int domain) -> Tensor",
                 derive_keys_kernel, kPure);
   define_kernel(library, "_word(Tensor like, SymInt value) -> Tensor", word_kernel, kPure);
-  define_composite(library, "key.tensor(Tensor seed, Device? device=None) -> Tensor", key_of_tensor,
+  define_composite(library, "key.batch(Tensor seed, Device? device=None) -> Tensor", key_of_tensor,
                    kPure);
   define_composite(library, "key(SymInt seed, Device? device=None) -> Tensor", key_of_int, kPure);
   define_composite(library, "split(Tensor key, SymInt n) -> Tensor", split_key, kPure);
-  define_composite(library, "fold_in.tensor(Tensor key, Tensor data) -> Tensor", fold_in_tensor,
+  define_composite(library, "fold_in.batch(Tensor key, Tensor data) -> Tensor", fold_in_tensor,
                    kPure);
   define_composite(library, "fold_in(Tensor key, SymInt data) -> Tensor", fold_in_int, kPure);
+  // Last, since a call takes the first overload that fits.
+  define_composite(library, "key.tensor(Tensor seed, Device? device=None) -> Tensor", stored_key,
+                   kPure);
+  define_composite(library, "fold_in.tensor(Tensor key, Tensor data) -> Tensor", stored_fold_in,
+                   kPure);
   define_sampler(library, "next_key", kNextKey, "Device? device=None, SymInt seed=0", next_key);
 }
 

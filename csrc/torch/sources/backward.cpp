@@ -33,9 +33,10 @@ struct Span {
 // block: at worst it refuses a draw for a node that was made between two blocks, long ago.
 constexpr size_t kMostSpans = 8192;
 
-std::mutex mutex;  // For the next two.
+std::mutex mutex;  // For the next three.
 std::map<uint64_t, std::vector<Span>> spans_by_thread;
 std::string missing_tapes;
+NodeNumber at_take_over;
 
 [[maybe_unused]] const int spans_fork_hook =
     pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
@@ -74,8 +75,7 @@ void refuse_in_backward(const void* source) {
   TORCH_CHECK(false,
               "a generator that torch does not restore was drawn from during backward. If this is "
               "a recomputation, its numbers would differ and the gradient would be wrong: use "
-              "pr.checkpoint (paddle_rng.checkpoint) in place of torch.utils.checkpoint, or pass "
-              "key=. ",
+              "pr.checkpoint (paddle_rng.checkpoint) for it, or pass key=. ",
               kIfDeliberate, missing_tapes);
 }
 
@@ -89,6 +89,21 @@ void refuse_if_node_is_from_block() {
               "use torch.utils.checkpoint or pr.checkpoint, or enter per_sample inside the "
               "recomputed function. ",
               kIfDeliberate, missing_tapes);
+}
+
+void note_take_over() {
+  const std::lock_guard lock(mutex);
+  at_take_over = next_node_number();
+}
+
+void refuse_if_node_is_from_before_take_over() {
+  const std::optional<NodeNumber> node = running_node_number();
+  if (!node || permits > 0) return;
+  const std::lock_guard lock(mutex);
+  TORCH_CHECK(node->thread != at_take_over.thread || node->number >= at_take_over.number,
+              "a draw during backward belongs to a forward pass from before pr.take_over_torch. If "
+              "it is a recomputation, the gradient would be wrong: take torch over first. ",
+              kIfDeliberate);
 }
 
 void note_whether_in_block(bool is_inside) {

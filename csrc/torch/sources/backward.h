@@ -19,6 +19,11 @@ void note_put_back(const void* source);
 // autograd node was made inside a block, since the forward pass then had the block's source.
 void refuse_if_node_is_from_block();
 
+// For a routed draw. It throws if the running autograd node is older than the last note_take_over
+// of its thread, since the forward pass then had torch's own numbers.
+void refuse_if_node_is_from_before_take_over();
+void note_take_over();
+
 // Records whether this thread is in a block, and so which of its autograd nodes were made in one.
 void note_whether_in_block(bool is_inside);
 

@@ -67,6 +67,8 @@ void run_densely(const Job& job, const StreamChoice& choice, FunctionRef<void(pa
                  input.defined() ? input.const_data_ptr() : nullptr,
                  mask.defined() ? mask.mutable_data_ptr<uint8_t>() : nullptr};
   run(draw);
+  static const Distribution& kLogNormal = portable::distribution_named("log_normal");
+  if (job.request.distribution == &kLogNormal) output.exp_();
   if (!output.is_same(job.output)) job.output.copy_(output);
   if (!mask.is_same(job.mask)) job.mask.copy_(mask);
 }

@@ -157,7 +157,12 @@ void move_generator_of(Pass& pass, const Entry& entry) {
 }  // namespace
 
 void begin(std::shared_ptr<Tape> tape, bool replays) {
-  if (!replays && sharing::is_taken_over()) tape->cpu_at_start = sharing::peek_at_cpu();
+  if (!replays && (tape->is_from_take_over = sharing::is_taken_over())) {
+    tape->cpu_at_start = sharing::peek_at_cpu();
+  }
+  TORCH_CHECK(!tape->is_from_take_over || sharing::is_taken_over() || tape->entries.empty(),
+              "a checkpoint drew while torch was taken over, and cannot repeat that now. Call "
+              "pr.release_torch after backward");
   Pass pass = {std::move(tape), replays};
   for (const Entry& entry : pass.tape->entries) {
     pass.tracks.insert(track_of(entry.source));

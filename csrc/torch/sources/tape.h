@@ -32,7 +32,8 @@ struct Entry {
 
 struct Tape {
   std::deque<Entry> entries;
-  Position cpu_at_start = {};                     // Of torch's CPU generator, under the take-over.
+  Position cpu_at_start = {};  // Of torch's CPU generator, under the take-over.
+  bool is_from_take_over = false;
   bool is_steered = false;                        // See note_steering.
   std::atomic<bool> has_ended_elsewhere = false;  // Its recording, in another thread than its own.
 };

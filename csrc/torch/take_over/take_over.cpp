@@ -6,6 +6,7 @@
 
 #include "torch/private_api/aten_kernels.h"
 #include "torch/private_api/internals.h"
+#include "torch/sources/backward.h"
 #include "torch/sources/global_source.h"
 #include "torch/sources/shared_sequence.h"
 #include "torch/sources/stack.h"
@@ -89,6 +90,7 @@ bool route_leaf(const Serve& serve, const c10::OperatorHandle& op, torch::jit::S
       std::ranges::any_of(arguments, is_on_meta) || is_compilers_own()) {
     return false;
   }
+  backward::refuse_if_node_is_from_before_take_over();
   Routed call = {op, arguments, source_among(arguments)};
   // If torch refuses the arguments too, its error is the one that callers expect.
   const auto ask_torch = [&] {
@@ -216,6 +218,7 @@ std::map<std::string, std::string> take_over(bool exact_attention, Hooks hooks) 
       exact_attention ? "composite" : "made of others";
   routes_attention = exact_attention;
   ++take_overs;
+  backward::note_take_over();
   sharing::set_taken_over(true);
   return treatments;
 }

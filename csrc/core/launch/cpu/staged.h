@@ -38,6 +38,9 @@ class StagedTile {
     for (uint32_t attempt = 1; lengths_[kLast] > 0 && attempt < kMaxAttempts; ++attempt) {
       run<kLast>(bits, attempt);
     }
+    vectorized([&, count = batch.slots, dtype = batch.draw.dtype()] {
+      for (int i = 0; i < count; ++i) values_[0][i] = S::to_store(values_[0][i], dtype);
+    });
     batch.store(kOutput, values_[0]);
   }
 

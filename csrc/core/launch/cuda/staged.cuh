@@ -50,7 +50,7 @@ struct StagedTile {
 template <class S, class Places, class Seeder>
 __global__ void __launch_bounds__(kThreads, 4)
     staged_tiles(const __grid_constant__ Places places, Ticket ticket, Seeder seeder,
-                 int per_thread) {
+                 int per_thread, Dtype dtype) {
   using Value = typename Places::Value;
   using Tile = StagedTile<Value, S>;
   constexpr int kLast = S::kStages - 1;
@@ -127,29 +127,31 @@ __global__ void __launch_bounds__(kThreads, 4)
     if (!drain.template operator()<kLast>(queue, kLast + kOther - queue, attempt)) break;
   }
 
-  for (int i = threadIdx.x; i < count; i += kThreads) places.store(first + i, tile.values[0][i]);
+  for (int i = threadIdx.x; i < count; i += kThreads) {
+    places.store(first + i, S::to_store(tile.values[0][i], dtype));
+  }
 }
 
 template <class S, class Places, class Seeder>
-void launch_staged(const Places& places, const Ticket& ticket, const Seeder& seeder) {
+void launch_staged(const Places& places, Dtype dtype, const Ticket& ticket, const Seeder& seeder) {
   const int per_thread =
       items_per_thread(4 * places.count, StagedTile<typename Places::Value, S>::kMostPerThread);
   launch(staged_tiles<S, Places, Seeder>, blocks_for(places.count, per_thread * kThreads), kThreads,
-         places, ticket, seeder, per_thread);
+         places, ticket, seeder, per_thread, dtype);
 }
 
 // Value is the working type of the draw's dtype.
 template <class S, class Value, class Seeder>
 void fill_dense_staged(const Draw& draw, const Ticket& ticket, const Seeder& seeder) {
   visit_filled_by<Value>(draw.dtype(), [&]<class T>(T) {
-    launch_staged<S>(DensePlaces<T, S::kInputs>(draw), ticket, seeder);
+    launch_staged<S>(DensePlaces<T, S::kInputs>(draw), draw.dtype(), ticket, seeder);
   });
 }
 
 template <class S, class Value, class Seeder>
 void fill_staged(const Draw& draw, const Ticket& ticket, const Seeder& seeder) {
   if (draw.is_dense()) return fill_dense_staged<S, Value>(draw, ticket, seeder);
-  launch_staged<S>(GridPlaces<Value>(draw), ticket, seeder);
+  launch_staged<S>(GridPlaces<Value>(draw), draw.dtype(), ticket, seeder);
 }
 
 }  // namespace paddle_rng::cuda

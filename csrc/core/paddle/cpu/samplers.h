@@ -89,6 +89,8 @@ void visit_one_word_sampler(const Draw& draw, const Visitor& visitor) {
     case Distribution::kUniform:
     case Distribution::kMultinomialPoints:  // Its parameters are 0 and 1.
       return visit_real<Uniform>(draw, visitor);
+    case Distribution::kGumbelUnits:
+      return visit_gumbel_units<Uniform>(draw, visitor);
     case Distribution::kBernoulli:
       return visit_real<Bernoulli>(draw, visitor);
     case Distribution::kBernoulliFill:

@@ -103,7 +103,8 @@ bool depends_on_card(Distribution distribution, bool per_op_seed) {
   using enum Distribution;
   if (distribution == kGaussian || distribution == kUniform) return !per_op_seed;
   return distribution != kTruncatedNormal && distribution != kBernoulli &&
-         distribution != kPoisson && distribution != kMultinomialPoints;
+         distribution != kPoisson && distribution != kMultinomialPoints &&
+         distribution != kGumbelUnits;
 }
 
 }  // namespace

@@ -67,10 +67,9 @@ __device__ bool poisson_gamma_attempt(const ThreadWords& words, uint64_t element
   return accepted;
 }
 
-struct Poisson {
+struct Poisson : StagedSampler<double, uint32_t> {
   // The product takes rate + 1 words, so it has a stage for each of several ranges of the rate.
   enum Stage { kBelow3, kBelow12, kBelow32, kBelow64, kNormal, kGamma, kStages };
-  static constexpr int kInputs = 1;
 
   template <class T>
   static __device__ bool accepts(const T* rate) {

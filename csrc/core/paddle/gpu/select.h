@@ -63,6 +63,8 @@ void select(const Draw& draw, Ticket& ticket, const Launcher& launcher) {
     case Distribution::kMultinomialPoints:
       return launcher.groups(arrays, ticket.take(4), GroupSeeder{kThreadForEachGroup},
                              MultinomialPoint());
+    case Distribution::kGumbelUnits:
+      return visit_gumbel_units<SeededUniform>(draw, minstd);
     case Distribution::kNone:
       throw std::logic_error("paddle_gpu has no sampler for this distribution");
   }

@@ -1,0 +1,24 @@
+// The uniform values, from 10^-5 to 1, of which Paddle's gumbel_softmax makes its noise.
+#pragma once
+
+#include "core/portable/layouts.h"
+
+namespace paddle_rng::portable {
+
+struct PaddleGumbelUnits : Unchecked {
+  static constexpr Spec kSpec = {
+      .name = "paddle_gumbel_units",
+      .parameters = {{"min", 1e-5}, {"max", 1}},
+      .dtypes = {Dtype::kFloat32, Dtype::kFloat64},
+      .paddle = paddle::Distribution::kGumbelUnits,
+  };
+
+  template <class Require, class T>
+  static HOST_DEVICE void check_portable(Require& require, Dtype, T, T) {
+    require(false, "only Paddle's streams have paddle_gumbel_units");
+  }
+
+  static void launch(const Draw&, const auto&) {}
+};
+
+}  // namespace paddle_rng::portable

@@ -1,0 +1,109 @@
+"""Makes torch.distributed.checkpoint keep each rank's random states.
+
+It takes all but a sharded tensor to be the same on every rank, and stores one rank's. A state has
+to stay a plain tensor or dict, under a name that no rank is part of, or other files would not
+load. So its default planners also store each state under a name that has the rank, and load that.
+"""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, wraps
+from typing import Any
+
+from torch import Tensor
+
+from .._torch_private.frames import module_of, running_frames
+from . import children
+from .ranks import rank_and_world_size
+from .state_format import is_encoded
+
+_PACKAGE = "torch.distributed.checkpoint"
+_Path = tuple[str | int, ...]
+_TELLING_KEYS = {"version", "named", "follows_cpu"}, {"version", "length", "taken"}
+OF_RANK = "_of_rank_"
+
+
+def own_suffix() -> str:
+    return f"{OF_RANK}{rank_and_world_size()[0]}"
+
+
+def own_part_of(state: dict[str, Any]) -> dict[str, Any]:
+    """For a dict from get_rng_state or from a sampler, which the planners may have added to."""
+    own = state.get(own_suffix(), state)
+    return {name: value for name, value in own.items() if not str(name).startswith(OF_RANK)}
+
+
+def _name(path: _Path) -> str:
+    return ".".join(map(str, path))
+
+
+def _candidates(value: Any, path: _Path = ()) -> Iterator[tuple[_Path, _Path, Any]]:
+    """Each tensor, and each dict that is a state, after its path and that of this rank's copy."""
+    if isinstance(value, Tensor):
+        # The copy lies beside the tensor, or beside the list that holds it.
+        last = max(i for i, step in enumerate(path) if isinstance(step, str))
+        yield path, (*path[:last], _name(path[last:]) + own_suffix()), value
+    elif isinstance(value, dict) and any(keys <= value.keys() for keys in _TELLING_KEYS):
+        yield path, (*path, own_suffix()), value
+    elif isinstance(value, Mapping):
+        for name, item in value.items():
+            yield from _candidates(item, (*path, str(name)))
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _candidates(item, (*path, index))
+
+
+def _add_for_saving(planner: Any, _: _Path, own: _Path, value: Any) -> None:
+    if isinstance(value, dict) or (is_encoded(value) and rank_and_world_size()[1] > 1):
+        planner.state_dict[_name(own)], planner.mappings[_name(own)] = value, own
+
+
+def _add_for_loading(planner: Any, path: _Path, own: _Path, value: Any) -> None:
+    """A planner that reads a whole checkpoint has asked for every rank's copy already."""
+    name = _name(own)
+    if name in planner.metadata.state_dict_metadata and name not in planner.state_dict:
+        planner.state_dict[name], planner.mappings[name] = value, own
+        if isinstance(value, Tensor):  # It is loaded in place, so the shared one goes elsewhere.
+            planner.state_dict[name] = value = planner.state_dict[_name(path)]
+            planner.state_dict[_name(path)] = value.clone()
+
+
+def _followed_by(set_up: Callable[..., None], add: Callable[..., None]) -> Any:
+    @wraps(set_up)
+    def set_up_planner(self: Any, state_dict: Any, *args: Any, **kwargs: Any) -> None:
+        found = list(_candidates(state_dict)) if self.flatten_state_dict else []
+        for *_, state in found:
+            if isinstance(state, dict) and isinstance(own := state.get(own_suffix()), dict):
+                state.clear()  # It has been loaded into before.
+                state.update(own)
+        set_up(self, state_dict, *args, **kwargs)
+        for each in found:
+            add(self, *each)
+
+    return set_up_planner
+
+
+@cache
+def _wrap_planners() -> None:
+    from torch.distributed.checkpoint.default_planner import DefaultLoadPlanner, DefaultSavePlanner
+
+    for kind, add in (DefaultSavePlanner, _add_for_saving), (DefaultLoadPlanner, _add_for_loading):
+        kind.set_up_planner = _followed_by(kind.set_up_planner, add)  # type: ignore[method-assign]
+    children.pass_to_spawned("planners", _is_saving, _wrap_if_saving)
+
+
+def _is_saving() -> bool:
+    """Whether the process that is being started is one for async_save."""
+    modules = (module_of(frame) for frame in running_frames())
+    return any(module.startswith(_PACKAGE) for module in modules)
+
+
+def _wrap_if_saving(is_saving: bool) -> None:
+    if is_saving:
+        _wrap_planners()
+
+
+def keep_each_ranks_state() -> None:
+    """Call it whenever a state is made. Importing the planners takes a second, so it may not."""
+    if rank_and_world_size()[1] > 1 or _PACKAGE in sys.modules:
+        _wrap_planners()

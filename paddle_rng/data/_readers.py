@@ -1,0 +1,82 @@
+"""Who is reading a sampler. Loaders and training libraries do not say, so this looks at the stack.
+
+A loader's workers read ahead of the training loop. Accelerate reads ahead too, and it and Lightning
+deal a sampler's indices out to the ranks.
+"""
+
+from typing import Any
+
+from .._torch_private.frames import module_of, running_frames
+from .._torch_private.loader import running_batches
+
+_ACCELERATE = "accelerate.data_loader"
+_MODULES_OF_READERS = {
+    _ACCELERATE,
+    "lightning.fabric.utilities.distributed",
+    "lightning.pytorch.loops.fit_loop",
+    "lightning_fabric.utilities.distributed",
+    "pytorch_lightning.loops.fit_loop",
+}
+_TRAINERS = {"lightning", "lightning_fabric", "pytorch_lightning", "transformers"}
+
+
+def is_called_by_trainer() -> bool:
+    """Whether the caller, beyond any loaders, is Lightning or the Trainer of transformers."""
+    packages = (module_of(f).split(".")[0] for f in running_frames())
+    callers = (each for each in packages if each not in ("paddle_rng", "torch", "accelerate"))
+    return next(callers, None) in _TRAINERS
+
+
+def _is_accelerate_running(function: str) -> bool:
+    return any(
+        frame.f_code.co_name == function and module_of(frame) == _ACCELERATE
+        for frame in running_frames()
+    )
+
+
+def is_accelerate_starting_a_pass() -> bool:
+    """It then calls set_epoch with its count of the passes that have ended in this process."""
+    return _is_accelerate_running("__iter__")
+
+
+def is_accelerate_preparing() -> bool:
+    return _is_accelerate_running("prepare_data_loader")
+
+
+class Reader:
+    """What is calling a sampler at this moment."""
+
+    def __init__(self) -> None:
+        running: dict[str, Any] = {}  # The libraries' objects, by class and by running method.
+        for frame in running_frames():
+            if module_of(frame) in _MODULES_OF_READERS:
+                owner = frame.f_locals.get("self")
+                names = frame.f_code.co_name, *(kind.__name__ for kind in type(owner).__mro__)
+                running.update(dict.fromkeys(names, owner))
+        dispatcher = running.get("DataLoaderDispatcher")
+        shard = running.get("BatchSamplerShard", running.get("IterableDatasetShard"))
+        dealer = shard if dispatcher is None else dispatcher.state
+        is_lightnings = "_DatasetSamplerWrapper" in running
+
+        self.batches = running_batches()
+        self.prepared = running.get("DataLoaderAdapter")  # Accelerate's loader.
+        # The library's own count, which set_epoch may not have told the sampler: Accelerate passes
+        # it through only some wrappers, and Lightning starts workers first.
+        self.epoch: int = getattr(self.prepared, "iteration", 0)
+        if self.batches and "setup_data" in running:
+            self.epoch = running["setup_data"].epoch_progress.current.processed
+        self.ranks: int = 1 if dealer is None else dealer.num_processes
+        # It deals the indices out to the ranks itself.
+        self.shards = is_lightnings or self.ranks > 1
+        # It skips what a resumed run has had, or shuffles again, so it needs the whole epoch.
+        self.needs_whole_epoch = is_lightnings or "SkipBatchSampler" in running
+        joins = dispatcher is not None and not (dispatcher.split_batches or dispatcher.submesh_tp)
+        self._batches_a_step = self.ranks if joins else 1
+
+    def delivered(self) -> int:
+        """How many of the loader's batches have reached the training loop."""
+        count = self.batches.delivered() if self.batches else 0
+        if self.prepared is None or self.prepared.end_of_dataloader:
+            return count
+        # Accelerate keeps one step in hand, to know which is the last.
+        return max(0, count - 1) // self._batches_a_step * self._batches_a_step
