@@ -1,6 +1,7 @@
 """Draws on a DTensor that gather to the one-device draw."""
 
 import itertools
+import operator
 from collections.abc import Iterator
 from typing import Any, cast
 
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from .._compiler.guards import fact_of_source
 from .._extension.library import ops
+from .._torch_private.eager import run_while_tracing
 from .call import call, is_dtensor, is_portable, is_pure
 from .keys import keys_of_next_draw, next_key
 
@@ -16,39 +18,40 @@ from .keys import keys_of_next_draw, next_key
 _DTensor = Any
 
 
-def _runs_of(indices: list[int]) -> list[range]:
+def _runs_of(indices: list[int]) -> list[tuple[int, int]]:
     groups = itertools.groupby(enumerate(indices), lambda pair: pair[1] - pair[0])
     runs = ([index for _, index in group] for _, group in groups)
-    return [range(run[0], run[-1] + 1) for run in runs]
+    return [(run[0], run[-1] + 1) for run in runs]
 
 
-def _local_runs(x: _DTensor, axis: int) -> list[range]:
-    """The indices along ``axis`` that this rank holds, in the order in which it holds them."""
+@run_while_tracing  # Dynamo misreads placements on torch 2.11, and cannot trace strided ones.
+def _local_runs(mesh: Any, placements: Any, axis: int, size: int) -> tuple[tuple[int, int], ...]:
+    """The start and stop of the indices that this rank holds along an axis, in its own order."""
     from torch.distributed.tensor import Replicate, Shard, distribute_tensor
 
-    mesh = x.device_mesh
-    cuts = [p if getattr(p, "dim", None) == axis else Replicate() for p in x.placements]
+    cuts = [p if getattr(p, "dim", None) == axis else Replicate() for p in placements]
     if all(type(cut) in (Shard, Replicate) for cut in cuts):
-        run = range(x.shape[axis])
+        run = range(size)
         for mesh_axis, cut in enumerate(cuts):
             if type(cut) is Shard:
                 chunk = -(-len(run) // mesh.size(mesh_axis))
                 run = run[chunk * mesh.get_coordinate()[mesh_axis] :][:chunk]
-        return [run]
+        return ((run.start, run.start + len(run)),)
     # Strided shards, as FSDP2 makes over tensor parallelism: let torch cut the indices.
-    indices = torch.arange(x.shape[axis]).view([1] * axis + [-1])
+    indices = torch.arange(size).view([1] * axis + [-1])
     local = distribute_tensor(indices, mesh, cuts, src_data_rank=None).to_local()
-    return _runs_of(local.flatten().tolist()) or [range(0)]
+    return tuple(_runs_of(local.flatten().tolist())) or ((0, 0),)
 
 
 def _blocks(x: _DTensor) -> Iterator[tuple[tuple[slice, ...], tuple[slice, ...]]]:
     """Pairs of a part of the local shard and its region in the whole."""
 
     def along(axis: int) -> Iterator[tuple[slice, slice]]:
-        start = 0
-        for run in _local_runs(x, axis):
-            yield slice(start, start + len(run)), slice(run.start, run.start + len(run))
-            start += len(run)
+        done, size = 0, operator.index(x.shape[axis])
+        for start, stop in _local_runs(x.device_mesh, x.placements, axis, size):
+            # Adding 0 gives Dynamo new numbers. It cannot ask for the type of a constant result.
+            yield slice(done, done + stop - start), slice(start + 0, stop + 0)
+            done += stop - start
 
     for pairs in itertools.product(*map(along, range(x.dim()))):
         yield tuple(local for local, _ in pairs), tuple(whole for _, whole in pairs)

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 import torch.utils.checkpoint
 
-from . import eager
+from . import eager, functions
 
 _RELAYS = {
     "torch.random",
@@ -18,6 +18,7 @@ _RELAYS = {
     "contextlib",
     "torch._dynamo.eval_frame",
     eager.__name__,
+    functions.__name__,
 }
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 
 import pytest
 import torch
@@ -19,6 +20,7 @@ from torch.distributed.tensor import (
     init_device_mesh,
 )
 from torch.distributed.tensor.parallel import ColwiseParallel, parallelize_module
+from torch.distributed.tensor.placement_types import _StridedShard
 
 import paddle_rng as pr
 
@@ -101,13 +103,6 @@ def check_one_axis(rank, size):
         rows = distribute_tensor(torch.ones(size, 64), mesh, [Shard(0)])  # One for each rank.
         same(pr.dropout(rows, **source).full_tensor(), pr.dropout(torch.ones(size, 64), **source))
 
-    def rounded(x):
-        return pr.stochastic_round(x * 1, torch.bfloat16, key=key)
-
-    key, weights = pr.key(1), torch.full((101,), 1 + 2**-8)
-    compiled = torch.compile(rounded, fullgraph=True, backend="aot_eager")
-    same(compiled(distribute_tensor(weights, mesh, [Shard(0)])).full_tensor(), rounded(weights))
-
     halves = DTensor.from_local(torch.ones(9), mesh, [Partial()])
     same(
         pr.poisson(halves, key=pr.key(1)).full_tensor(),
@@ -147,6 +142,32 @@ def check_model(shard):
     for part, whole in zip(*(model.parameters() for model in models), strict=True):
         same(part.full_tensor().detach(), whole.detach())
         same(pr.dropout(part, key=pr.key(1)).full_tensor(), pr.dropout(whole, key=pr.key(1)))
+
+
+def check_compiled(rank, size):
+    def draws(x, **source):
+        rounded = pr.stochastic_round(x * 1, torch.bfloat16, **source)
+        return rounded, pr.dropout(x, **source), pr.gaussian_like(x, **source)
+
+    mesh = init_device_mesh("cpu", (size,))
+    for placement in Shard(0), Shard(1), Replicate(), _StridedShard(0, split_factor=2):
+        for source in {"key": pr.key(1)}, {}:
+            torch.compiler.reset()
+            compiled = torch.compile(draws, fullgraph=True, backend="aot_eager")
+            for shape in (12, 7), (8, 1):  # The second would make the sizes symbolic.
+                whole = ramp(math.prod(shape), 1.1).view(shape)
+                x = distribute_tensor(whole, mesh, [placement], src_data_rank=None)
+                torch.manual_seed(1)
+                expected = draws(whole, **source)
+                torch.manual_seed(1 + rank)
+                for actual, each in zip(compiled(x, **source), expected, strict=True):
+                    part = distribute_tensor(each, mesh, [placement], src_data_rank=None)
+                    same(actual.to_local(), part.to_local())
+
+
+@pytest.mark.every_torch
+def test_draws_on_a_dtensor_compile_whole(tmp_path):
+    run(check_compiled, 2, tmp_path)
 
 
 def check_two_axes(rank, size):

@@ -185,7 +185,7 @@ def check_lightning(strategy, device, folder, rank, size):
             pass
 
         def configure_optimizers(self):
-            return torch.optim.SGD(self.parameters(), 0.1)
+            return torch.optim.SGD(self.parameters(), 0.1, momentum=0.5)
 
     def trainer(seed):
         pr.seed(seed + rank, "portable")
