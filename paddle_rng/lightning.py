@@ -13,8 +13,8 @@ __all__ = ["RandomState"]
 class RandomState(Callback):
     """A callback that saves each rank's ``get_rng_state()`` in checkpoints, and restores it.
 
-    A run that resumes at the end of an epoch then draws what an unbroken one does. Resuming with
-    another number of ranks is a ValueError.
+    A run that resumes at the end of an epoch then draws what an unbroken one does, unless its
+    loader has persistent workers. Resuming with another number of ranks is a ValueError.
 
     >>> import lightning
     >>> from paddle_rng.lightning import RandomState

@@ -84,11 +84,7 @@ def _common_source(x: _DTensor, options: Any) -> Any:
     from torch.distributed.tensor import DTensor, Shard
 
     if is_pure(options):
-        # A shard of one row would take a batch of one key for that row's own.
-        key = options.get("key")
-        return (
-            {**options, "key": key.flatten()} if key is not None and key.numel() == 2 else options
-        )
+        return options
     others, device = _without_source(options), x.to_local().device
     source = {name: value for name, value in options.items() if name not in others}
     if source.get("generator") is None and fact_of_source("is_per_sample"):

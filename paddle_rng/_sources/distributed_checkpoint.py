@@ -5,6 +5,7 @@ to stay a plain tensor or dict, under a name that no rank is part of, or other f
 load. So its default planners also store each state under a name that has the rank, and load that.
 """
 
+import copy
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, wraps
@@ -21,6 +22,7 @@ _PACKAGE = "torch.distributed.checkpoint"
 _Path = tuple[str | int, ...]
 _TELLING_KEYS = {"version", "named", "follows_cpu"}, {"version", "length", "taken"}
 OF_RANK = "_of_rank_"
+IS_OF_ANOTHER_RANK = f"{OF_RANK}other"  # In a dict that was saved with fewer ranks than load it.
 
 
 def own_suffix() -> str:
@@ -55,13 +57,16 @@ def _candidates(value: Any, path: _Path = ()) -> Iterator[tuple[_Path, _Path, An
 
 def _add_for_saving(planner: Any, _: _Path, own: _Path, value: Any) -> None:
     if isinstance(value, dict) or (is_encoded(value) and rank_and_world_size()[1] > 1):
-        planner.state_dict[_name(own)], planner.mappings[_name(own)] = value, own
+        planner.state_dict[_name(own)] = copy.deepcopy(value)  # safetensors refuses shared memory.
+        planner.mappings[_name(own)] = own
 
 
 def _add_for_loading(planner: Any, path: _Path, own: _Path, value: Any) -> None:
     """A planner that reads a whole checkpoint has asked for every rank's copy already."""
-    name = _name(own)
-    if name in planner.metadata.state_dict_metadata and name not in planner.state_dict:
+    name, stored = _name(own), planner.metadata.state_dict_metadata
+    if isinstance(value, dict) and name not in stored and _name((*path, f"{OF_RANK}0")) in stored:
+        value[IS_OF_ANOTHER_RANK] = True
+    if name in stored and name not in planner.state_dict:
         planner.state_dict[name], planner.mappings[name] = value, own
         if isinstance(value, Tensor):  # It is loaded in place, so the shared one goes elsewhere.
             planner.state_dict[name] = value = planner.state_dict[_name(path)]
@@ -73,9 +78,11 @@ def _followed_by(set_up: Callable[..., None], add: Callable[..., None]) -> Any:
     def set_up_planner(self: Any, state_dict: Any, *args: Any, **kwargs: Any) -> None:
         found = list(_candidates(state_dict)) if self.flatten_state_dict else []
         for *_, state in found:
-            if isinstance(state, dict) and isinstance(own := state.get(own_suffix()), dict):
-                state.clear()  # It has been loaded into before.
-                state.update(own)
+            if isinstance(state, dict):  # It may have been loaded into before.
+                state.pop(IS_OF_ANOTHER_RANK, None)
+                if isinstance(own := state.get(own_suffix()), dict):
+                    state.clear()
+                    state.update(own)
         set_up(self, state_dict, *args, **kwargs)
         for each in found:
             add(self, *each)

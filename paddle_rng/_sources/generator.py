@@ -76,6 +76,7 @@ class Generator(torch.nn.Module):
     """
 
     state: Tensor
+    _is_new_copy = False  # It is a deep copy, or the original of one, and has not drawn since.
 
     def __init__(
         self,
@@ -121,8 +122,10 @@ class Generator(torch.nn.Module):
 
     def kwargs(self) -> dict[str, Any]:
         """What makes an operator draw from this: ``ops.gaussian(shape, **generator.kwargs())``."""
-        if not is_dynamo_compiling() and get_worker_info():
+        if not is_dynamo_compiling() and (self._is_new_copy or get_worker_info()):
             self._seed_for_worker()
+            if vars(self).pop("_is_new_copy", False):
+                clones.on_first_draw()
         # self.state would go through Module.__getattr__, which is a fifth of a small call.
         return {"state": self._buffers["state"], "stream": self.stream, "card": self.card}
 
@@ -173,6 +176,7 @@ class Generator(torch.nn.Module):
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         memo[id(self)] = clone = type(self).__new__(type(self))
         clone.__setstate__(copy.deepcopy(self.__getstate__(), memo))
+        self._is_new_copy = clone._is_new_copy = True
         clones.note_copy(self, clone, self._seed())
         return clone
 

@@ -3,13 +3,12 @@
 import itertools
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from torch import nn
 
 from .._extension.library import control
 from .._torch_private.eager import not_compiled
@@ -57,56 +56,43 @@ class Draws(list[Draw]):
         return None
 
 
-class _Parents:
-    """Finds a module's path by going up from it. A search down would take the whole model."""
+# For each model that has drawn during a record, by id: the paths of its modules, by id. A search of
+# the model at each draw would take quadratic time.
+_known_paths: dict[int, dict[int, str]] = {}
 
-    def __init__(self) -> None:
-        self._names: dict[nn.Module, dict[nn.Module, str]] = {}  # By child, and then by parent.
-        self._searched: set[nn.Module] = set()
 
-    def note(self, parent: nn.Module, name: str, child: nn.Module | None) -> None:
-        """Also a hook, for the modules that are added while draws are being recorded."""
-        if child is not None:
-            self._names.setdefault(child, {}).setdefault(parent, name)
-            self._search(child)
+def _path_within(root: torch.nn.Module, module: torch.nn.Module) -> str | None:
+    with suppress(AttributeError, KeyError):  # It is new, or the model has changed.
+        if root.get_submodule(path := _known_paths[id(root)][id(module)]) is module:
+            return path
+    _known_paths[id(root)] = {id(each): path for path, each in root.named_modules()}
+    return _known_paths[id(root)].get(id(module))
 
-    def _search(self, module: nn.Module) -> None:
-        # A module that is being built has no children yet.
-        if module not in self._searched and hasattr(module, "training"):
-            self._searched.add(module)
-            for name, child in module.named_children():
-                self.note(module, name, child)
 
-    def _path(self, root: nn.Module, module: nn.Module, seen: set[nn.Module]) -> str | None:
-        if module is root:
+def _path(callers: list[torch.nn.Module]) -> str:
+    """The first caller's path within the outermost that holds it."""
+    for root in reversed(callers):
+        if root is callers[0]:
             return type(root).__name__
-        seen.add(module)
-        for parent, name in self._names.get(module, {}).items():
-            if parent not in seen and (above := self._path(root, parent, seen)):
-                return f"{above}.{name}"
-        return None
-
-    def path(self, callers: list[nn.Module]) -> str:
-        """The first caller's path within the outermost that holds it."""
-        for root in reversed(callers):
-            self._search(root)
-            if path := self._path(root, callers[0], set()):
-                return path
-        return ""
+        if hasattr(root, "training") and (path := _path_within(root, callers[0])):
+            return f"{type(root).__name__}.{path}"
+    return ""
 
 
-def _callers() -> tuple[list[nn.Module], str]:
-    """The modules that are running, from the innermost, and the program's own line."""
-    modules, lines = [], []
+def _caller() -> tuple[str, str]:
+    modules: list[torch.nn.Module] = []
+    lines, is_being_built = [], False
     for frame in running_frames():
-        if isinstance(owner := frame.f_locals.get("self"), nn.Module):
+        owner = None if is_being_built else frame.f_locals.get("self")
+        if isinstance(owner, torch.nn.Module):
             modules.append(owner)
+            is_being_built = frame.f_code.co_name == "__init__"  # No other module holds it yet.
         if not (file := frame.f_code.co_filename).startswith(_LIBRARIES):
             lines.append(f"{file}:{frame.f_lineno}")
-    return modules, lines[0] if lines else "no line of Python"
+    return _path(modules), lines[0] if lines else "no line of Python"
 
 
-_records: dict[_Parents, Draws] = {}
+_records: dict[int, Draws] = {}  # By id.
 _Kind = tuple[str, Sequence[int], torch.dtype]
 _stands_for: ContextVar[_Kind | None] = ContextVar("stands_for", default=None)
 
@@ -125,10 +111,9 @@ def recorded_as(operator: str, shape: Sequence[int], dtype: torch.dtype) -> Iter
 def _observe(name: str, shape: Sequence[int], dtype: Any, device: Any, *origin: Any) -> None:
     name, shape, dtype = _stands_for.get() or (name, shape, dtype)
     source, stream, *position = origin
-    modules, line = _callers()
-    for parents, record in list(_records.items()):
-        where = source, device, parents.path(modules), line
-        record.append(Draw(name, tuple(shape), dtype, stream, tuple(position), *where))
+    draw = Draw(name, tuple(shape), dtype, stream, tuple(position), source, device, *_caller())
+    for record in list(_records.values()):
+        record.append(draw)
 
 
 @contextmanager
@@ -147,12 +132,12 @@ def record_draws() -> Iterator[Draws]:
     >>> first.first_difference(second).splitlines()[0]
     'The runs part at draw 0.'
     """
-    parents = _Parents()
-    _records[parents] = record = Draws()
+    record = Draws()
+    _records[id(record)] = record
     control.observe_draws(_observe, True)
     try:
-        with nn.modules.module.register_module_module_registration_hook(parents.note):
-            yield record
+        yield record
     finally:
         control.observe_draws(_observe, False)
-        del _records[parents]
+        del _records[id(record)]
+        _known_paths.clear()

@@ -13,7 +13,7 @@ from torch.utils.data import get_worker_info
 from .._extension.library import control
 from .._torch_private.eager import not_compiled
 from . import seeding, stack, torch_seeding
-from .distributed_checkpoint import keep_each_ranks_state, own_part_of
+from .distributed_checkpoint import IS_OF_ANOTHER_RANK, keep_each_ranks_state, own_part_of
 from .state_format import State, decode, encode
 
 _STATE_VERSION = 1
@@ -69,6 +69,12 @@ def _checked_torch_states(stored: Any) -> list[Tensor]:
     return states
 
 
+def _seed_of(state: dict[str, Any]) -> int:
+    if "torch" in state:
+        return torch.Generator().set_state(state["torch"][0]).initial_seed()
+    return int(decode(state["generator"]).words[0])
+
+
 def _count(value: Any) -> int:
     if type(value) is not int or not 0 <= value < 2**63:
         raise ValueError(f"state is malformed: {value!r} is not a count")
@@ -93,6 +99,8 @@ def set_rng_state(state: dict[str, Any]) -> None:
     """
     if not isinstance(state, dict):
         raise TypeError(f"state must be a dict from get_rng_state, got {type(state).__name__}")
+    if state.get(IS_OF_ANOTHER_RANK) and _seed_of(state) != _seed_of(get_rng_state()):
+        return  # The ranks are seeded apart, and this one is new, so its own numbers are unused.
     state = own_part_of(state)
     if type(state.get("version")) is not int or state["version"] != _STATE_VERSION:
         raise ValueError(

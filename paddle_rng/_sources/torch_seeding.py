@@ -181,6 +181,6 @@ def reaching_sources() -> Iterator[None]:
     with ExitStack() as undo:
         undo.enter_context(private.default_generator_replaced(_CpuGenerator()))
         for name, after in _AFTER_CUDA_FUNCTIONS.items():
-            undo.enter_context(standing_in(getattr(torch.cuda, name), partial(_followed_by, after)))
+            undo.enter_context(standing_in(torch.cuda, name, partial(_followed_by, after)))
         seeding.seed_torch_unless_program_has()
         yield

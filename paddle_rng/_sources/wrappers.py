@@ -40,4 +40,4 @@ def _protect(wrapper: nn.Module, name: str, model: nn.Module | None) -> None:
 
 def register() -> None:
     torch.nn.modules.module.register_module_module_registration_hook(_protect)
-    torch.nn.modules.module.register_module_module_registration_hook(clones.seed_apart)
+    torch.nn.modules.module.register_module_module_registration_hook(clones.on_joining)

@@ -21,6 +21,8 @@ from .._samplers.every_stream import uniform
 from .._torch_private.functions import standing_in
 from .._torch_private.names import TAKE_OVER
 
+_WIDE = torch.float32, torch.float64  # Paddle's distributions have no half types.
+
 
 def _gumbel_softmax(
     original: Any,
@@ -41,7 +43,7 @@ def _gumbel_softmax(
     noise = -(-ops._draw_global(like, *request, None, None, None, None).log()).log()
     if is_dtensor(logits):
         noise = type(logits).from_local(noise, logits.device_mesh)
-    if not isinstance(tau, Tensor):
+    if logits.dtype == torch.float64 and not isinstance(tau, Tensor):
         tau = torch.tensor(tau, dtype=torch.float32, device="cpu")  # As Paddle rounds it.
     soft = ((logits + noise) / tau).to(logits.dtype).softmax(dim)
     if not hard:
@@ -53,19 +55,23 @@ def _shape_of(law: Any, sample_shape: Any) -> torch.Size:
     return torch.Size([*sample_shape, *law.batch_shape, *law.event_shape])
 
 
-def _exponential(_: Any, law: Any, sample_shape: Any = ()) -> Any:
+def _exponential(original: Any, law: Any, sample_shape: Any = ()) -> Any:
+    if law.rate.dtype not in _WIDE:
+        return original(law, sample_shape)
     least = torch.finfo(torch.float32).tiny
     return -law.rate.new_empty(_shape_of(law, sample_shape)).uniform_(least, 1).log() / law.rate
 
 
-def _cauchy(_: Any, law: Any, sample_shape: Any = ()) -> Any:
+def _cauchy(original: Any, law: Any, sample_shape: Any = ()) -> Any:
+    if law.loc.dtype not in _WIDE:
+        return original(law, sample_shape)
     units = law.loc.new_empty(_shape_of(law, sample_shape)).uniform_()
     return law.loc + law.scale * (math.pi * (units - 0.5)).tan()
 
 
 def _standard_normal(original: Any, shape: Any, dtype: Any, device: Any) -> Any:
     """Paddle's normal distributions reparameterise with noise of the default dtype."""
-    return original(shape, torch.get_default_dtype(), device).to(dtype)
+    return original(shape, torch.get_default_dtype() if dtype in _WIDE else dtype, device).to(dtype)
 
 
 def _fractional_pooling(axes: int, original: Any, input: Tensor, *args: Any, **kwargs: Any) -> Any:
@@ -94,15 +100,27 @@ def _orthogonal_(original: Any, tensor: Tensor, gain: float = 1, generator: Any 
 
 
 def _svd_lowrank(original: Any, A: Tensor, q: Any = 6, niter: Any = 2, M: Any = None) -> Any:
-    """Paddle finds a basis of the rows, where torch finds one of a tall matrix's columns."""
+    """Paddle finds a basis of the rows, unless that would not make the problem smaller."""
     q = 6 if q is None else q
-    if not A.size(-2) >= A.size(-1) > q:
+    if A.size(-1) <= min(q, A.size(-2)):
         return original(A, q, niter, M)
     shift = None if M is None else M.broadcast_to(A.shape)
     basis = TAKE_OVER.approximate_basis(A.mH, q, niter, None if shift is None else shift.mH)
     projected = A @ basis if shift is None else A @ basis - shift @ basis
     left, values, right = torch.linalg.svd(projected, full_matrices=False)
     return left, values, basis @ right.mH
+
+
+def _weighted_indices(original: Any, sampler: Any) -> Any:
+    """Paddle takes them from NumPy's global generator."""
+    if sampler.generator is not None:
+        yield from original(sampler)
+        return
+    import numpy
+
+    shares = (sampler.weights / sampler.weights.sum()).numpy(force=True)
+    indices = numpy.random.choice(len(shares), sampler.num_samples, sampler.replacement, shares)
+    yield from indices.tolist()
 
 
 def _by_stream(paddles: Callable[..., Any], original: Any, *args: Any, **kwargs: Any) -> Any:
@@ -113,17 +131,18 @@ def _by_stream(paddles: Callable[..., Any], original: Any, *args: Any, **kwargs:
 
 @contextmanager
 def as_paddle_makes_them() -> Iterator[None]:
-    stand_ins: dict[Any, Callable[..., Any]] = {
-        F.gumbel_softmax: _gumbel_softmax,
-        F.fractional_max_pool2d_with_indices: partial(_fractional_pooling, 2),
-        F.fractional_max_pool3d_with_indices: partial(_fractional_pooling, 3),
-        distributions.Exponential.rsample: _exponential,
-        distributions.Cauchy.rsample: _cauchy,
-        TAKE_OVER.standard_normal: _standard_normal,
-        torch.nn.init.orthogonal_: _orthogonal_,
-        TAKE_OVER.svd_lowrank: _svd_lowrank,
+    stand_ins: dict[tuple[Any, str], Callable[..., Any]] = {
+        (F, "gumbel_softmax"): _gumbel_softmax,
+        (F, "fractional_max_pool2d_with_indices"): partial(_fractional_pooling, 2),
+        (F, "fractional_max_pool3d_with_indices"): partial(_fractional_pooling, 3),
+        (distributions.Exponential, "rsample"): _exponential,
+        (distributions.Cauchy, "rsample"): _cauchy,
+        TAKE_OVER.place("standard_normal"): _standard_normal,
+        (torch.nn.init, "orthogonal_"): _orthogonal_,
+        TAKE_OVER.place("svd_lowrank"): _svd_lowrank,
+        (torch.utils.data.WeightedRandomSampler, "__iter__"): _weighted_indices,
     }
     with ExitStack() as undo:
-        for function, paddles in stand_ins.items():
-            undo.enter_context(standing_in(function, partial(_by_stream, paddles)))
+        for place, paddles in stand_ins.items():
+            undo.enter_context(standing_in(*place, partial(_by_stream, paddles)))
         yield

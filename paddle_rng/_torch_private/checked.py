@@ -57,12 +57,15 @@ class PrivateNames:
             self.check()
         return object.__getattribute__(self, alias)
 
+    def place(self, alias: str) -> tuple[Any, str]:
+        """The owner of that name in torch, and the name."""
+        self.check()
+        return self._places[alias]
+
     def replace(self, alias: str, value: Any) -> None:
         """Puts ``value`` under that name in torch, for the rest of the process."""
-        self.check()
-        setattr(*self._places[alias], value)
+        setattr(*self.place(alias), value)
 
     def replaced(self, alias: str, value: Any) -> Any:
         """A context in which torch has ``value`` under that name."""
-        self.check()
-        return patch.object(*self._places[alias], value)
+        return patch.object(*self.place(alias), value)

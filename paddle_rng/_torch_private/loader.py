@@ -1,5 +1,7 @@
 """When a DataLoader starts its workers, how it deals batches to them, and how far it has come."""
 
+import itertools
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -60,6 +62,8 @@ class Batches:
             # By number, those that workers have been asked for and that have not been handed on.
             self._waiting: dict[int, Any] = attributes["_task_info"] if has_workers else {}
             self.formed()
+            # A resumed StatefulDataLoader skips as many as it had given, if it could save no more.
+            self.skips = isinstance(attributes["_sampler_iter"], itertools.islice)
             # The fewest indices that make a batch.
             self.least: int = (
                 attributes["_index_sampler"].batch_size if attributes["_drop_last"] else 1
@@ -69,14 +73,12 @@ class Batches:
 
     def formed(self) -> int:
         """How many have all their indices. That is also the number of the one being formed."""
+        if self._attributes.get("_task_info", self._waiting) is not self._waiting:
+            return sys.maxsize  # Persistent workers have begun another pass, with new counts.
         return int(self._attributes[self._counter])
 
     def delivered(self) -> int:
         return next(iter(self._waiting), self.formed())
-
-    def is_first_waiting(self) -> bool:
-        """Unlike the counts, this stays right when persistent workers have begun another pass."""
-        return 0 in self._waiting
 
 
 def running_batches() -> Batches | None:

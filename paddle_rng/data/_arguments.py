@@ -4,6 +4,7 @@ from collections.abc import Sized
 
 from .._extension.arguments import integer
 from .._sources.ranks import rank_and_world_size
+from ._readers import Reader
 
 
 def length_of(data: Sized | int) -> int:
@@ -44,3 +45,7 @@ class OfOneRank:
         if self._awaits_ranks:
             self._set_ranks(None, None)
         return self.rank, self.world_size
+
+    def _share(self, reader: Reader) -> tuple[int, int]:
+        """The rank and the number of ranks to shard by. A library that shards must get it all."""
+        return (0, 1) if reader.shards else self._ranks()

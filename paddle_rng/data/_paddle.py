@@ -141,14 +141,23 @@ class PaddleRandomSampler(ResumableSampler):
             training, validation = True, self._shuffles > 0
         return (training and self.num_workers > 0) + (validation and self.validation_workers > 0)
 
+    def _begin_shuffle(self) -> Any:
+        random = self._source()
+        for _ in range(self._worker_starts()):
+            take_worker_seed(random)
+        self._shuffled_from = _state_of(random)
+        self._shuffles += 1
+        return random
+
     def _indices(self) -> Iterator[int]:
         reader = Reader()
         if (random := self._resumed_source()) is None:
-            random = self._source()
-            for _ in range(self._worker_starts()):
-                take_worker_seed(random)
-            self._shuffled_from = _state_of(random)
-            self._shuffles += 1
+            # A library that resumes a run starts in a later epoch. At an epoch's start it may have
+            # restored NumPy's global generator, but not for the order that it is skipping through.
+            catches_up = self._shuffles == 0 and (self._random or reader.skips)
+            for _ in range(reader.first_epoch() if catches_up else 0):
+                self._begin_shuffle().permutation(self.length)
+            random = self._begin_shuffle()
         if reader.needs_whole_epoch or not self._is_resuming:
             self._start = 0
         self._is_resuming, self._latest = False, Progress(reader, self._start, self.length)

@@ -32,6 +32,8 @@ class PaddleDistributedBatchSampler(OfOneRank, Sampler[list[int]]):
     [[2, 3], [6, 7]]
     """
 
+    _is_named = False  # Whether set_epoch has been called.
+
     def __init__(
         self,
         data: Sized | int,
@@ -53,29 +55,27 @@ class PaddleDistributedBatchSampler(OfOneRank, Sampler[list[int]]):
         self.epoch = 0
 
     def __len__(self) -> int:
-        return -(-self._places() // (self.batch_size * self._share()[1]))
+        return -(-self._places() // (self.batch_size * self._share(Reader())[1]))
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass that of ``epoch``, which lies in [0, 2**32)."""
         if not 0 <= (epoch := integer("epoch", epoch)) < 2**32:
             raise ValueError(f"epoch must be in [0, 2**32), got {epoch}")
         if not is_accelerate_starting_a_pass():
-            self.epoch = epoch
+            self.epoch, self._is_named = epoch, True
 
     def __iter__(self) -> Iterator[list[int]]:
         import numpy
 
         order = numpy.resize(numpy.arange(self.length), self._padded_length())
         if self.shuffle:
+            if self.epoch == 0 and not self._is_named:
+                self.epoch = Reader().first_epoch()
             numpy.random.RandomState(self.epoch).shuffle(order)
             self.epoch += 1
-        rank, ranks = self._share()
+        rank, ranks = self._share(Reader())
         for start in range(0, self._places(), step := self.batch_size * ranks):
             yield order[start : start + step].reshape(ranks, -1)[rank].tolist()
-
-    def _share(self) -> tuple[int, int]:
-        """Accelerate deals whole batches to the ranks in turn, as Paddle does."""
-        return (0, 1) if Reader().shards else self._ranks()
 
     def _padded_length(self) -> int:
         _, ranks = self._ranks()

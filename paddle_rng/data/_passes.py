@@ -1,5 +1,6 @@
 """One pass over a sampler: how far it has come, and how a StatefulDataLoader resumes it."""
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -34,16 +35,25 @@ class Progress:
 
     def given(self) -> int:
         """How far the training loop has come."""
+        if self._reader.lists_epochs:
+            return self.start  # That is not known, and a resumed run must lose nothing.
         if (batches := self._reader.batches) is None:
             return self.read
         delivered = self._reader.delivered()
         given = self._batch_starts.get(delivered, self.read)
-        is_drained = self.read == self.end and delivered == batches.formed()
-        return self.end if is_drained or self.end - given < batches.least * self.step else given
+        is_over = self._is_drained(delivered) or self.end - given < batches.least * self.step
+        return self.end if is_over else given
 
-    def has_reached_the_loop(self) -> bool:
-        """Workers begin to read as a loader's iterator is made, and a program may then drop it."""
-        return self._reader.batches is None or not self._reader.batches.is_first_waiting()
+    def steps_taken(self) -> float:
+        """How many batches the loop has had. It holds after another pass has begun too."""
+        batches = self._reader.batches
+        if self._is_drained(batches.delivered() if batches else 0):
+            return math.inf
+        return self._reader.delivered() if batches else (self.read - self.start) // self.step
+
+    def _is_drained(self, delivered: int) -> bool:
+        batches = self._reader.batches
+        return self.read == self.end and (batches is None or delivered == batches.formed())
 
 
 class ResumableSampler(Sampler[int]):

@@ -56,22 +56,37 @@ class Reader:
         dispatcher = running.get("DataLoaderDispatcher")
         shard = running.get("BatchSamplerShard", running.get("IterableDatasetShard"))
         dealer = shard if dispatcher is None else dispatcher.state
-        is_lightnings = "_DatasetSamplerWrapper" in running
+        wrapper = running.get("DistributedSamplerWrapper")
+        if wrapper is not None:
+            wrapper.shuffle = False  # Or Lightning's wrapper would shuffle our order again.
 
         self.batches = running_batches()
         self.prepared = running.get("DataLoaderAdapter")  # Accelerate's loader.
-        # The library's own count, which set_epoch may not have told the sampler: Accelerate passes
-        # it through only some wrappers, and Lightning starts workers first.
-        self.epoch: int = getattr(self.prepared, "iteration", 0)
-        if self.batches and "setup_data" in running:
-            self.epoch = running["setup_data"].epoch_progress.current.processed
         self.ranks: int = 1 if dealer is None else dealer.num_processes
-        # It deals the indices out to the ranks itself.
-        self.shards = is_lightnings or self.ranks > 1
-        # It skips what a resumed run has had, or shuffles again, so it needs the whole epoch.
-        self.needs_whole_epoch = is_lightnings or "SkipBatchSampler" in running
+        # Lightning lists a whole epoch whenever an iterator is made, and deals that list out.
+        self.lists_epochs = "_DatasetSamplerWrapper" in running
+        self.shards = self.lists_epochs or self.ranks > 1
+        # It leaves out what a resumed run has had.
+        self.skips = "SkipBatchSampler" in running or bool(self.batches and self.batches.skips)
+        self.needs_whole_epoch = self.skips or self.lists_epochs
+        # The library's own count, which set_epoch may not have told the sampler: Accelerate passes
+        # it through only some wrappers, and Lightning makes its first iterator beforehand.
+        self.epoch: int | None = getattr(self.prepared, "iteration", 0) or None
+        if (self.batches or self.lists_epochs) and "setup_data" in running:
+            self.epoch = running["setup_data"].epoch_progress.current.processed
+        elif wrapper is not None:
+            self.epoch = wrapper.epoch
         joins = dispatcher is not None and not (dispatcher.split_batches or dispatcher.submesh_tp)
         self._batches_a_step = self.ranks if joins else 1
+
+    def first_epoch(self) -> int:
+        """That of a sampler's first pass, if the program has named none and loaded no state."""
+        if self.epoch is None and self.batches and self.batches.skips:
+            raise RuntimeError(
+                "this StatefulDataLoader has saved how many batches it had given, but not of which "
+                "epoch. Before the loop, call the sampler's set_epoch or load_state_dict"
+            )
+        return self.epoch or 0
 
     def delivered(self) -> int:
         """How many of the loader's batches have reached the training loop."""

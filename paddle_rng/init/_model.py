@@ -1,7 +1,7 @@
 """Initialises a whole model: which rule fills each parameter, and in what order."""
 
 import re
-from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import NamedTuple, TypeVar
@@ -58,25 +58,19 @@ def _in_order(model: nn.Module, slots: list[_Slot], order: Iterable[str]) -> lis
 
 
 class _Names:
-    """Finds the slots that a pattern matches, without trying it on all of them."""
+    """Finds the parameters that a pattern matches, among those with its rarest fixed part."""
 
     def __init__(self, slots: list[_Slot]) -> None:
-        self._parameters = {slot.name: slot.parameter for slot in slots}
-        self._forwards = sorted(self._parameters)
-        self._backwards = sorted(name[::-1] for name in self._parameters)
+        self._slots, self._by_part = slots, defaultdict(list)
+        for slot in slots:
+            for part in slot.name.split("."):
+                self._by_part[part].append(slot)
 
     def matching(self, pattern: str) -> set[Tensor]:
-        def starting_with(start: str, names: list[str]) -> range:
-            return range(bisect_left(names, start), bisect_left(names, start + "\U0010ffff"))
-
-        fixed = re.split(r"[*?\[\]]", pattern)
-        by_start = starting_with(fixed[0], self._forwards)
-        by_end = starting_with(fixed[-1][::-1], self._backwards)
-        if len(by_start) < len(by_end):
-            names = (self._forwards[i] for i in by_start)
-        else:
-            names = (self._backwards[i][::-1] for i in by_end)
-        return {self._parameters[name] for name in names if fnmatchcase(name, pattern)}
+        parts = re.sub(r"\[.*\]|\?", "*", pattern).split(".")
+        groups = (self._by_part[part] for part in parts if "*" not in part)
+        slots = min(groups, key=len, default=self._slots)
+        return {slot.parameter for slot in slots if fnmatchcase(slot.name, pattern)}
 
 
 def _given_rules(slots: list[_Slot], rules: Mapping[str, Rule]) -> dict[Tensor, Rule]:
@@ -106,14 +100,14 @@ def like_paddle(
 ) -> _Model:
     """Give a model the weights that the same layers start with in Paddle, and return it.
 
-    A torchvision network that Paddle has too gets its ``vision_recipe``, under any ``rules`` of
-    yours. For the layers' defaults alone, pass ``rules={}`` or an ``order``.
+    A torchvision network that Paddle has too gets its ``vision_recipe``, under any ``order``
+    and ``rules`` of yours. For the layers' defaults alone, pass ``order=[]`` or ``rules={}``.
 
     Args:
         model: The module to initialise. A tied weight is drawn once.
         order: Names of modules or parameters, in the order in which the Paddle model creates them.
             A name stands for all that is inside it and has no place of its own in the list. What is
-            not named comes last, in the order in which it was registered.
+            not named comes last, in the recipe's order or else as it was registered.
         rules: Maps patterns of parameter names, such as ``"head.*"``, to functions that fill a
             parameter in place. Such a function runs instead of the default draw, as the initialiser
             of a ``ParamAttr`` does, and chooses its own source. The first pattern to match counts.
@@ -132,15 +126,17 @@ def like_paddle(
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")
-    if order is None and rules is None and (reason := why_defaults_may_differ(model)):
-        raise ValueError(
-            f"like_paddle may not give Paddle's weights: {reason}. If the defaults are what you "
-            "want, pass rules={}"
-        )
+    slots = list(_slots(model, generator))
     of_recipe: dict[Tensor, Rule] = {}
-    if order is None and rules != {}:
-        order, of_recipe = known_recipe(model, generator)
-    slots = _in_order(model, list(_slots(model, generator)), () if order is None else order)
+    if rules != {} and order not in ([], ()):
+        if order is None and (reason := why_defaults_may_differ(model, "", rules is not None)):
+            raise ValueError(
+                f"like_paddle may not give Paddle's weights: {reason}. If the defaults are what "
+                "you want, pass order=[]"
+            )
+        known_order, of_recipe = known_recipe(model, generator)
+        slots = _in_order(model, slots, known_order)
+    slots = _in_order(model, slots, () if order is None else order)
     given = of_recipe | _given_rules(slots, {} if rules is None else rules)
     plan: dict[Tensor, tuple[nn.Module, Rule]] = {}
     for slot in slots:

@@ -29,7 +29,9 @@ def _family(module: nn.Module) -> str | None:
 def _other_shapes(network: Any) -> str | None:
     if is_a(network, "torchvision", "GoogLeNet"):
         return "Paddle's GoogLeNet has 5 by 5 kernels where torchvision's has 3 by 3 ones"
-    if _family(network) == "ShuffleNetV2" and network.stage3[0].branch1[0].in_channels == 244:
+    if _family(network) == "ShuffleNetV2" and any(
+        getattr(m, "in_channels", 0) == 244 for m in network.modules()
+    ):
         return "Paddle's ShuffleNetV2 x2.0 has 224 channels where torchvision's has 244"
     return None
 
@@ -122,9 +124,12 @@ def known_recipe(model: nn.Module, generator: Source) -> tuple[list[str], dict[T
     return list(_creation_order(model, "", is_known=False)), _rules(model, generator)
 
 
-def why_defaults_may_differ(module: nn.Module, path: str = "") -> str | None:
-    """A guess from names and structure, with the cure, for what has no known recipe."""
-    kinds = {kind.__name__ for kind in type(module).__mro__}
+def why_defaults_may_differ(module: nn.Module, path: str, has_rules: bool) -> str | None:
+    """A guess from names and structure, with the cure, for what has no known recipe.
+
+    Rules of the caller's answer for any initialisers, but not for the order.
+    """
+    kinds = set() if has_rules else {kind.__name__ for kind in type(module).__mro__}
     if (difference := _other_shapes(module)) or _family(module):
         return difference
     if kinds & {*_WITH_OWN_DRAWS, "InceptionV3", "GoogLeNet"}:
@@ -134,13 +139,13 @@ def why_defaults_may_differ(module: nn.Module, path: str = "") -> str | None:
             f"Paddle's ResNet creates downsample before the rest of {path or 'the model'}. For "
             "that order, pass **init.vision_recipe(model)"
         )
-    if is_a(module, "transformers", "PreTrainedModel") or "VisionTransformer" in kinds:
+    if kinds & {"PreTrainedModel", "VisionTransformer"}:
         return (
             f"PaddleNLP and PaddleClas draw the weights of a {type(module).__name__} a second "
             "time. The manual's page on porting shows that second pass"
         )
     inner = (
-        why_defaults_may_differ(child, f"{path}.{name}".lstrip("."))
+        why_defaults_may_differ(child, f"{path}.{name}".lstrip("."), has_rules)
         for name, child in module.named_children()
     )
     return next(filter(None, inner), None)

@@ -1,5 +1,6 @@
 """The data samplers, alone and under the libraries that shard and resume them."""
 
+import copy
 import itertools
 import multiprocessing
 import pickle
@@ -126,6 +127,59 @@ def test_a_state_is_what_the_loop_has_been_given(make, size, drop_last, kind):
         for resumed in map(loader_of, [loaded, pickle.loads(pickled)]):
             passes = 1 if count == len(seen) // 2 else 2
             assert [i for _ in range(passes) for i in flat(resumed)] == seen[count:]
+
+
+@pytest.mark.parametrize("kind", LOADERS)
+@pytest.mark.parametrize("case", ["one of two ranks", "named", "resumed"])
+def test_a_look_at_one_batch_does_not_use_up_an_epoch(case, kind):
+    ranks, start = 2 if case == "one of two ranks" else 1, 4 if case == "resumed" else 0
+    sampler = PortableSampler(32, 5, rank=0, world_size=ranks)
+    if case == "named":
+        sampler.set_epoch(0)
+    if case == "resumed":
+        sampler.load_state_dict(sampler.state_dict() | {"taken": start})
+    loader = DataLoader(range(32), 4, sampler=sampler, **LOADERS[kind])
+    next(iter(loader)), next(iter(loader))
+    assert flat(loader) == order(32, 5, 0)[start::ranks]
+    firsts = [tuple(next(iter(loader)).tolist()) for _ in range(8)]
+    assert len(set(firsts[3:])) == 5
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_two_loaders_with_one_sampler_are_in_step_in_a_named_epoch(workers):
+    sampler = PortableSampler(12, 5)
+    loaders = [DataLoader(range(12), 3, sampler=sampler, num_workers=workers) for _ in range(2)]
+    for epoch in range(5):
+        sampler.set_epoch(epoch)
+        both = zip(*zip(*loaders, strict=True), strict=True)
+        assert [flat(each) for each in both] == [order(12, 5, epoch)] * 2
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize("kind", ["portable", "paddle"])
+def test_a_stateful_data_loader_that_saves_only_a_count(kind, workers):
+    stateful = pytest.importorskip("torchdata.stateful_dataloader")
+
+    def make():
+        sampler = PortableSampler(12, 5)
+        batches = torch.utils.data.BatchSampler(sampler, 2, False)
+        if kind == "paddle":
+            sampler = batches = PaddleDistributedBatchSampler(12, 2, shuffle=True)
+        return sampler, stateful.StatefulDataLoader(
+            range(12), batch_sampler=batches, num_workers=workers
+        )
+
+    sampler, loader = make()
+    list(loader), next(batches := iter(loader))
+    own = sampler.state_dict() if kind == "portable" else None
+    state, rest = loader.state_dict(), flat(batches)
+    (_, unnamed), (sampler, named) = make(), make()
+    for each in unnamed, named:
+        each.load_state_dict(copy.deepcopy(state))
+    sampler.load_state_dict(own) if own else sampler.set_epoch(1)
+    assert flat(named) == rest
+    with pytest.raises(RuntimeError, match="not of which epoch"):
+        list(unnamed)
 
 
 def test_a_state_that_is_saved_after_leaving_the_loop():

@@ -1,6 +1,7 @@
 """The samplers under Accelerate, the Trainer of transformers and Lightning, on real ranks."""
 
 import functools
+import importlib.util
 import itertools
 
 import pytest
@@ -68,9 +69,11 @@ def check_accelerate(rank, size):
     check_accelerate_resumes(PaddleRandomSampler, numpy_orders(48, 5, 3), 2)
 
     loader, step = prepared(sampler := PortableSampler(48, 5)), 4 * size
+    if rank == 1:
+        next(iter(loader))
     for epoch in range(2):
-        assert together(itertools.islice(loader, 1)) == order(48, 5, epoch)[:step]
-    assert sampler.state_dict(consumed=4) == sampler.state_dict()
+        assert together(itertools.islice(loader, 2)) == order(48, 5, epoch)[: 2 * step]
+    assert sampler.state_dict(consumed=8) == sampler.state_dict()
     for epoch, owner in (7, sampler), (3, loader):
         owner.set_epoch(epoch)
         assert together(loader) == order(48, 5, epoch)
@@ -151,6 +154,7 @@ def check_trainer(folder, rank, size):
     checkpoint = f"{folder}/checkpoint-{32 // (4 * size)}"
     for sampler in PortableSampler(24, 5), loaded:
         assert trained(sampler, checkpoint) == orders[32:72]
+    assert trained(PaddleRandomSampler(24, 5), checkpoint) == numpy_orders(24, 5, 3)[32:]
     loaded.load_state_dict(state)
     assert trained(loaded) == orders[32:]
 
@@ -178,9 +182,13 @@ def check_lightning(folder, rank, size):
         def configure_optimizers(self):
             return torch.optim.SGD(self.parameters(), 0.1)
 
-    def trained(resume=None, **options):
+    def trained(resume=None, loader=DataLoader, every=None, **options):
         saving = lightning.pytorch.callbacks.ModelCheckpoint(
-            folder, "{epoch}", save_top_k=-1, enable_version_counter=False
+            folder,
+            "{epoch}",
+            save_top_k=-1,
+            enable_version_counter=False,
+            every_n_train_steps=every,
         )
         lightning.Trainer(
             accelerator="cpu",
@@ -191,7 +199,7 @@ def check_lightning(folder, rank, size):
             callbacks=[saving],
             logger=False,
             enable_progress_bar=False,
-        ).fit(model := Model(), DataLoader(range(16), **options), ckpt_path=resume)
+        ).fit(model := Model(), loader(range(16), **options), ckpt_path=resume)
         return [sorted(together([batch])) for batch in model.seen]
 
     def steps(indices):
@@ -207,12 +215,16 @@ def check_lightning(folder, rank, size):
     )
     assert trained(batch_size=4, sampler=loaded) == steps(orders[24:])
 
-    # Lightning shards these itself, and shuffles them again.
-    for sampler in PortableSampler(16, rank=0, world_size=1), OwnSampler(16):
-        seen = trained(batch_size=4, sampler=sampler)
-        epochs = [flat(seen[step : step + 2]) for step in (0, 2, 4)]
-        assert [sorted(each) for each in epochs] == [list(range(16))] * 3, epochs
-        assert len(set(map(tuple, epochs))) == 3, epochs
+    # Lightning shards these itself. The first is also one made before the ranks met.
+    for make in functools.partial(PortableSampler, rank=0, world_size=1), OwnSampler:
+        assert trained(batch_size=4, sampler=make(16, 5)) == steps(orders[:48])
+        if importlib.util.find_spec("torchdata"):
+            from torchdata.stateful_dataloader import StatefulDataLoader
+
+            options = {"loader": StatefulDataLoader, "every": 3, "batch_size": 4}
+            assert trained(sampler=make(16, 5), **options) == steps(orders[:48])
+            resumed = trained(f"{folder}/epoch=1.ckpt", sampler=make(16, 5), **options)
+            assert resumed == steps(orders[24:48])
     with pytest.raises(ValueError, match="use_distributed_sampler=False"):
         trained(batch_sampler=PaddleDistributedBatchSampler(16, 4))
 

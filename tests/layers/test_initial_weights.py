@@ -85,13 +85,14 @@ def test_inception_leaves_out_the_branch_that_paddle_lacks():
     check_equal(in_paddle_layout(model), expected)
 
 
-def test_a_known_recipe_lies_under_the_callers_rules():
+def test_a_known_recipe_lies_under_the_callers_order_and_rules():
     models = pytest.importorskip("torchvision").models
     seed_both(8)
-    theirs = paddle.nn.Sequential(paddle.vision.models.resnet18(), paddle.nn.Linear(3, 4))
+    head = paddle.nn.Linear(3, 4)
+    theirs = paddle.nn.Sequential(paddle.vision.models.resnet18(), head)
     theirs[1].bias.set_value(paddle.ones([4]))
     model = nn.Sequential(without_torchs_draws(models.resnet18), nn.Linear(3, 4))
-    pr.init.like_paddle(model, rules={"1.bias": nn.init.ones_})
+    pr.init.like_paddle(model, ["1", "0"], {"1.bias": nn.init.ones_})
     check_equal(in_paddle_layout(model), learnt_parameters(theirs))
 
 

@@ -55,17 +55,17 @@ def test_patterns_match_as_in_the_shell(pattern):
     assert drawn == {p for name, p in model.named_parameters() if fnmatch.fnmatch(name, pattern)}
 
 
-@pytest.mark.parametrize("pattern", ["{}.0.weight", "{}.*", "*_{}.0.bias"])
+@pytest.mark.parametrize("pattern", ["{}.0.weight", "{}.*", "*.{}.*"])
 def test_a_rule_for_each_layer_is_tried_only_on_that_layer(pattern, monkeypatch):
-    model, tried = (
+    layers, tried = (
         nn.ModuleDict({f"layer_{i}": nn.Sequential(nn.Linear(1, 1)) for i in range(200)}),
         [],
     )
     monkeypatch.setattr(
         pr.init._model, "fnmatchcase", lambda *a: tried.append(a) or fnmatch.fnmatchcase(*a)
     )
-    names = range(200) if pattern.startswith("*") else model
-    pr.init.like_paddle(model, rules={pattern.format(name): nn.init.ones_ for name in names})
+    model = nn.Sequential(layers) if pattern.startswith("*") else layers
+    pr.init.like_paddle(model, rules={pattern.format(name): nn.init.ones_ for name in layers})
     assert 200 <= len(tried) <= 400
 
 
@@ -116,6 +116,14 @@ def test_a_model_that_has_no_known_recipe_is_refused(library, name, message):
     with pytest.raises(ValueError, match=message):
         pr.init.like_paddle(model)
     pr.init.like_paddle(model, rules={})
+
+
+def test_a_rule_does_not_answer_for_an_unknown_order():
+    with torch.device("meta"):
+        model = pytest.importorskip("timm").models.resnet18()
+    with pytest.raises(ValueError, match="downsample before"):
+        pr.init.like_paddle(model, rules={"fc.bias": nn.init.ones_})
+    pr.init.like_paddle(model, [], {"fc.bias": nn.init.ones_})
 
 
 def test_a_model_that_may_need_a_second_pass_is_refused():

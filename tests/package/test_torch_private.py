@@ -181,7 +181,7 @@ def test_how_a_loader_counts_its_batches(workers, asked_for):
     del iterator
     batches = found[0][0]
     assert [number for _, number in found] == asked_for
-    assert (batches.delivered(), batches.least, batches.is_first_waiting()) == (2, 2, False)
+    assert (batches.delivered(), batches.least, batches.skips) == (2, 2, False)
     assert running_batches() is None
 
 

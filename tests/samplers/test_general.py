@@ -146,7 +146,7 @@ def test_permutations_from_a_batch_of_keys(n, device):
 @given(st.lists(slices, min_size=1, max_size=3), st.booleans())
 def test_regions_take_the_whole_batch_of_keys_or_their_part(name, device, region, is_cut):
     draw, x, keys, region = DRAWS[name], values([5, 6, 9], 1), keys_for([5]), tuple(region)
-    given = keys[region[0]] if is_cut else keys
+    given = keys[region[0]] if is_cut and len(keys[region[0]]) != 1 else keys
     part = draw(x.to(device)[region], key=given, region=region, full_shape=x.shape)
     same(part, draw(x, key=keys)[region])
 
@@ -212,6 +212,7 @@ def test_a_batch_of_one_key_serves_rows_regions_blocks_and_graphs(device):
             pr.multinomial(row.expand(2, 9), 3, True, key=key),
             pr.randperm(30, batch=2, key=key),
             pr.gaussian((6, 4), key=key, region=slice(2, 5)),
+            pr.gaussian((6, 4), key=key, region=slice(2, 3)),
             pr.gaussian(3, dtype="complex64", key=key),
             pr.next_key(key=key),
         ]

@@ -199,3 +199,27 @@ def test_a_copy_gives_way_to_its_original():
     original = Model()
     nn.ModuleDict({"average": copy.deepcopy(original), "model": original})
     check_same_noise(original, Model())
+
+
+def test_copies_that_join_different_parts_of_a_model():
+    class UNet(nn.Module):
+        def __init__(self, layer):
+            super().__init__()
+            self.down, self.up = nn.ModuleList(), nn.ModuleList([layer])
+            for _ in range(2):
+                self.down.append(copy.deepcopy(layer)), self.up.insert(0, copy.deepcopy(layer))
+
+        def forward(self, x):
+            return [layer(x).item() for layer in [*self.up, *self.down]]
+
+    twin, x = copy.deepcopy(model := UNet(noise())), torch.zeros(1)
+    drawn = model(x)
+    assert len(set(drawn)) == 5 and twin(x) == drawn
+
+
+def test_a_copy_that_is_renewed_has_new_noise():
+    model, x, drawn = nn.ModuleDict({"online": noise()}), torch.zeros(1), set()
+    for _ in range(3):
+        model["target"] = copy.deepcopy(model["online"])
+        drawn |= {layer(x).item() for layer in model.values()}
+    assert len(drawn) == 6

@@ -75,13 +75,15 @@ def test_paths_of_modules_that_are_shared_loose_or_added_later(monkeypatch):
             self.late = nn.Sequential(pr.nn.GaussianNoise())
             return self.late(x), [layer(x) for layer in self.layers]
 
-    model, searched, children = Model(), [], nn.Module.named_children
-    monkeypatch.setattr(nn.Module, "named_children", lambda m: searched.append(m) or children(m))
+    model, searches, search = Model(), [], nn.Module.named_modules
+    monkeypatch.setattr(Model, "named_modules", lambda m: searches.append(m) or search(m))
     with pr.record_draws() as draws:
         model(torch.ones(2))
+        del model.layers[0]
+        model(torch.ones(2))
     paths = [draw.module for draw in draws if draw.shape != (0,)]
-    assert paths[:4] == ["Model.a.0", "Dropout", "Model.late.0", "Model.layers.0"]
-    assert len(searched) == len(set(searched))
+    each_pass = ["Model.a.0", "Dropout", "Model.late.0", *(f"Model.layers.{i}" for i in range(100))]
+    assert paths == each_pass + each_pass[:-1] and len(searches) < 10
 
 
 def test_a_refused_draw_is_not_recorded():

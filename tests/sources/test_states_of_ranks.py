@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import importlib.util
 import warnings
 
 import pytest
@@ -77,6 +78,9 @@ def check_each_rank_goes_on(save, folder, rank, size):
     for _ in range(2):
         dcp.load(state, checkpoint_id=folder / stream)
     save(state, checkpoint_id=folder / "portable again")
+    if importlib.util.find_spec("safetensors") and save is dcp.save:
+        writer = dcp.HuggingFaceStorageWriter(str(folder / "hub"), save_distributed=True)
+        dcp.save(saved.model.state_dict(), storage_writer=writer)
     dcp_to_torch_save(folder / "portable again", file := folder / f"{rank}.pt")
     whole, loaded = torch.load(file)["program"], Program(0, None)
     loaded.model.load_state_dict(whole["model"])
@@ -91,13 +95,25 @@ def test_distributed_checkpoints(save, tmp_path):
 
 
 def check_other_sizes(folder, rank, size):
-    model, unbroken = noisy(10 + rank), noisy(10 + rank)
-    unbroken(torch.ones(4))
-    if size == 2:
-        dcp.save(unbroken.state_dict(), checkpoint_id=folder)
-    dcp.load(state := model.state_dict(), checkpoint_id=folder)
-    model.load_state_dict(state)
-    same(model[1](torch.zeros(4)), unbroken[1](torch.zeros(4)))
+    for apart in 0, 1:
+        model, unbroken = noisy(10 + apart * rank), noisy(10 + apart * rank)
+        torch.manual_seed(apart * rank), unbroken(pr.uniform(4))
+        if size == 2:
+            dcp.save(
+                {**unbroken.state_dict(), "rng": pr.get_rng_state()},
+                checkpoint_id=folder / str(apart),
+            )
+        expected = pr.uniform(4)
+        torch.manual_seed(apart * rank)
+        dcp.load(
+            state := {**model.state_dict(), "rng": pr.get_rng_state()},
+            checkpoint_id=folder / str(apart),
+        )
+        pr.set_rng_state(state.pop("rng")), model.load_state_dict(state)
+        same(model[1](torch.zeros(4)), unbroken[1](torch.zeros(4)))
+        if apart and rank == 2:
+            pr.uniform(4)  # This rank is new, so it starts at its own seed.
+        same(pr.uniform(4), expected)
 
 
 def test_a_distributed_checkpoint_on_more_ranks_and_on_fewer(tmp_path):

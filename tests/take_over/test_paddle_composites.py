@@ -1,5 +1,6 @@
 """Functions that torch and Paddle each make from several steps, against the real Paddle wheel."""
 
+import functools
 import inspect
 
 import numpy as np
@@ -84,8 +85,8 @@ for _name, _x in {"wide": WIDE, "tall": TALL, "square": TALL[:7], "many axes": I
     )
     CALLS[f"pca_lowrank, {_name}"] = (
         _x,
-        lambda p, x: p.linalg.pca_lowrank(x, 3)[2].abs(),
-        lambda x: torch.pca_lowrank(x, 3)[2].abs(),
+        lambda p, x: p.linalg.pca_lowrank(x, 3)[2],
+        lambda x: torch.pca_lowrank(x, 3)[2],
     )
 
 
@@ -190,3 +191,44 @@ def test_torchs_functions_keep_their_signatures_and_sources():
         assert torch.jit.script(torch.nn.FractionalMaxPool2d(2, 4))(torch.ones(1, 1, 9, 9)).all()
     pr.release_torch()
     assert described() == taken_over and gumbel_softmax.__code__.co_name == "gumbel_softmax"
+
+
+def test_weighted_indices_come_from_numpy():
+    def seeded(make, *arguments):
+        np.random.seed(1)
+        return list(make(np.array(LARGE), *arguments))
+
+    check_as_paddle(
+        lambda p: p.to_tensor(seeded(p.io.WeightedRandomSampler, 30)),
+        lambda: torch.tensor(seeded(torch.utils.data.WeightedRandomSampler, 30)),
+    )
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_half_precision_exponential_is_seldom_zero(dtype):
+    pr.seed(1)
+    assert distributions.Exponential(torch.ones((), dtype=dtype)).sample([100_000]).all()
+
+
+def test_an_annealed_temperature_is_not_compiled_each_time():
+    graphs = []
+    torch.compiler.reset()
+    compiled = torch.compile(
+        gumbel_softmax, backend=lambda g, _: graphs.append(g) or g, fullgraph=True
+    )
+    pr.seed(1)
+    for tau in 0.9, 0.8, 0.7, 0.6, 0.5:
+        compiled(torch.ones(3), tau)
+    assert len(graphs) <= 2
+
+
+@pytest.mark.parametrize("wrap", [functools.partial, lambda f: lambda *a: f(*a)])
+def test_a_function_that_another_library_has_wrapped(wrap, monkeypatch):
+    pr.seed(1)
+    expected = gumbel_softmax(torch.ones(3))
+    pr.release_torch()
+    monkeypatch.setattr(F, "gumbel_softmax", wrapped := wrap(gumbel_softmax))
+    pr.take_over_torch(), pr.seed(1)
+    same(F.gumbel_softmax(torch.ones(3)), expected)
+    pr.release_torch()
+    assert F.gumbel_softmax is wrapped

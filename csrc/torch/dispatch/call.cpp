@@ -24,7 +24,7 @@ constexpr std::pair<std::string_view, Read> kSharedArguments[] = {
     {"seed_tensor", READS(call.source.seed_tensor = value.toTensor())},
     {"stream", READS(call.source.stream = value.toStringView())},
     {"card", READS(call.source.card = value.toDimVector())},
-    {"key", READS(call.source.key = value.toTensor())},
+    {"key", READS(call.take_key(value.toTensor()))},
     {"state", READS(call.source.state = value.toTensor())},
     {"generator", READS(call.source.generator = value.toGenerator())},
 };
@@ -86,6 +86,13 @@ class SamplerKernel : public c10::OperatorKernel {
 };
 
 }  // namespace
+
+void Call::take_key(const at::Tensor& key) {
+  source.key = key;
+  if (key.dim() < 2 || key.layout() != at::kStrided || key.is_nested()) return;
+  key_batch.assign(key.sym_sizes().begin(), key.sym_sizes().end() - 1);
+  if (key.sym_numel().maybe_as_int() == 2 && key.sym_size(-1) == 2) source.key = key.reshape({2});
+}
 
 void Call::choose_dtype(at::ScalarType fallback) {
   request.dtype = dtype.value_or(out ? out->scalar_type() : fallback);

@@ -16,6 +16,10 @@ struct Call {
   std::optional<at::ScalarType> dtype;
   std::optional<c10::SymDimVector> full_shape;
   c10::SmallVector<const c10::IValue*, 4> own;  // Arguments that only this sampler has, in order.
+  c10::SymDimVector key_batch;                  // The leading sizes of `key`, as it was given.
+
+  // A batch of one key becomes that key, so that it serves any shape and region.
+  void take_key(const at::Tensor& key);
 
   // Sets the request's dtype: the one asked for, or else that of `out`, or else the fallback.
   void choose_dtype(at::ScalarType fallback);

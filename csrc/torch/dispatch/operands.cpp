@@ -85,15 +85,6 @@ void fit_parameter(Request& request, int index, const SourceOptions& source) {
                          /*broadcasts=*/true, request);
 }
 
-// Whether a batch of one key has the shape of the first axes of the result, as any batch must.
-bool fits_as_batch(int axes, const Request& request) {
-  if (axes + request.distribution->has_rows > std::ssize(request.shape)) return false;
-  for (int axis = 0; axis < axes; ++axis) {
-    if (request.slice_of(axis).count != 1) return false;
-  }
-  return true;
-}
-
 }  // namespace
 
 void fit_operands(Request& request, SourceOptions& source) {
@@ -106,10 +97,6 @@ void fit_operands(Request& request, SourceOptions& source) {
 void fit_keys(const Request& request, SourceOptions& source) {
   if (const at::Tensor keys = source.batch_of_keys(); keys.defined()) {
     const int axes = keys.dim() - 1;
-    if (keys.sym_numel().maybe_as_int() == 2 && !fits_as_batch(axes, request)) {
-      source.key = keys.reshape({2});
-      return;
-    }
     TORCH_CHECK_VALUE(axes + request.distribution->has_rows <= std::ssize(request.shape),
                       "key has shape ", keys.sym_sizes(),
                       ", which is too many axes for a draw of shape ",

@@ -30,11 +30,7 @@ at::Tensor randperm(Call& call) {
   call.choose_dtype(at::kLong);
   TORCH_CHECK_VALUE(holds(n.sym_ge(0)), "n must not be negative, got ", n);
   Request& request = call.request;
-  if (const auto batch = sizes_in(*call.own[1])) {
-    request.shape = *batch;
-  } else if (const at::Tensor keys = call.source.batch_of_keys(); keys.defined()) {
-    request.shape.assign(keys.sym_sizes().begin(), keys.sym_sizes().end() - 1);
-  }
+  request.shape = sizes_in(*call.own[1]).value_or(call.key_batch);
   request.shape.push_back(n);
   request.last = n - 1;
   return sample(request, call.source, call.out);
