@@ -51,11 +51,8 @@ def is_portable(options: Any) -> bool:
 
 def _with_key_of_zero(plain: dict[str, Any], tensors: list[Tensor]) -> dict[str, Any]:
     """To an operator a seed of 0 is no seed, as in Paddle. The portable stream's is ``key(0)``."""
-    for name in "key", "generator", "state":
-        if name in plain:
-            raise ValueError(
-                "a call takes one source of randomness, but this has seed=0 and another"
-            )
+    if "key" in plain or "generator" in plain or "state" in plain:
+        raise ValueError("a call takes one source of randomness, but this has seed=0 and another")
     # A CUDA graph can capture only a key that lies on the device of the draw.
     device = plain.get("device", tensors[0].device if tensors else None)
     return {**plain, "key": ops.key(0, device=device)}

@@ -67,10 +67,10 @@ def _add_for_loading(planner: Any, path: _Path, own: _Path, value: Any) -> None:
     if isinstance(value, dict) and name not in stored and _name((*path, f"{OF_RANK}0")) in stored:
         value[IS_OF_ANOTHER_RANK] = True
     if name in stored and name not in planner.state_dict:
-        planner.state_dict[name], planner.mappings[name] = value, own
         if isinstance(value, Tensor):  # It is loaded in place, so the shared one goes elsewhere.
-            planner.state_dict[name] = value = planner.state_dict[_name(path)]
+            value = planner.state_dict[_name(path)]  # The planner replaces one that is on meta.
             planner.state_dict[_name(path)] = value.clone()
+        planner.state_dict[name], planner.mappings[name] = value, own
 
 
 def _followed_by(set_up: Callable[..., None], add: Callable[..., None]) -> Any:
@@ -111,6 +111,6 @@ def _wrap_if_saving(is_saving: bool) -> None:
 
 
 def keep_each_ranks_state() -> None:
-    """Call it whenever a state is made. Importing the planners takes a second, so it may not."""
+    """Call it whenever a state is made. A lone process does not import the planners for it."""
     if rank_and_world_size()[1] > 1 or _PACKAGE in sys.modules:
         _wrap_planners()

@@ -147,7 +147,8 @@ def check_model(shard):
 def check_compiled(rank, size):
     def draws(x, **source):
         rounded = pr.stochastic_round(x * 1, torch.bfloat16, **source)
-        return rounded, pr.dropout(x, **source), pr.gaussian_like(x, **source)
+        others = pr.dropout, pr.gaussian_like, pr.poisson, pr.bernoulli, pr.gamma
+        return rounded, *(draw(x / 2 + 0.25, **source) for draw in others)
 
     mesh = init_device_mesh("cpu", (size,))
     for placement in Shard(0), Shard(1), Replicate(), _StridedShard(0, split_factor=2):

@@ -373,3 +373,16 @@ os._exit(0)
 @pytest.mark.slow
 def test_taking_over_and_releasing_beside_threads():
     assert run_python("-c", THREADS) == "[]\n"
+
+
+@pytest.mark.cuda
+def test_functions_of_cuda_that_were_imported_beforehand_reach_the_source():
+    pr.release_torch()
+    from torch.cuda import manual_seed, seed
+
+    pr.take_over_torch()
+    pr.seed(1, "portable")
+    manual_seed(5)
+    same(torch.rand(3, device="cuda"), pr.uniform(3, generator=pr.Generator(5, "portable")))
+    manual_seed(5), seed()
+    assert not torch.equal(torch.rand(3), pr.uniform(3, generator=pr.Generator(5, "portable")))

@@ -26,13 +26,13 @@ struct Exponential : Unchecked {
 
   template <class T>
   struct Inversion : RealSampler<T> {
-    T factor, least;
+    T factor, float16_floor;
 
     HOST_DEVICE Inversion(Dtype dtype, double lam)
-        : factor(-1 / lam), least(kept_positive(T(0), dtype)) {}
+        : factor(-1 / lam), float16_floor(kept_positive(T(0), dtype)) {}
 
     HOST_DEVICE void operator()(const math::BitsOf<T>* word, T* value) const {
-      *value = math::max(math::log(open_unit(*word)) * factor, least);
+      *value = math::max(math::log(open_unit(*word)) * factor, float16_floor);
     }
   };
 

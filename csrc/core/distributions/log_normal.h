@@ -22,15 +22,15 @@ struct LogNormal : Unchecked {
 
   template <class T>
   struct Powers : Gaussian::Pair<T> {
-    T least;
+    T float16_floor;
 
     HOST_DEVICE Powers(Dtype dtype, T mean, T std)
-        : Gaussian::Pair<T>(dtype, mean, std), least(kept_positive(T(0), dtype)) {}
+        : Gaussian::Pair<T>(dtype, mean, std), float16_floor(kept_positive(T(0), dtype)) {}
 
     HOST_DEVICE void operator()(const math::BitsOf<T>* words, T* values) const {
       Gaussian::Pair<T>::operator()(words, values);
-      values[0] = math::max(math::wide_exp(values[0]), least);
-      values[1] = math::max(math::wide_exp(values[1]), least);
+      values[0] = math::max(math::wide_exp(values[0]), float16_floor);
+      values[1] = math::max(math::wide_exp(values[1]), float16_floor);
     }
   };
 

@@ -68,6 +68,10 @@ __global__ void __launch_bounds__(kThreads)
     dense_groups(Arrays arrays, Ticket ticket, Seeder seeder, S sampler, int64_t first_group,
                  unsigned whole_blocks, int per_thread) {
   constexpr int64_t kSize = kGroupSize<S>;
+  // With a constant, the compiler drops a comparison that takes a twentieth of an exponential.
+  if constexpr (requires { sampler.float16_floor; } && !std::is_same_v<T, Float16>) {
+    sampler.float16_floor = -INFINITY;
+  }
   const auto bits = claim(ticket, seeder);
   int64_t group = first_item(per_thread);
   auto cursor = bits.template cursor<kThreads>(first_group + group);
