@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from .._extension.arguments import word
+from .._sources.ranks import rank_and_world_size
 from ._passes import Progress, ResumableSampler
 from ._readers import Reader, is_accelerate_starting_a_pass, is_called_by_trainer
 
@@ -108,6 +109,7 @@ class EpochSampler(ResumableSampler):
             epoch = reader.epoch
         steps = self._latest.steps_taken() if self._latest else 2
         self._looks = self._looks + int(steps) if steps <= 1 else 0
-        self._forgives_looks = ranks > 1 or epoch == self._named or start > 0
+        has_peers = max(ranks, rank_and_world_size()[1]) > 1
+        self._forgives_looks = has_peers or epoch == self._named or start > 0
         self._epoch, self._is_next_named = epoch, False
         return Place(epoch, 0 if reader.needs_whole_epoch else start)

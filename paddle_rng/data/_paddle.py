@@ -151,10 +151,12 @@ class PaddleRandomSampler(ResumableSampler):
 
     def _indices(self) -> Iterator[int]:
         reader = Reader()
+        if reader.lists_epochs and reader.epoch == self._shuffles - 1:
+            self._is_resuming = True  # Lightning has made another iterator for the same epoch.
         if (random := self._resumed_source()) is None:
             # A library that resumes a run starts in a later epoch. At an epoch's start it may have
             # restored NumPy's global generator, but not for the order that it is skipping through.
-            catches_up = self._shuffles == 0 and (self._random or reader.skips)
+            catches_up = self._shuffles == 0 and (self._random or reader.needs_whole_epoch)
             for _ in range(reader.first_epoch() if catches_up else 0):
                 self._begin_shuffle().permutation(self.length)
             random = self._begin_shuffle()

@@ -19,7 +19,7 @@ from paddle_rng.data import (
     PortableSampler,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*", "ignore:This DataLoader will create")
+pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 
 
 def together(batches):
@@ -32,13 +32,7 @@ def prepared(sampler, workers=0, **options):
     import accelerate
 
     config = accelerate.DataLoaderConfiguration(**options)
-    loader = DataLoader(
-        range(48),
-        4,
-        sampler=sampler,
-        num_workers=workers,
-        multiprocessing_context="fork" if workers else None,
-    )
+    loader = DataLoader(range(48), 4, sampler=sampler, num_workers=workers)
     return accelerate.Accelerator(cpu=True, dataloader_config=config).prepare(loader)
 
 
@@ -67,6 +61,11 @@ def check_accelerate(rank, size):
         check_accelerate_resumes(PortableSampler, orders, workers, **options)
     check_accelerate_resumes(functools.partial(PortableSampler, rank=0, world_size=1), orders, 0)
     check_accelerate_resumes(PaddleRandomSampler, numpy_orders(48, 5, 3), 2)
+
+    whole = PortableSampler(48, 5, rank=0, world_size=1)
+    if rank == 1:
+        next(iter(DataLoader(range(48), 4, sampler=whole)))
+    assert together(prepared(whole)) == orders[:48]
 
     loader, step = prepared(sampler := PortableSampler(48, 5)), 4 * size
     if rank == 1:
@@ -206,7 +205,7 @@ def check_lightning(folder, rank, size):
         return [sorted(indices[start : start + 8]) for start in range(0, len(indices), 8)]
 
     orders = flat(order(16, 5, epoch) for epoch in range(4))
-    for workers in {}, {"num_workers": 1, "multiprocessing_context": "fork"}:
+    for workers in {}, {"num_workers": 1}:
         for start, resume in (0, None), (16, f"{folder}/epoch=0.ckpt"):
             found = trained(resume, batch_size=4, sampler=PortableSampler(16, 5), **workers)
             assert found == steps(orders[start:48]), (workers, resume)
@@ -216,15 +215,19 @@ def check_lightning(folder, rank, size):
     assert trained(batch_size=4, sampler=loaded) == steps(orders[24:])
 
     # Lightning shards these itself. The first is also one made before the ranks met.
-    for make in functools.partial(PortableSampler, rank=0, world_size=1), OwnSampler:
-        assert trained(batch_size=4, sampler=make(16, 5)) == steps(orders[:48])
+    for make, order_of_all in [
+        (functools.partial(PortableSampler, rank=0, world_size=1), orders),
+        (OwnSampler, orders),
+        (PaddleRandomSampler, numpy_orders(16, 5, 3)),
+    ]:
+        expected = steps(order_of_all[:48])
+        assert trained(batch_size=4, sampler=make(16, 5)) == expected
         if importlib.util.find_spec("torchdata"):
             from torchdata.stateful_dataloader import StatefulDataLoader
 
             options = {"loader": StatefulDataLoader, "every": 3, "batch_size": 4}
-            assert trained(sampler=make(16, 5), **options) == steps(orders[:48])
-            resumed = trained(f"{folder}/epoch=1.ckpt", sampler=make(16, 5), **options)
-            assert resumed == steps(orders[24:48])
+            assert trained(sampler=make(16, 5), **options) == expected
+            assert trained(f"{folder}/epoch=1.ckpt", sampler=make(16, 5), **options) == expected[3:]
     with pytest.raises(ValueError, match="use_distributed_sampler=False"):
         trained(batch_sampler=PaddleDistributedBatchSampler(16, 4))
 

@@ -8,6 +8,8 @@ from torch.multiprocessing import start_processes
 
 
 def in_group(rank, check, size, store):
+    # A rank's workers come from a server too: a fork can hang on a lock that a gloo thread holds.
+    multiprocessing.set_forkserver_preload(["torch"])
     dist.init_process_group("gloo", f"file://{store}", rank=rank, world_size=size)
     check(rank, size)
     dist.barrier()
