@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
+from ._sources.ranks import rank_and_world_size
 from ._sources.states import get_rng_state, set_rng_state
 
 __all__ = ["RandomState"]
@@ -22,14 +23,13 @@ class RandomState(Callback):
     """
 
     _loaded: list[dict[str, Any]] | None = None
-    _place: tuple[int, int] | None = (
-        None  # This rank and the number of ranks, once a fit has begun.
-    )
+    # This rank and the number of ranks, once a fit has begun.
+    _place: tuple[int, int] | None = None
 
     def state_dict(self) -> dict[str, Any]:
         states = [get_rng_state()]
-        if torch.distributed.is_available() and torch.distributed.is_initialized():
-            states *= torch.distributed.get_world_size()
+        if (ranks := rank_and_world_size()[1]) > 1:
+            states *= ranks
             torch.distributed.all_gather_object(states, states[0])
         return {"ranks": states}
 

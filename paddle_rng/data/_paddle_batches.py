@@ -67,13 +67,14 @@ class PaddleDistributedBatchSampler(OfOneRank, Sampler[list[int]]):
     def __iter__(self) -> Iterator[list[int]]:
         import numpy
 
+        reader = Reader()
         order = numpy.resize(numpy.arange(self.length), self._padded_length())
         if self.shuffle:
             if self.epoch == 0 and not self._is_named:
-                self.epoch = Reader().first_epoch()
+                self.epoch = reader.first_epoch()
             numpy.random.RandomState(self.epoch).shuffle(order)
             self.epoch += 1
-        rank, ranks = self._share(Reader())
+        rank, ranks = self._share(reader)
         for start in range(0, self._places(), step := self.batch_size * ranks):
             yield order[start : start + step].reshape(ranks, -1)[rank].tolist()
 
