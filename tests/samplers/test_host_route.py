@@ -25,7 +25,6 @@ def test_a_generator_gives_the_cpus_numbers(name, stream):
         same(copied, SAMPLERS[name](pr, 99, torch.float32, "cpu", generator=here))
 
 
-@pytest.mark.skipif(torch.version.hip is not None, reason="needs an NVIDIA card")
 def test_the_stream_that_suits_the_device_is_refused():
     generator = pr.Generator(1)
     with pytest.raises(ValueError, match="Reinstall it with nvcc"):

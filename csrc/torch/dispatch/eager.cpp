@@ -1,6 +1,5 @@
 #include "torch/dispatch/sample.h"
 
-#include <ATen/Context.h>
 #include <ATen/ops/empty.h>
 #include <c10/core/DeviceGuard.h>
 
@@ -29,18 +28,17 @@ void draw_by_copy(const at::Tensor& output, Request request, const SourceOptions
 
 void check_without_kernels(c10::Device device, const Request& request, const StreamChoice& choice) {
   if (!device.is_cuda()) return;
-  StreamChoice as_on_nvidia = choice;
-  as_on_nvidia.stream = Stream::kPaddleGpu;
+  StreamChoice as_on_gpu = choice;
+  as_on_gpu.stream = Stream::kPaddleGpu;
   TORCH_CHECK_VALUE(
-      choice.stream != Stream::kPaddle || at::globalContext().hasROCM() ||
-          as_on_nvidia.on(device, request) == Stream::kPaddleCpu,
+      choice.stream != Stream::kPaddle || as_on_gpu.on(device, request) == Stream::kPaddleCpu,
       "paddle_rng was built without CUDA kernels, so the stream 'paddle' cannot give this card's "
-      "numbers. Reinstall it with nvcc on the PATH, or choose 'paddle_cpu', or 'paddle_gpu' with "
-      "card=");
+      "numbers. Choose 'paddle_cpu', or 'paddle_gpu' with card=. Reinstall it with nvcc on the "
+      "PATH if this is an NVIDIA card");
   TORCH_WARN_ONCE(
       "paddle_rng was built without CUDA kernels, so GPU tensors get the CPU's numbers, copied "
       "over. For an NVIDIA card, reinstall it with nvcc on the PATH. It has no kernels for AMD "
-      "cards, where stream 'paddle' means paddle_cpu");
+      "cards");
 }
 
 // A batch of keys as kernels read it: on their device, with each key's two words side by side.
