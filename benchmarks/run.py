@@ -28,6 +28,7 @@ from report import figure, ratio, table
 
 import paddle_rng as pr
 from paddle_rng._extension.library import control
+from paddle_rng._sources import tapes
 
 ROUNDS = 7
 SECONDS_PER_ROUND = 0.01
@@ -126,6 +127,8 @@ def processor() -> str:
     return name[1] if name else platform.machine()
 
 
+# Or the first pr.seed would patch torch's checkpoint for good, and slow it as a peer too.
+@patch.object(tapes, "tape_from_now_on", lambda: None)
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("device", choices=["cpu", "cuda"])
