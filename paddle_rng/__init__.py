@@ -52,10 +52,11 @@ from ._samplers.portable import (
     stochastic_round,
 )
 from ._sources import wrappers as _wrappers
-from ._sources.blocks import per_sample, use
+from ._sources.blocks import use
 from ._sources.checkpoint import allow_draws_in_backward, checkpoint
 from ._sources.generator import Generator
 from ._sources.paddle_state import from_paddle_state
+from ._sources.per_sample import per_sample
 from ._sources.records import record_draws
 from ._sources.seeding import (
     follow_torch,

@@ -7,19 +7,29 @@ from importlib.util import module_from_spec
 from types import ModuleType
 
 from . import data, init, porting
-from ._sources.records import Draw, Draws
+from ._sources.draws import Draw, Draws
 from ._sources.seeding import _NamedGenerator
 from ._sources.wrappers import _update_average
 from .data._epochs import EpochSampler
+from .data._items import DeferringDataset, Fetching, Index
 from .data._passes import ResumableSampler
 from .data._portable import _ShardingSampler
+from .data._portable_loader import _LoadersSampler
 
 _PACKAGE = sys.modules[__name__.partition(".")[0]]
 
 # What a pickle can hold besides the names in each public module's __all__.
 _UNLISTED: dict[ModuleType, list[object]] = {
     _PACKAGE: [Draw, Draws, _NamedGenerator, _update_average],
-    data: [EpochSampler, ResumableSampler, _ShardingSampler],
+    data: [
+        EpochSampler,
+        ResumableSampler,
+        _ShardingSampler,
+        _LoadersSampler,
+        DeferringDataset,
+        Fetching,
+        Index,
+    ],
 }
 
 # Where releases 0.1 and 0.2 stored each public module's names, if those are no longer there.

@@ -1,14 +1,77 @@
-"""For PyTorch Lightning, whose checkpoints hold no random state. Importing this imports it."""
+"""Callbacks for PyTorch Lightning. Importing this imports it."""
 
+from functools import wraps
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
+from ._extension.arguments import word
 from ._sources.ranks import rank_and_world_size
 from ._sources.states import get_rng_state, set_rng_state
+from ._steps import StepNoise
+from ._take_over.switch import take_over_torch
 
-__all__ = ["RandomState"]
+__all__ = ["PerSample", "RandomState"]
+
+
+class PerSample(Callback):
+    """A callback that gives a run the same noise for any batch size, accumulation and ranks.
+
+    It takes torch over, and runs ``training_step`` inside ``pr.per_sample``. The key comes from
+    ``seed`` and the optimiser's step, and a sample's id is its place in that step's whole batch.
+    The order of the data must not depend on the ranks either, as with ``PortableDataLoader``.
+
+    Args:
+        seed: The seed of the noise, which all ranks must share.
+        keywords: Those of ``pr.per_sample``. Here ``positions`` is a function of the batch. By
+            default they come from its ``attention_mask`` or ``position_ids``, if it has those.
+
+    >>> import lightning
+    >>> from paddle_rng.lightning import PerSample
+    >>> trainer = lightning.Trainer(callbacks=[PerSample(seed=0)], logger=False)
+    """
+
+    def __init__(self, seed: int = 0, **keywords: Any) -> None:
+        self.seed, self._noise = word("seed", seed), StepNoise(**keywords)
+        self._patch: Any = None  # It puts our training_step in the module's place.
+        self._step = self._taken = 0  # `_taken` counts this rank's samples so far in the step.
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        take_over_torch()
+        self._taken = 0
+
+    def on_train_batch_start(
+        self, trainer: Trainer, module: LightningModule, batch: Any, batch_idx: int
+    ) -> None:
+        self._put_back()  # Lightning skips on_train_batch_end if the module ends the epoch.
+        if trainer.global_step != self._step:
+            self._step, self._taken = trainer.global_step, 0
+        share = trainer.distributed_sampler_kwargs or {"rank": 0, "num_replicas": 1}
+        ranks = share["num_replicas"]
+        size = getattr(trainer.train_dataloader, "batch_size", None) or self._noise.rows_of(batch)
+        first = self._taken * ranks + share["rank"]  # The ranks take the data's items in turn.
+        self._taken += size
+        places = range(first, first + size * ranks, ranks)
+        block = self._noise.block((self.seed, self._step), batch, places)
+        training_step = module.training_step
+
+        # A block from this hook to the next would hold the optimiser's draws too.
+        @wraps(training_step)
+        def step_in_block(*args: Any, **kwargs: Any) -> Any:
+            with block:
+                return training_step(*args, **kwargs)
+
+        self._patch = patch.object(module, "training_step", step_in_block)
+        self._patch.start()
+
+    def _put_back(self, *_: Any, **__: Any) -> None:
+        if self._patch:
+            self._patch.stop()
+        self._patch = None
+
+    on_train_batch_end = on_train_epoch_end = on_exception = _put_back
 
 
 class RandomState(Callback):

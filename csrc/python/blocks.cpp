@@ -3,7 +3,6 @@
 
 #include "python/parts.h"
 #include "torch/sources/options.h"
-#include "torch/sources/sample_keys.h"
 #include "torch/sources/stack.h"
 #include "torch/sources/state.h"
 #include "torch/sources/torch_generator.h"
@@ -57,13 +56,6 @@ ops::SourcePtr torch_source(const at::Generator& generator) {
   return ops::torch_source(Source::kUse, generator);
 }
 
-// A function that gives a new source with these samples at each call.
-py::cpp_function per_sample_sources(std::pair<int64_t, int64_t> key, const at::Tensor& ids) {
-  const portable::Key words = {uint64_t(key.first), uint64_t(key.second)};
-  const auto samples = std::make_shared<ops::SampleKeys>(words, ids);
-  return py::cpp_function([samples] { return ops::per_sample_source(samples); });
-}
-
 }  // namespace
 
 void define_blocks(py::module_ module) {
@@ -86,7 +78,6 @@ void define_blocks(py::module_ module) {
       .def("end", &Block::end);
   module.def("generator_source", torch::wrap_pybind_function(generator_source));
   module.def("torch_source", torch::wrap_pybind_function(torch_source));
-  module.def("per_sample_sources", torch::wrap_pybind_function(per_sample_sources));
   module.def("read_blocks_with", [](py::handle function) { open_blocks = function; });
   module.def("set_blocks", set_blocks);
   module.def("block_in_force", ops::stack::block_in_force);

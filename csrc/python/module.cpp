@@ -11,6 +11,7 @@
 #include "torch/sources/global_source.h"
 #include "torch/sources/named_generators.h"
 #include "torch/sources/options.h"
+#include "torch/sources/sample_keys.h"
 #include "torch/sources/shared_sequence.h"
 #include "torch/sources/stack.h"
 #include "torch/sources/state.h"
@@ -83,17 +84,18 @@ std::optional<std::tuple<int64_t, const char*, Card>> seeding() {
 }
 
 // The fields of SourceInForce, in paddle_rng/_compiler/guards.py.
-std::tuple<const char*, bool, bool> source_in_force() {
+std::tuple<const char*, bool, bool, bool, bool> source_in_force() {
   const ops::SourcePtr top = ops::stack::top();
   const bool follows_cpu = top->role == ops::Source::kTorch && ops::global::follows_cpu();
-  return {name_of(top->choice.stream), top->is_block() || follows_cpu,
-          top->role == ops::Source::kPerSample};
+  const bool is_per_sample = top->role == ops::Source::kPerSample;
+  const ops::BatchShape batch =
+      is_per_sample ? top->snapshot().keys->samples->shape : ops::BatchShape{};
+  return {name_of(top->choice.stream), top->is_block() || follows_cpu, is_per_sample,
+          batch.length.has_value(), batch.batch_axis == 1};
 }
 
-// Whether the distribution reads an input, and whether its last axis is one sample.
-std::pair<bool, bool> input_and_rows_of(const std::string& name) {
-  const portable::Distribution& distribution = portable::distribution_named(name);
-  return {distribution.reads_input(), distribution.has_rows};
+bool reads_input(const std::string& name) {
+  return portable::distribution_named(name).reads_input();
 }
 
 // The operator's arguments, in order, each with a type such as "Optional[List[int]]".
@@ -112,8 +114,9 @@ py::handle on_draw, is_compiling, fused_attention;
 void report_draw(const ops::Job& job, const char* source, ops::Stream stream, Position position) {
   const py::gil_scoped_acquire gil;
   on_draw(job.request.distribution->public_name(), job.output.sizes().vec(),
-          job.output.scalar_type(), job.output.device(), source, name_of(stream), position.seed,
-          position.offset);
+          job.output.scalar_type(), job.output.device(), source, name_of(stream),
+          std::pair(position.seed, position.offset),
+          source == std::string_view("per_sample") ? samples_in(job.request) : py::none());
 }
 
 // Adds or removes one pr.record_draws block. The GIL guards the count.
@@ -123,7 +126,7 @@ void observe_draws(py::handle callback, bool observes) {
   ops::observer = (blocks += observes ? 1 : -1) > 0 ? report_draw : nullptr;
 }
 
-auto take_over(bool exact_attention, py::handle compiler_test, py::handle attention) {
+void set_hooks(py::handle compiler_test, py::handle attention) {
   is_compiling = compiler_test;
   fused_attention = attention;
   const auto ask = [] {
@@ -138,7 +141,7 @@ auto take_over(bool exact_attention, py::handle compiler_test, py::handle attent
     const py::gil_scoped_acquire gil;
     return fused_attention(arguments...).template cast<std::optional<at::Tensor>>();
   };
-  return ops::routes::take_over(exact_attention, {ask, warn, attend});
+  ops::routes::set_hooks({ask, warn, attend});
 }
 
 }  // namespace
@@ -164,11 +167,12 @@ PYBIND11_MODULE(PADDLE_RNG_MODULE_NAME, module) {
   define("follow_cpu", ops::global::follow_cpu);
   define("follows_cpu", ops::global::follows_cpu);
   define("source_in_force", source_in_force);
-  define("input_and_rows_of", input_and_rows_of);
+  define("reads_input", reads_input);
   define("declared_types", declared_types);
   define("release", ops::routes::release);
   define("is_taken_over", ops::sharing::is_taken_over);
-  module.def("take_over", torch::wrap_pybind_function(take_over));
+  module.def("set_hooks", set_hooks);
+  module.def("take_over", torch::wrap_pybind_function(ops::routes::take_over));
   module.def("observe_draws", observe_draws);
   define("get_global", get_global);
   define("add_named", ops::named::add);
@@ -184,6 +188,7 @@ PYBIND11_MODULE(PADDLE_RNG_MODULE_NAME, module) {
   define_stream_constants(module.def_submodule("stream_constants"));
   module.def("direct_calls", direct_calls);
   define_blocks(module);
+  define_samples(module);
   define_torch_states(module.def_submodule("torch_states"));
   py::class_<ops::tape::Tape, std::shared_ptr<ops::tape::Tape>>(module, "Tape", py::module_local())
       .def(py::init())

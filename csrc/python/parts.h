@@ -24,6 +24,12 @@ py::tuple direct_calls(const std::string& name, py::object fallback);
 // The sources and blocks of torch/sources/stack.h.
 void define_blocks(py::module_ module);
 
+// The sources that have a key, and what Python needs to know of pr.per_sample's samples.
+void define_samples(py::module_ module);
+
+// For pr.record_draws: how the request holds the samples of the block in force.
+py::object samples_in(const ops::Request& request);
+
 // The functions of torch/sources/torch_states.h, and their like.
 void define_torch_states(py::module_ module);
 

@@ -3,6 +3,7 @@
 #include "core/portable/distribution.h"
 #include "python/parts.h"
 #include "torch/checks.h"
+#include "torch/placement.h"
 
 namespace paddle_rng::python {
 
@@ -16,6 +17,8 @@ void define_stream_constants(py::module_ module) {
   module.attr("log_series") = std::vector{PADDLE_RNG_LOG_SERIES_FLOAT};
   module.attr("sin_series") = std::vector{PADDLE_RNG_SIN_SERIES_FLOAT};
   module.attr("cos_series") = std::vector{PADDLE_RNG_COS_SERIES_FLOAT};
+  module.attr("pitch_unit") = ops::kPitchUnit;
+  module.def("pitch_of", [](int later) { return int64_t(ops::pitch_of(later)); });
   // What a distribution changes in the last word of Philox's counter.
   module.def("domain_bits", [](const std::string& name) {
     return portable::Bits::of({0, 0}, portable::distribution_named(name).domain).tweak >> 32;

@@ -3,6 +3,7 @@
 
 #include "core/host.h"
 #include "core/with_cuda.h"
+#include "torch/placement.h"
 #include "torch/request.h"
 
 namespace paddle_rng::ops {
@@ -22,12 +23,15 @@ class DrawBuilder {
   // For a tensor of rows or keys. Its axes but the last match the output's first axes.
   void add_rows(int operand, const at::Tensor& tensor);
 
-  // Call one of these last. The first numbers the elements by logical index, and the second by
-  // their place in memory. Each returns false if the grid has too many axes.
+  // Call one of these last. They number the elements in C order, by their coordinates in their
+  // samples, and by their place in memory. Each returns false if the grid has too many axes.
   bool index_by(const Request& request, int key_axes);
+  bool index_by(const Request& request, const Placement& placement);
   bool index_by_memory();
 
  private:
+  void set_pitch(const Request& request, int axis, uint64_t pitch);
+
   Draw& draw_;
   c10::SmallVector<Axis, 6> axes_;
 };
@@ -37,6 +41,8 @@ struct Job {
   // `keys` is a batch of keys, or undefined. `mask` may be given to dropout.
   Job(const Request& request, const at::Tensor& output, const at::Tensor& keys = {},
       const at::Tensor& mask = {});
+  // The same draw inside pr.per_sample. The placement must outlive it.
+  Job(const Job& plain, const Placement& placement);
 
   // How many draws it counts as: one, or one for each key that it takes.
   int64_t calls() const { return request.distribution == &kNextKey ? output.numel() / 2 : 1; }
@@ -47,6 +53,9 @@ struct Job {
   const c10::Device device;
   Draw draw;
   bool fits;  // False if it has more axes than a grid holds.
+
+ private:
+  DrawBuilder with_operands();
 };
 
 }  // namespace paddle_rng::ops

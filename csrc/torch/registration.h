@@ -17,12 +17,11 @@ enum class Effect {
 std::string define_schema(torch::Library& library, const std::string& schema, Effect effect,
                           bool is_composite);
 
-// A pure operator that computes, on every device and on meta, and has a derivative.
+// An operator that computes, on every device and on meta, and has a derivative.
 template <class Kernel, class WithAutograd>
 void define_differentiable(torch::Library& library, const std::string& schema, Kernel* kernel,
-                           WithAutograd with_autograd) {
-  const std::string name =
-      define_schema(library, schema, Effect::kInSchema, /*is_composite=*/false);
+                           WithAutograd with_autograd, Effect effect = Effect::kInSchema) {
+  const std::string name = define_schema(library, schema, effect, /*is_composite=*/false);
   library.impl(name.c_str(), c10::DispatchKey::CompositeExplicitAutograd, kernel);
   library.impl(name.c_str(), c10::DispatchKey::Autograd, std::move(with_autograd));
 }

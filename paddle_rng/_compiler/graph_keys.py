@@ -12,7 +12,7 @@ from .._extension.library import ops
 from .._torch_private.names import MODES, TRACING
 from .._torch_private.operators import argument_names
 from .guards import source_in_force
-from .nodes import arguments_of, operator_of
+from .nodes import READS_SAMPLES, arguments_of, operator_of
 
 _ROOM = 256  # Keys for one fetch, which fill 4 KiB.
 _FETCHES = ops._host_keys.default, ops._global_keys.default, ops._state_keys.default
@@ -24,7 +24,7 @@ def _may_move_global_source(node: Node) -> bool:
         return False
     if op is node.target and "dropout_p" in argument_names(op):
         return bool(arguments_of(node)["dropout_p"])  # Fused attention has the tag at any rate.
-    return op is not ops._row_keys.default
+    return op not in READS_SAMPLES
 
 
 def _uses_state_of(fetch: Node, node: Node) -> bool:
@@ -81,7 +81,7 @@ class GraphKeys:
     """What one graph has taken from its sources so far, while it is traced."""
 
     runs: dict[int | None, _Run] = field(default_factory=dict)
-    of_rows: dict[str | None, Tensor] = field(default_factory=dict)
+    tables: dict[str | None, Tensor] = field(default_factory=dict)
     last_effect: Tensor | None = None
 
     def next_key(self, device: torch.device, state: Tensor | None) -> Tensor:

@@ -36,6 +36,8 @@ class SourceInForce(NamedTuple):
     # It is a block, or it follows torch's CPU generator. A CUDA graph would not see either move.
     is_beyond_cuda_graphs: bool
     is_per_sample: bool
+    has_positions: bool  # These two are of per_sample.
+    is_time_first: bool
 
 
 def source_in_force() -> SourceInForce:
@@ -107,12 +109,12 @@ def routing_named(name: str) -> Iterator[None]:
 
 def circumstances() -> str:
     """What the guard compares. Dynamo calls this before each run of a graph with a global draw."""
-    stream, is_beyond_cuda_graphs, is_per_sample = control.source_in_force()
+    stream, *facts = control.source_in_force()
     # One graph serves all of Paddle's streams, unless torch is taken over: some routes, such as
     # rrelu's, make other draws in each.
     if _routing is _NOT_ROUTED and stream != "portable":
         stream = "Paddle's streams"
-    return f"{_routing} routing, {stream}, {is_beyond_cuda_graphs=}, {is_per_sample=}"
+    return f"{_routing} routing, {stream}, {facts}"
 
 
 def is_compiler_at_work() -> bool:

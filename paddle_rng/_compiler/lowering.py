@@ -17,8 +17,8 @@ from torch.fx import Graph, Node
 from .._extension.library import ops
 from .._torch_private.names import INDUCTOR
 from .._torch_private.operators import Arguments, by_name
-from .nodes import TENSOR_PARAMETERS, arguments_of, is_elementwise, is_view
-from .ptx_samplers import SAMPLERS, element_program, scaling_program
+from .nodes import READS_SAMPLES, TENSOR_PARAMETERS, arguments_of, is_elementwise, is_view
+from .ptx_samplers import SAMPLERS, constants, element_program, scaling_program
 
 V, scalar_ops, FloorDiv, Mod = INDUCTOR.V, INDUCTOR.scalar_ops, INDUCTOR.FloorDiv, INDUCTOR.Mod
 
@@ -66,22 +66,26 @@ def _neighbours_share_a_thread(draw: Node, width: Any) -> bool:
     return True
 
 
-def _blocks_ahead(shape: Index, region: Index, sizes: Index, key_axes: int) -> Index | None:
-    """By how many Philox blocks an element's logical index is ahead of its place in the result.
-
-    The answer is a factor for each axis's index, and then a constant. It is None if one of those is
-    not a whole number of blocks, since neighbours in the result would then not share a block.
-    """
-    strides = INDUCTOR.contiguous_strides(shape)
-    strides[:key_axes] = [0] * key_axes  # The index starts again at each key.
-    constant = sympy.S.Zero
+def _starts_and_steps(shape: Index, region: Index) -> list[tuple[Any, Any]] | None:
+    """For each axis. It is None if a start may have either sign."""
+    cuts = [(sympy.S.Zero, sympy.S.One)] * len(shape)
     for axis, (start, step) in enumerate(zip(region[::3], region[2::3], strict=True)):
         if _is_known(start < 0):
             start = sympy.Max(start + shape[axis], 0)
         elif not _is_known(start >= 0):
             return None
-        constant += start * strides[axis]
-        strides[axis] *= step
+        cuts[axis] = start, step
+    return cuts
+
+
+def _blocks_ahead(strides: Index, cuts: Index, sizes: Index) -> Index | None:
+    """By how many Philox blocks an element's logical index is ahead of its place in the result.
+
+    The answer is a factor for each axis's index, and then a constant. It is None if one of those is
+    not a whole number of blocks, since neighbours in the result would then not share a block.
+    """
+    constant = sum(start * stride for (start, _), stride in zip(cuts, strides, strict=True))
+    strides = [step * stride for (_, step), stride in zip(cuts, strides, strict=True)]
     own_strides = INDUCTOR.contiguous_strides(sizes)
     pairs: list[Any] = [
         (0, 0) if n == 1 else each for n, *each in zip(sizes, strides, own_strides, strict=True)
@@ -97,6 +101,26 @@ def _blocks_ahead(shape: Index, region: Index, sizes: Index, key_axes: int) -> I
 def _weighted_sum(index: Index, weights: Index) -> Any:
     total = sum(a * b for a, b in zip(index, weights, strict=True))
     return scalar_ops.index_expr(sympy.sympify(total), torch.int32)
+
+
+def _wide(number: int) -> Any:
+    return scalar_ops.constant(number, torch.int64)
+
+
+def _halves(wide: Any) -> list[Any]:
+    return [wide, scalar_ops.bitwise_right_shift(wide, _wide(32))]
+
+
+def _block_in_sample(block_in_row: Any, index: Index, cuts: Index, shift: Any) -> Any:
+    """The 62-bit number of the Philox block: see SampleTables in csrc/torch/placement.h."""
+    block = scalar_ops.to_dtype(block_in_row, torch.int64) + shift * _wide(
+        constants.pitch_unit // 4
+    )
+    for axis, (start, step) in enumerate(cuts[:-1]):
+        coordinate = scalar_ops.index_expr(sympy.sympify(start + step * index[axis]), torch.int32)
+        pitch = constants.pitch_of(len(cuts) - 1 - axis) // 4
+        block += scalar_ops.to_dtype(coordinate, torch.int64) * _wide(pitch)
+    return scalar_ops.bitwise_and(block, _wide(2**62 - 1))
 
 
 def _run(program: str, inputs: list[tuple[Any, str]], is_float: bool) -> Any:
@@ -123,13 +147,18 @@ def _lower_sample(given: Arguments) -> Any:
     # The program takes the logical index as an int32.
     if not sizes or not _is_known(sympy.Lt(math.prod(shape), 2**31)):
         return None
-    key_axes = len(key.get_size()) - 1
-    ahead = _blocks_ahead(shape, region, sizes, key_axes)
-    if ahead is None or not _neighbours_share_a_thread(node, sizes[-1]):
+    key_axes, rows = len(key.get_size()) - 1, given["rows"]
+    # The index starts again at each key. In a sample, each row starts a block of its own.
+    restarts = key_axes if rows is None else len(shape) - 1
+    strides = [0] * restarts + INDUCTOR.contiguous_strides(shape)[restarts:]
+    cuts = _starts_and_steps(shape, region)
+    ahead = cuts and given["shifts"] is None and _blocks_ahead(strides, cuts, sizes)
+    if not cuts or not ahead or not _neighbours_share_a_thread(node, sizes[-1]):
         return None
 
-    program = element_program(distribution, dtype, given["parameters"])
+    program = element_program(distribution, dtype, given["parameters"], rows is not None)
     load_key, input_loaders = key.make_loader(), [each.make_loader() for each in tensors]
+    load_row = None if rows is None else INDUCTOR.expand(rows, [*sizes, 3]).make_loader()
 
     def element(index: Index) -> Any:
         place = _weighted_sum(index, INDUCTOR.contiguous_strides(sizes))
@@ -137,9 +166,13 @@ def _lower_sample(given: Arguments) -> Any:
         block = scalar_ops.truncdiv(place, scalar_ops.constant(4, torch.int32))
         block += _weighted_sum([*index, 1], ahead)
         keys = [load_key([*index[:key_axes], sympy.Integer(word)]) for word in (0, 1)]
-        half = scalar_ops.constant(32, torch.int64)
-        halves = (each for key in keys for each in (key, scalar_ops.bitwise_right_shift(key, half)))
-        words = block, scalar_ops.bitwise_and(place, scalar_ops.constant(3, torch.int32)), *halves
+        last_words = []
+        if load_row:
+            *own_keys, shift = (load_row([*index, sympy.Integer(word)]) for word in range(3))
+            keys = list(map(scalar_ops.bitwise_xor, keys, own_keys))
+            block, *last_words = _halves(_block_in_sample(block, index, cuts, shift))
+        in_block = scalar_ops.bitwise_and(place, scalar_ops.constant(3, torch.int32))
+        words = block, in_block, *_halves(keys[0]), *_halves(keys[1]), *last_words
         inputs = [(scalar_ops.to_dtype(word, torch.int32), "r") for word in words]
         inputs += [(scalar_ops.to_dtype(load(index), torch.float32), "f") for load in input_loaders]
         return scalar_ops.to_dtype(_run(program, inputs, sampler.gives_float), dtype)
@@ -200,5 +233,5 @@ def register() -> None:
         raise RuntimeError(INDUCTOR.refusal("the arguments of inline_asm_elementwise"))
     _register(ops._sample.default, _lower_sample)
     _register(ops._masked.default, _lower_masked)
-    for op in ops._host_keys.default, ops._row_keys.default:
+    for op in ops._host_keys.default, *READS_SAMPLES:
         _register(op, partial(_lower_outside_cuda_graphs, op))

@@ -9,13 +9,15 @@ from .._extension.library import ops
 from .._torch_private.names import TRACING
 from .._torch_private.operators import Arguments, by_name
 
+# These read the samples of the per_sample block in force, and move no source.
+READS_SAMPLES = ops._sample_table.default, ops._sample_in_block.default, ops._row_keys.default
 # These read a source that is in no tensor. torch neither merges nor drops an operator's *effect*.
 EFFECTS = (
     ops._draw_global.default,
     ops._next_seed.default,
     ops._global_keys.default,
     ops._host_keys.default,
-    ops._row_keys.default,
+    *READS_SAMPLES,
 )
 STATEFUL = (*EFFECTS, ops._draw_from.default, ops._state_keys.default)
 TENSOR_PARAMETERS = "first", "second", "third", "fourth", "fifth"  # Arguments of _sample.

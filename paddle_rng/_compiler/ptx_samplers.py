@@ -4,6 +4,7 @@ An element works out its whole Philox block, so this is right in any layout. Whe
 the four elements of a block, the assembler finds that their work is the same, and does it once.
 """
 
+import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -156,16 +157,20 @@ def rounded(ptx: Program, x: str, dtype: torch.dtype) -> str:
     return ptx.through_float16(x) if dtype == torch.float16 else x
 
 
-def element_program(distribution: str, dtype: torch.dtype, scalars: list[float]) -> str:
-    """Its inputs are the block, the place in it, the key as four words, and any input element."""
+def element_program(
+    distribution: str, dtype: torch.dtype, scalars: list[float], has_wide_block: bool
+) -> str:
+    """Its inputs are the block, the place in it, the key as four words, the block's high word if it
+    is wide, and any input element."""
     ptx, sampler = Program(), SAMPLERS[distribution]
-    block, place, *key, tweak_low, tweak_high = (ptx("mov.b32", f"${n}") for n in range(1, 7))
+    inputs = (ptx("mov.b32", f"${n}") for n in itertools.count(1))
+    block, place, *key, tweak_low, tweak_high = itertools.islice(inputs, 6)
     tweak_high = ptx("xor.b32", tweak_high, constants.domain_bits(distribution))
-    words = _philox(ptx, [block, 0, tweak_low, tweak_high], key)
+    words = _philox(ptx, [block, next(inputs) if has_wide_block else 0, tweak_low, tweak_high], key)
     is_later_pair, is_second = ptx.has_bit(place, 2), ptx.has_bit(place, 1)
     first, second = (ptx.choose(is_later_pair, words[i + 2], words[i]) for i in (0, 1))
     element = Element(dtype, ptx.choose(is_second, second, first), (first, second), is_second)
-    parameters = [ptx("mov.b32", "$7")] if sampler.reads_input else scalars[: sampler.scalars]
+    parameters = [next(inputs)] if sampler.reads_input else scalars[: sampler.scalars]
     return ptx.text(rounded(ptx, sampler.write(ptx, element, *parameters), dtype))
 
 

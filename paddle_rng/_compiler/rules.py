@@ -23,6 +23,8 @@ from .nodes import EFFECTS, STATEFUL, TENSOR_PARAMETERS
 
 _PURE = ops._draw_pure.default, ops._sample.default
 
+_REQUEST = "distribution", "shape", "region", "parameters", "low", "last"
+
 _graph_keys: WeakKeyDictionary[object, GraphKeys] = WeakKeyDictionary()  # By tracer.
 
 
@@ -35,7 +37,7 @@ def _can_take_key_first(op: Any, given: Arguments) -> bool:
         return False
     like, state, source = given["like"], given.get("state"), source_in_force()
     # On the CPU a bad input is refused, which must happen before the source moves.
-    reads_input, _ = control.input_and_rows_of(given["distribution"])
+    reads_input = control.reads_input(given["distribution"])
     is_better_split = is_compiler_at_work() and not (like.is_cpu and reads_input)
     if state is not None:
         return is_better_split and given["stream"] == "portable" and state.device == like.device
@@ -46,18 +48,56 @@ def _can_take_key_first(op: Any, given: Arguments) -> bool:
 
 
 def _take_key_and_sample(given: Arguments, keys: GraphKeys) -> Tensor:
-    like, shape, region, state = given["like"], given["shape"], given["region"], given.get("state")
+    like, state = given["like"], given.get("state")
     key = keys.next_key(like.device, state)
     if given["distribution"] == "key":
         return key
-    reads_input, has_rows = control.input_and_rows_of(given["distribution"])
+    first = like if control.reads_input(given["distribution"]) else None
+    request = {name: given[name] for name in _REQUEST} | dict.fromkeys(TENSOR_PARAMETERS)
+    request |= {"key": key, "first": first}
     empty = torch.empty(0, dtype=like.dtype, device=like.device)
-    if state is None and source_in_force().is_per_sample and len(shape) > has_rows:
-        key = ops._row_keys(empty, shape[0], None) ^ key
-        key = key[slice(*region[:3])] if region else key
-    request = {name: given[name] for name in ("distribution", "parameters", "low", "last")}
-    tensors = {**dict.fromkeys(TENSOR_PARAMETERS), "first": like if reads_input else None}
-    return ops._sample(empty, shape=shape, region=region, key=key, **request, **tensors)  # type: ignore[no-any-return]
+    if state is not None or not source_in_force().is_per_sample:
+        return ops._sample(empty, **request)  # type: ignore[no-any-return]
+    hint = {"hint": control.axis_hint(), "offsets": None, "ragged_axis": 0}
+    return ops._sample_in_block(empty, **request, is_complex=False, **hint, after=None)  # type: ignore[no-any-return]
+
+
+def _axes_of_table(given: Arguments) -> int | None:
+    """Over how many leading axes a table must vary to serve this draw in any batch.
+
+    It is None if samples or tokens may lie along the last axis. The graph has no guard on the
+    batch's sizes, so that is only found out as _sample_in_block runs.
+    """
+    from torch.fx.experimental.symbolic_shapes import guard_or_true
+
+    source, shape = source_in_force(), given["shape"]
+    is_compiled = is_compiler_at_work() and not torch.compiler.is_exporting()
+    if not is_compiled or given["is_complex"] or given["distribution"] == "randperm":
+        return None
+    if given["offsets"] is not None:
+        axes: int = given["ragged_axis"] + 1
+    elif source.has_positions:
+        is_attention = given["hint"] == control.attention_hint
+        if is_attention or len(shape) != 3 or guard_or_true(shape[1] == shape[2]):
+            return None
+        axes = 2
+    else:
+        axes = 1 + source.is_time_first
+    return axes if axes < len(shape) else None
+
+
+def _fetch_table_and_sample(given: Arguments, axes: int) -> Tensor:
+    names = "like", "shape", "region", "hint", "offsets", "ragged_axis"
+    rows = ops._sample_table(**{name: given[name] for name in names}, axes=axes, after=None)
+    request = {name: given[name] for name in ("like", "key", *_REQUEST, *TENSOR_PARAMETERS)}
+    return ops._sample(**request, rows=rows)  # type: ignore[no-any-return]
+
+
+def _name_of_table(op: Any, given: Arguments) -> str | None:
+    """Draws with equal names share a call. A symbolic size has no hash, but it has a text."""
+    if op is not ops._sample_table.default or given["offsets"] is not None:
+        return None
+    return str([given["like"].device, *(given[x] for x in ("shape", "region", "axes", "hint"))])
 
 
 def _refuse_control_flow(op: Any) -> None:
@@ -89,11 +129,12 @@ def _functionalize_stateful(mode: Any, op: Any, types: Any, args: Any, kwargs: A
     if _can_take_key_first(op, given):
         with mode:
             return _take_key_and_sample(given, keys)
+    if op is ops._sample_in_block.default and (axes := _axes_of_table(given)):
+        with mode:
+            return _fetch_table_and_sample(given, axes)
 
-    # All draws with as many rows share one call for their rows' keys. A symbolic size has no hash.
-    rows = f"{given['rows']} on {given['like'].device}" if op is ops._row_keys.default else None
-    if rows in keys.of_rows:
-        return keys.of_rows[rows]
+    if (table := _name_of_table(op, given)) in keys.tables:
+        return keys.tables[table]
     if op in EFFECTS:
         given["after"] = keys.last_effect  # Inductor would otherwise reorder the effects.
     result = mode.__torch_dispatch__(op, types, tuple(given.values()), {})
@@ -101,8 +142,8 @@ def _functionalize_stateful(mode: Any, op: Any, types: Any, args: Any, kwargs: A
         result = partitioner.saved_for_backward(result, tracer.graph)
     if op in EFFECTS:
         keys.last_effect = result
-    if rows:
-        keys.of_rows[rows] = result
+    if table:
+        keys.tables[table] = result
     return result
 
 

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
-from .._compiler.guards import fact_of_source
 from .._extension.arguments import Device, is_numpy, word
 from .._extension.library import ops
 from .._torch_private.eager import run_while_tracing
@@ -111,9 +110,3 @@ def next_key(device: Device | None = None, **options: Unpack[SeedOptions]) -> Te
     True
     """
     return call(ops.next_key, (), {**options, "device": device}, ())
-
-
-def keys_of_next_draw(device: torch.device, rows: int) -> Tensor:
-    """The global source's next key, or in per_sample one for each row of the draw's first axis."""
-    key = next_key(device)
-    return ops._row_keys(key, rows, None) ^ key if fact_of_source("is_per_sample") else key

@@ -12,7 +12,7 @@ from .._compiler.guards import fact_of_source
 from .._extension.library import ops
 from .._torch_private.eager import run_while_tracing
 from .call import call, is_dtensor, is_portable, is_pure
-from .keys import keys_of_next_draw, next_key
+from .keys import next_key
 
 # The class is imported inside functions, since importing it takes a second.
 _DTensor = Any
@@ -79,17 +79,34 @@ def _with_any_key(local: Tensor, options: Any) -> dict[str, Any]:
     return {**_without_source(options), "key": local.new_zeros(2, dtype=torch.int64)}
 
 
+def _is_from_samples(options: Any) -> bool:
+    """Whether the source is a per_sample block, which all ranks have alike."""
+    names_none = not is_pure(options) and options.get("generator") is None
+    return names_none and bool(fact_of_source("is_per_sample"))
+
+
+@run_while_tracing
+def _has_strided_shard(placements: Any) -> bool:
+    from torch.distributed.tensor import Shard
+
+    return any(hasattr(each, "dim") and type(each) is not Shard for each in placements)
+
+
+def _draws_shards_apart(x: _DTensor, options: Any) -> bool:
+    """Otherwise each rank draws the whole. In per_sample a draw has one region, and a strided shard
+    would need several."""
+    needs_whole = _is_from_samples(options) and _has_strided_shard(x.placements)
+    return is_portable(options) and not needs_whole
+
+
 def _common_source(x: _DTensor, options: Any) -> Any:
     """Ranks are often seeded apart, so all use the first one's key. Every source advances."""
     from torch.distributed.tensor import DTensor, Shard
 
-    if is_pure(options):
+    if is_pure(options) or _is_from_samples(options):
         return options
     others, device = _without_source(options), x.to_local().device
     source = {name: value for name, value in options.items() if name not in others}
-    if source.get("generator") is None and fact_of_source("is_per_sample"):
-        keys = keys_of_next_draw(device, x.shape[0]) if x.dim() else next_key(device)
-        return {**others, "key": keys}
     key = next_key(device, **source)
     # It gathers every rank's key, since torch.compile cannot trace a broadcast.
     mesh = x.device_mesh
@@ -112,7 +129,7 @@ def fill(op: Any, x: _DTensor, parameters: tuple[Any, ...], options: Any) -> Ten
     if x.is_meta or x.device_mesh.get_coordinate() is None:
         return x  # type: ignore[no-any-return]
     local = x.to_local()
-    if is_portable(options):
+    if _draws_shards_apart(x, options):
         options = {**_common_source(x, options), "full_shape": x.shape}
         for part, region in _blocks(x):
             call(op, (local[part], *parameters), {**options, "region": region})
@@ -141,7 +158,7 @@ def apply(
     if mesh.get_coordinate() is None:
         return x.clone()  # type: ignore[no-any-return]
     placements = without_partial(x)
-    if draws and not is_portable(options):
+    if draws and not _draws_shards_apart(x, options):
         whole = call(op, (x.full_tensor(), *arguments), options)
         return DTensor.from_local(whole, mesh).redistribute(mesh, placements)
     x = x.redistribute(mesh, placements)
@@ -170,9 +187,17 @@ def dropout_with_mask(x: _DTensor, p: float) -> tuple[Tensor, Tensor]:
     if x.is_meta or x.device_mesh.get_coordinate() is None:
         return x.clone(), mask
     local, kept, options = x.to_local(), cast(Any, mask).to_local(), _common_source(x, {})
+    shape = tuple(x.shape)
+    is_apart = _draws_shards_apart(x, {})
+    whole = (
+        None if is_apart else call(ops.dropout_mask, (shape, p), {"device": local.device}, shape)
+    )
     for part, region in _blocks(x):
-        shape = tuple(x.shape)
-        call(ops.dropout_mask, (shape, p), {**options, "region": region, "out": kept[part]}, shape)
+        if whole is None:
+            own = {**options, "region": region, "out": kept[part]}
+            call(ops.dropout_mask, (shape, p), own, shape)
+        else:
+            kept[part] = whole[region]
     dropped = ops._masked(local, kept.view(torch.uint8), p, False)
     return type(x).from_local(
         dropped, x.device_mesh, x.placements, shape=x.shape, stride=x.stride()

@@ -1,59 +1,22 @@
 """A list of the draws that a program makes, for finding where two runs part."""
 
-import itertools
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from .._extension.library import control
 from .._torch_private.eager import not_compiled
 from .._torch_private.frames import running_frames
+from .draws import Draw, Draws
 
 _LIBRARIES = tuple(
     os.path.dirname(file) + os.sep for file in (os.path.dirname(__file__), torch.__file__)
 )
-
-
-@dataclass(frozen=True)
-class Draw:
-    """One draw. Two are equal if they are of the same kind and have the same random bits."""
-
-    operator: str
-    shape: tuple[int, ...]
-    dtype: torch.dtype
-    stream: str
-    position: tuple[int, int]  # Where its source stood: a seed and an offset, or a key's words.
-    source: str = field(compare=False)  # torch, pr.seed, generator, per_sample, key or seed.
-    device: torch.device = field(compare=False)
-    module: str = field(compare=False)  # As in "GPT2Model.h.0.mlp.dropout", or empty.
-    line: str = field(compare=False)  # The innermost outside torch and this library.
-
-    def __str__(self) -> str:
-        where = f"in {self.module}, {self.line}" if self.module else f"at {self.line}"
-        return (
-            f"{self.operator} of {list(self.shape)} in {self.dtype}, from {self.source} "
-            f"({self.stream}) at {self.position}, {where}"
-        )
-
-
-class Draws(list[Draw]):
-    """What ``record_draws`` gives: a list of ``Draw``."""
-
-    def first_difference(self, other: list[Draw]) -> str | None:
-        """Describe the first draw at which the two records part, or give None if they agree."""
-        for number, (ours, theirs) in enumerate(itertools.zip_longest(self, other)):
-            if ours != theirs:
-                return (
-                    f"The runs part at draw {number}.\n"
-                    f"  first:  {ours or 'no more draws'}\n"
-                    f"  second: {theirs or 'no more draws'}"
-                )
-        return None
 
 
 # For each model that has drawn during a record, by id: the paths of its modules, by id. A search of
@@ -99,7 +62,7 @@ _stands_for: ContextVar[_Kind | None] = ContextVar("stands_for", default=None)
 
 @contextmanager
 def recorded_as(operator: str, shape: Sequence[int], dtype: torch.dtype) -> Iterator[None]:
-    """Records a key that is taken inside as the draw that some other kernel makes from it."""
+    """Records a key that is taken inside as the mask that some other kernel makes from it."""
     before = _stands_for.set((operator, shape, dtype))
     try:
         yield
@@ -107,11 +70,43 @@ def recorded_as(operator: str, shape: Sequence[int], dtype: torch.dtype) -> Iter
         _stands_for.reset(before)
 
 
+def _samples_in(
+    samples: list[tuple[int, int, int, int, int]],
+    shape: Sequence[int] = (),
+    inner: int = 1,
+    rows_axis: int | None = None,
+    tokens_axis: int | None = None,
+    has_keys_last: bool = False,
+    x: Tensor | None = None,
+) -> dict[str, Any]:
+    """A Draw's fields for per_sample. csrc/torch/sources/sample_axes.h explains the axes."""
+    fields: dict[str, Any] = {"samples": tuple((s[0], s[1], s[4]) for s in samples)}
+    if not shape:
+        return fields
+    sizes = shape[0] // max(1, inner), inner, *shape[1:]
+    fields["sample_shape"] = tuple(n for axis, n in enumerate(sizes) if axis != rows_axis)
+    if x is None or x.numel() == 0 or not samples:
+        return fields
+    rows, tokens = ([each[field] for each in samples] for field in (2, 3))
+    index = [[0] * len(samples)] * len(sizes)
+    keys_axis = -1 if has_keys_last else None
+    for axis, entries in (rows_axis, rows), (tokens_axis, tokens), (keys_axis, tokens):
+        if axis is not None:
+            index[axis] = entries
+    x = x.detach().reshape(sizes)
+    first_inputs, size = x[tuple(index)].tolist(), x.abs().mean(dtype=torch.float32).item()
+    return fields | {"first_inputs": tuple(first_inputs), "input_size": size}
+
+
 @not_compiled
 def _observe(name: str, shape: Sequence[int], dtype: Any, device: Any, *origin: Any) -> None:
-    name, shape, dtype = _stands_for.get() or (name, shape, dtype)
-    source, stream, *position = origin
-    draw = Draw(name, tuple(shape), dtype, stream, tuple(position), source, device, *_caller())
+    source, stream, position, samples = origin
+    if mask := _stands_for.get():
+        name, shape, dtype = mask
+        samples = samples and control.samples_in_mask(shape)
+    of_samples = _samples_in(*samples) if samples else {}
+    kind = name, tuple(shape), dtype
+    draw = Draw(*kind, stream, position, source, device, *_caller(), **of_samples)
     for record in list(_records.values()):
         record.append(draw)
 

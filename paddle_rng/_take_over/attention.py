@@ -13,9 +13,10 @@ import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
+from .._compiler.guards import source_in_force
 from .._extension.library import control, ops
 from .._samplers.call import is_dtensor
-from .._samplers.keys import keys_of_next_draw
+from .._samplers.keys import next_key
 from .._sources.records import recorded_as
 from .._torch_private.eager import not_compiled
 from .._torch_private.names import TAKE_OVER
@@ -40,7 +41,8 @@ class _Plan(NamedTuple):
     width: int
     is_causal: bool
     has_bias: bool
-    has_many_keys: bool
+    has_samples: bool  # These two are of per_sample.
+    has_positions: bool
     rows_start_blocks: bool  # If a row does not start a Philox block, its mask costs double.
 
 
@@ -59,6 +61,8 @@ class _Launches:
         value: Tensor,
         bias: Tensor | None,
         keys: Tensor,
+        samples: Tensor | None,
+        shifts: Tensor | None,
         p: float,
         is_causal: bool,
         scale: float,
@@ -74,13 +78,15 @@ class _Launches:
             width=width,
             is_causal=is_causal,
             has_bias=bias is not None,
-            has_many_keys=keys.dim() > 1,
-            rows_start_blocks=length % 4 == 0,
+            has_samples=samples is not None,
+            has_positions=shifts is not None,
+            rows_start_blocks=length % 4 == 0 or samples is not None,
         )
         bias = query if bias is None else bias.expand(batch, heads, queries, length)
         self.inputs = query, key, value, bias
         sizes = heads, heads // key.shape[1], queries, length
-        self.numbers = (keys.contiguous(), int(p * 2**32)), sizes, scale, 1 / (1 - p)
+        words = ((keys if each is None else each).contiguous() for each in (keys, samples, shifts))
+        self.numbers = (*words, int(p * 2**32)), sizes, scale, 1 / (1 - p)
 
     def run(
         self, name: str, owned: Tensor, matrices: list[Tensor], per_row: Sequence[Tensor]
@@ -101,6 +107,8 @@ def _new_results(
     value: Tensor,
     bias: Tensor | None,
     keys: Tensor,
+    samples: Tensor | None,
+    shifts: Tensor | None,
     p: float,
     is_causal: bool,
     scale: float,
@@ -128,7 +136,7 @@ def _new_gradients(*arguments: Any) -> tuple[Tensor, Tensor, Tensor]:
 def _forward(query: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
     """The result, and the two numbers for each row from which backward gets its weights."""
     output, rows = _new_results(query, *rest)
-    _Launches(query, *rest[:7]).run("attend", query, [output], rows.unbind())
+    _Launches(query, *rest[:9]).run("attend", query, [output], rows.unbind())
     return output, rows
 
 
@@ -200,6 +208,18 @@ def _unexpanded(mask: Tensor) -> Tensor:
     return mask[tuple(slice(1 if stride == 0 else None) for stride in mask.stride())]
 
 
+def _sample_tables(like: Tensor, shape: Sequence[int]) -> tuple[Tensor | None, Tensor | None]:
+    """See SampleTables in csrc/torch/placement.h. The same ones serve every head."""
+
+    def table(axes: int) -> Any:
+        return ops._sample_table(like, shape, None, axes, control.attention_hint, None, 0, None)
+
+    source = source_in_force()
+    if source.has_positions:
+        return table(axes=3), table(axes=0)
+    return table(axes=1) if source.is_per_sample else None, None
+
+
 @not_compiled
 def fused_attention(
     query: Tensor,
@@ -238,6 +258,7 @@ def fused_attention(
     scale = scale_or_default(scale, query)
     # The record is that of the written-out form.
     with recorded_as("dropout", (batch, heads, queries, key.shape[2]), torch.float32):
-        keys = keys_of_next_draw(query.device, batch)
-    output: Tensor = ops._attention(query, key, value, bias, keys, p, is_causal, scale, layout)[0]
-    return output
+        keys = next_key(query.device)
+    tables = _sample_tables(keys, (batch, 1, queries, key.shape[2]))
+    output, _ = ops._attention(query, key, value, bias, keys, *tables, p, is_causal, scale, layout)
+    return output  # type: ignore[no-any-return]

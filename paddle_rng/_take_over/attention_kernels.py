@@ -15,6 +15,8 @@ ROUNDS = tl.constexpr(_constants.philox_rounds)
 MULTIPLIER_0, MULTIPLIER_1 = map(tl.constexpr, _constants.philox_multipliers)
 KEY_STEP_0, KEY_STEP_1 = map(tl.constexpr, _constants.philox_key_steps)
 DOMAIN = tl.constexpr(_constants.domain_bits("dropout") << 32)
+PITCH_UNIT = tl.constexpr(_constants.pitch_unit)
+QUERY_PITCH, HEAD_PITCH, BATCH_PITCH = (tl.constexpr(_constants.pitch_of(n)) for n in (1, 2, 3))
 
 
 @triton.jit
@@ -101,6 +103,41 @@ def _kept_bits(
 
 
 @triton.jit
+def _block_of(index: tl.tensor) -> tl.tensor:
+    return index.to(tl.uint64) >> 2
+
+
+@triton.jit
+def _shifted_bits(
+    seed: tl.tensor,
+    tweak: tl.tensor,
+    starts: tl.tensor,
+    shifts: tl.tensor,
+    first_column: tl.tensor,
+    columns: tl.tensor,
+    length: tl.tensor,
+    threshold: tl.tensor,
+    COUNT: tl.constexpr,
+) -> tl.tensor:
+    """A bit for each of the four keys from each of ``columns`` on, where keys have positions."""
+    of_tile = tl.load(shifts + tl.minimum(first_column + tl.arange(0, COUNT), length - 1))
+    least = tl.min(of_tile, 0)
+    if least == tl.max(of_tile, 0):  # The positions count up, so neighbours share their blocks.
+        index = starts + columns + least
+        bits = _kept_bits(seed, tweak, _block_of(index), threshold)
+        bits |= _kept_bits(seed, tweak, _block_of(index + 4), threshold) << 4
+        bits = bits >> (least & 3).to(tl.int32) & 15
+    else:
+        index = starts + columns
+        bits = tl.zeros(index.shape, tl.int32)
+        for place in range(4):
+            own = index + place + tl.load(shifts + tl.minimum(columns + place, length - 1))
+            of_block = _kept_bits(seed, tweak, _block_of(own), threshold)
+            bits |= (of_block >> (own & 3).to(tl.int32) & 1) << place
+    return bits
+
+
+@triton.jit
 def _kept(
     dropout: tl.tuple,
     sizes: tl.tuple,
@@ -110,21 +147,40 @@ def _kept(
     first_column: tl.tensor,
     PLAN: tl.constexpr,
 ) -> tl.tensor:
-    """A tile of the mask. With a key for each sample, the logical index starts again at each."""
-    keys, threshold = dropout
+    """A tile of the mask. csrc/torch/placement.h describes the tables of per_sample."""
+    keys, samples, shifts, threshold = dropout
     heads, _, queries, length = sizes
-    sample = batch if PLAN.has_many_keys else 0
-    seed, tweak = tl.load(keys + 2 * sample), tl.load(keys + 2 * sample + 1) ^ DOMAIN
-    starts = (((batch - sample).to(tl.int64) * heads + head) * queries + rows) * length
+    seed, tweak = tl.load(keys), tl.load(keys + 1) ^ DOMAIN
+    batch, rows = batch.to(tl.int64), rows[None, :, None]
     # A thread packs a word of the mask from several blocks. Without that sum, Triton would move
     # Philox into the scores' layout, where each element works out a whole block.
     BITS: tl.constexpr = min(32, PLAN.columns)
-    parts, words = tl.arange(0, BITS // 4)[:, None, None], tl.arange(0, PLAN.columns // BITS)
-    blocks = ((starts + first_column) >> 2)[None, :, None] + (words * (BITS // 4) + parts)
-    bits = _kept_bits(seed, tweak, blocks, threshold)
-    if not PLAN.rows_start_blocks:
-        bits |= _kept_bits(seed, tweak, blocks + 1, threshold) << 4
-        bits = bits >> (starts & 3).to(tl.int32)[None, :, None] & 15
+    parts = tl.arange(0, BITS // 4)[:, None, None]
+    words = tl.arange(0, PLAN.columns // BITS)[None, None, :]
+    if PLAN.has_samples:
+        if PLAN.has_positions:
+            entry = samples + 3 * (batch * queries + tl.minimum(rows, queries - 1))
+        else:
+            entry = samples + 3 * batch
+        seed, tweak = seed ^ tl.load(entry), tweak ^ tl.load(entry + 1)
+        starts = batch * BATCH_PITCH + head.to(tl.int64) * HEAD_PITCH
+        starts += tl.load(entry + 2) * PITCH_UNIT + rows.to(tl.int64) * QUERY_PITCH
+        if PLAN.has_positions:
+            columns = first_column + words * BITS + 4 * parts
+            own = shifts + batch * length
+            bits = _shifted_bits(
+                seed, tweak, starts, own, first_column, columns, length, threshold, PLAN.columns
+            )
+        else:
+            blocks = _block_of(starts + first_column + words * BITS) | parts.to(tl.uint64)
+            bits = _kept_bits(seed, tweak, blocks, threshold)
+    else:
+        starts = ((batch * heads + head) * queries + rows) * length
+        blocks = ((starts + first_column) >> 2) + (words * (BITS // 4) + parts)
+        bits = _kept_bits(seed, tweak, blocks, threshold)
+        if not PLAN.rows_start_blocks:
+            bits |= _kept_bits(seed, tweak, blocks + 1, threshold) << 4
+            bits = bits >> (starts & 3).to(tl.int32) & 15
     by_place = tl.sum(bits << 4 * parts, 0)[:, :, None] & (1 << tl.arange(0, BITS))
     return tl.reshape(by_place, (PLAN.rows, PLAN.columns)) != 0
 

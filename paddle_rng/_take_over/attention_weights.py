@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._samplers.every_stream import dropout
+from .._extension.library import ops
 from .._samplers.sharded import without_partial
 from .._torch_private.checked import locate
 from .._torch_private.names import DTENSOR
@@ -48,7 +48,7 @@ def _weights_and_values(
 def second_derivative(*arguments: Any) -> tuple[Tensor, ...]:
     """The derivative of ``_attention_backward`` by its ``grad``, query, key and value."""
     d_gradients, inputs = arguments[:3], arguments[3:7]
-    bias, keys, p, is_causal, scale = arguments[7:]
+    bias, keys, samples, shifts, p, is_causal, scale = arguments[7:]
     has_third = torch.is_grad_enabled()
     with torch.enable_grad():
         # Each becomes a tensor of its own, since one may have been passed twice.
@@ -59,7 +59,9 @@ def second_derivative(*arguments: Any) -> tuple[Tensor, ...]:
         masks = [] if bias is None else [bias]
         masks += [_causal_mask(query, key)] if is_causal else []
         weights, values = _weights_and_values(query, key, value, masks, scale)
-        output = (dropout(weights, p, key=keys) @ values).to(query.dtype)
+        request = "dropout_mask", weights.shape, None, [p], 0, 0, keys, *[None] * 5
+        kept = ops._sample(weights.new_empty(0, dtype=torch.uint8), *request, 0, samples, shifts)
+        output = (ops._masked(weights, kept, p, False) @ values).to(query.dtype)
         gradients = torch.autograd.grad(output, inputs[1:], d_output, create_graph=True)
     return torch.autograd.grad(gradients, inputs, d_gradients, create_graph=has_third)
 

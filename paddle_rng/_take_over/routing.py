@@ -18,7 +18,7 @@ from .._extension.library import ops
 from .._samplers.in_place import truncated_normal_
 from .._torch_private.names import DTENSOR, TAKE_OVER
 from .._torch_private.operators import Arguments, argument_names, by_name, kernel_at
-from . import sharded_routes
+from . import jagged, sharded_routes
 
 aten: Any = torch.ops.aten
 
@@ -158,6 +158,8 @@ def beyond_kernels(treatments: dict[str, str]) -> Iterator[None]:
                 add_rule(op, TAKE_OVER.FakeTensorMode, _guarded)
             if parts := _taken_apart(op, treatment):
                 add_rule(op, TAKE_OVER.FunctionalTensorMode, partial(_while_compiling, parts))
+        drawing = (op for op, kind in by_operator.items() if kind in ("leaf", "made of others"))
+        undo.enter_context(jagged.following_samples(drawing, library))
         if torch.distributed.is_available():
             _route_dtensors(undo, by_operator)
         undo.enter_context(TAKE_OVER.replaced("truncated_normal", _truncated_normal_))

@@ -18,6 +18,8 @@ _attention: str | None = None  # The argument of the take-over that is in force.
 _undo = ExitStack()
 _lock = threading.RLock()
 
+control.set_hooks(guards.is_compiler_at_work, fused_attention)
+
 
 @not_compiled
 def take_over_torch(attention: str = "exact") -> None:
@@ -52,9 +54,7 @@ def take_over_torch(attention: str = "exact") -> None:
             with ExitStack() as undo:
                 undo.callback(control.follow_cpu, control.follows_cpu())
                 undo.callback(lambda: control.release(len(sys._current_frames()) == 1))
-                treatments = control.take_over(
-                    attention == "exact", guards.is_compiler_at_work, fused_attention
-                )
+                treatments = control.take_over(attention == "exact")
                 undo.enter_context(routing.beyond_kernels(treatments))
                 undo.enter_context(paddle_composites.as_paddle_makes_them())
                 undo.enter_context(guards.routing_named(attention))

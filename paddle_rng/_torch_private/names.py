@@ -141,3 +141,10 @@ DTENSOR = PrivateNames(
     handlers="torch.distributed.tensor:DTensor._op_dispatcher._custom_op_handlers",
     make="torch.distributed.tensor._api:_dtensor_init_helper",
 )
+
+JAGGED = PrivateNames(
+    TAKE_OVER.feature,
+    NestedTensor="torch.nested._internal.nested_tensor:NestedTensor",
+    from_padded="torch.nested._internal.nested_tensor:nested_from_padded",
+    attention="torch.nested._internal.ops:jagged_scaled_dot_product_attention",
+)

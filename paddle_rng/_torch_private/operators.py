@@ -28,3 +28,7 @@ def by_name(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None = Non
 
 def kernel_at(op: Any, key: Any) -> Callable[..., Any]:
     return partial(op._op_dk, key)
+
+
+def ragged_axis_of(jagged: Any) -> int:
+    return int(jagged._ragged_idx)

@@ -19,15 +19,15 @@ class Progress:
     def __init__(self, reader: Reader, start: int, end: int, step: int = 1) -> None:
         self.start, self.end, self.step, self.ranks = start, end, step, step * reader.ranks
         self.read = start  # How far the loader has come.
-        self._reader = reader
+        self.reader = reader
         self._batch_starts: dict[int, int] = {}  # By number, for the batches that are on their way.
 
     def counting(self, indices: Iterable[int]) -> Iterator[int]:
-        batches, starts = self._reader.batches, self._batch_starts
+        batches, starts = self.reader.batches, self._batch_starts
         for index in indices:
             if batches and (number := batches.formed()) not in starts:
                 starts[number] = self.read
-                delivered = self._reader.delivered()
+                delivered = self.reader.delivered()
                 while (oldest := next(iter(starts))) < delivered:
                     del starts[oldest]
             self.read += self.step
@@ -35,24 +35,24 @@ class Progress:
 
     def given(self) -> int:
         """How far the training loop has come."""
-        if self._reader.lists_epochs:
+        if self.reader.lists_epochs:
             return self.start  # That is not known, and a resumed run must lose nothing.
-        if (batches := self._reader.batches) is None:
+        if (batches := self.reader.batches) is None:
             return self.read
-        delivered = self._reader.delivered()
+        delivered = self.reader.delivered()
         given = self._batch_starts.get(delivered, self.read)
         is_over = self._is_drained(delivered) or self.end - given < batches.least * self.step
         return self.end if is_over else given
 
     def steps_taken(self) -> float:
         """How many batches the loop has had. It holds after another pass has begun too."""
-        batches = self._reader.batches
+        batches = self.reader.batches
         if self._is_drained(batches.delivered() if batches else 0):
             return math.inf
-        return self._reader.delivered() if batches else (self.read - self.start) // self.step
+        return self.reader.delivered() if batches else (self.read - self.start) // self.step
 
     def _is_drained(self, delivered: int) -> bool:
-        batches = self._reader.batches
+        batches = self.reader.batches
         return self.read == self.end and (batches is None or delivered == batches.formed())
 
 

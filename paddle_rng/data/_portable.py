@@ -84,18 +84,20 @@ class PortableSampler(OfOneRank, EpochSampler):
         rank, ranks = self._share(reader)
         epoch, start = self._begin(reader, ranks * reader.ranks)
         end = start + self._count(start, ranks) * ranks
-        order_key = fold_in(key(self.seed, "cpu"), epoch)
-
-        def entries(first: int, stop: int) -> list[int]:
-            return randperm(self.length, key=order_key, region=slice(first, stop, ranks)).tolist()
-
         self._latest = progress = Progress(reader, start, end, ranks)
         while progress.read < end:
             first = progress.read + rank
-            chunk = entries(first, min(end, first + _CHUNK * ranks))
-            yield from progress.counting(
-                chunk or entries(first % self.length, first % self.length + 1)
-            )
+            chunk = self._entries(epoch, first, min(end, first + _CHUNK * ranks), ranks)
+            yield from progress.counting(chunk or [self._entry(epoch, first)])
+
+    def _entries(self, epoch: int, first: int, stop: int, step: int) -> list[int]:
+        """A slice of that epoch's order."""
+        order_key = fold_in(key(self.seed, "cpu"), epoch)
+        return randperm(self.length, key=order_key, region=slice(first, stop, step)).tolist()
+
+    def _entry(self, epoch: int, place: int) -> int:
+        """A place past the end wraps round."""
+        return self._entries(epoch, place % self.length, place % self.length + 1, 1)[0]
 
 
 class _ShardingSampler(PortableSampler, DistributedSampler[int]):

@@ -78,6 +78,8 @@ class Reader:
             self.epoch = wrapper.epoch
         joins = dispatcher is not None and not (dispatcher.split_batches or dispatcher.submesh_tp)
         self._batches_a_step = self.ranks if joins else 1
+        self._shard, self._is_dispatched = shard, dispatcher is not None and self.ranks > 1
+        self._skipped: int = getattr(running.get("SkipBatchSampler"), "skip_batches", 0)
 
     def first_epoch(self) -> int:
         """That of a sampler's first pass, if the program has named none and loaded no state."""
@@ -95,3 +97,19 @@ class Reader:
             return count
         # Accelerate keeps one step in hand, to know which is the last.
         return max(0, count - 1) // self._batches_a_step * self._batches_a_step
+
+    def batch_in_hand(self, batch_size: int, count: int) -> tuple[int, list[int]]:
+        """Of the ``count`` indices that the sampler gives in this pass: the number of the first in
+        the loop's latest step, and the numbers of those in this process's batch."""
+        if self._is_dispatched:
+            raise RuntimeError(
+                "with dispatch_batches only the first rank knows a batch's indices. Turn that off"
+            )
+        shard, own = self._shard, batch_size
+        if shard is not None and shard.split_batches:
+            own //= self.ranks
+        step = (self.delivered() - 1 + self._skipped) * own * self.ranks
+        first = step + (0 if shard is None else shard.process_index * own)
+        # Accelerate fills the last step up from the start of the pass.
+        wraps = shard is not None and shard.even_batches
+        return step, [n % count for n in range(first, first + own) if wraps or n < count]

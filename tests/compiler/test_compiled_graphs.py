@@ -42,7 +42,7 @@ class Dropping:
             self.source["generator"].manual_seed(2)
         x = torch.ones(rows, 500, device=self.device, requires_grad=True)
         with (
-            pr.per_sample(pr.key(1), range(rows))
+            pr.per_sample(pr.key(1), range(rows), others="shared")
             if self.kind == "per_sample"
             else torch.enable_grad()
         ):
@@ -67,7 +67,7 @@ def test_dropout_saves_its_key_and_not_its_mask(kind, dynamic, device):
     for rows in 6, 9:
         torch.testing.assert_close(drop.step(measured, rows), drop.step(function, rows))
     assert {each.dtype for each in saved} == {torch.int64}
-    assert max(each.numel() for each in saved) <= 2 * 500  # A key for each row.
+    assert max(each.numel() for each in saved) <= 3 * 500  # A key and a shift for each row.
 
 
 @pytest.mark.parametrize("inside", [False, True])

@@ -201,7 +201,7 @@ def test_stateful_and_routed_draws_fuse_and_each_source_is_fetched_once(kind, de
         actual, sources = run_and_get_code(steps, compiled, kind, device)
     close(actual, steps(_layers, kind, device))
     calls = [line for text in sources for line in text.splitlines() if "torch.ops.pad" in line]
-    fetches = [line for line in calls if "_keys.default(" in line and "_row_keys" not in line]
+    fetches = [line for line in calls if "_keys.default(" in line]
     assert len(fetches) == 1 + (kind == "Generator")
     assert not any("_sample.default(" in line or "_masked.default(" in line for line in calls)
 
@@ -290,6 +290,52 @@ def test_neighbours_share_a_block_or_the_draw_keeps_its_own_kernel(name, tmp_pat
             source, tmp_path, **BLOCKS["reduction" if "norm" in name else "pointwise"]
         )
         assert 30 <= philox_multiplications(kernel, tmp_path) <= 40
+
+
+def _blocks(rows, length):
+    """For tensors of shape (rows, length, n), or (length, rows, n) for the one that says so."""
+    ids, places = torch.arange(rows) + length, torch.arange(length)
+    late = places >= ids[:, None] % length
+    return {
+        "plain": pr.per_sample(KEY, ids),
+        "left-padded": pr.per_sample(KEY, ids, positions=places - ids[:, None] % 3),
+        "packed": pr.per_sample(KEY, 2 * ids[:, None] + late, positions=places - 4 * late),
+        "time first": pr.per_sample(KEY, ids, batch_axis=1),
+    }
+
+
+@torch._dynamo.config.patch(error_on_recompile=True)
+@pytest.mark.parametrize("kind", slow_except(list(_blocks(2, 2)), "packed"))
+def test_draws_in_per_sample_fuse_once_for_all_ids_and_positions(kind, device):
+    def function(x):
+        part = pr.uniform(x.shape, device=x.device, region=(..., slice(4, 12)))
+        return pr.dropout(x, 0.3) * pr.gaussian_like(x), part, pr.bernoulli(x / 3)
+
+    compiled = torch.compile(function, fullgraph=True)
+    for number, (rows, length) in enumerate([(3, 7), (5, 9), (2, 11)]):
+        shape = (length, rows, 32) if kind == "time first" else (rows, length, 32)
+        x = ramp(rows * length * 32, 3, device=device).view(shape).clone()
+        torch._dynamo.mark_dynamic(x, (0, 1))
+        with _blocks(rows, length)[kind], fusing_on(device):
+            if number > 0:
+                actual = compiled(x)
+            else:
+                actual, sources = run_and_get_code(compiled, x)
+                assert "._sample.default(" not in sources[0] and "._sample_table." in sources[0]
+                assert "._sample_in_block." not in sources[0]
+        with _blocks(rows, length)[kind]:
+            torch.testing.assert_close(actual, function(x), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("kind", slow_except(["plain", "packed"], "packed"))
+@pytest.mark.parametrize("name", slow_except(["noise", "norm"], "noise"))
+def test_neighbours_share_a_block_in_per_sample(name, kind, tmp_path):
+    pytest.importorskip("triton")
+    with _blocks(8, 9)[kind]:
+        source = triton_source(KERNELS[name][0], torch.zeros(8, 9, 768), None)
+    sizes = BLOCKS["reduction" if name == "norm" else "pointwise"]
+    (kernel,) = kernels_in(source, tmp_path, **sizes)
+    assert 30 <= philox_multiplications(kernel, tmp_path) <= 40
 
 
 @pytest.mark.slow

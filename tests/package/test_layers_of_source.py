@@ -9,7 +9,18 @@ from support import ROOT
 
 PYTHON = [
     *("_torch_private", "_extension", "_sources", "_compiler", "_samplers", "_take_over"),
-    *("data", "init", "nn", "porting", "lightning", "_pickles", "__init__"),
+    *(
+        "data",
+        "init",
+        "nn",
+        "porting",
+        "_steps",
+        "lightning",
+        "transformers",
+        "_pickles",
+        "__init__",
+        "__main__",
+    ),
 ]
 CPP = [
     *("core", "torch", "torch/private_api", "torch/sources", "torch/dispatch", "torch/operators"),

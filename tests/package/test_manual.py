@@ -17,7 +17,10 @@ PUBLIC = [
     for module in (pr, pr.data, pr.init, pr.nn, pr.porting)
     for name in module.__all__
     if not inspect.ismodule(getattr(module, name))
-] + ["paddle_rng.lightning:RandomState"]
+] + [
+    f"paddle_rng.{name}"
+    for name in ("lightning:RandomState", "lightning:PerSample", "transformers:PerSample")
+]
 
 
 def anchors(page):
@@ -38,8 +41,8 @@ def test_code_and_links(page, tmp_path):
 
 @pytest.mark.parametrize("path", PUBLIC)
 def test_a_docstring_names_each_argument_and_its_example_runs(path):
-    if "lightning" in path:
-        pytest.importorskip("lightning")
+    for library in {"lightning", "transformers"} & {*re.split("[.:]", path)}:
+        pytest.importorskip(library)
     public = resolve_name(path)
     arguments = inspect.signature(public).parameters.keys() - {"options"}
     assert [name for name in arguments if f"    {name}: " not in public.__doc__] == []

@@ -33,6 +33,7 @@ NEEDED_BY = {
     "INDUCTOR": {"fused"},
     "TAKE_OVER": {"take-over"},
     "DTENSOR": {"take-over"},
+    "JAGGED": {"take-over"},
 }
 PATHS = sorted({path for table in TABLES.values() for path in table.paths.values()})
 

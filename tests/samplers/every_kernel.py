@@ -29,7 +29,22 @@ def general_results(key):
                 yield torch.autograd.grad(pr.dropout(leaf, axis=axis, key=keys).sum(), leaf)[0]
 
 
+def results_in_per_sample():
+    positions = torch.tensor([[0, 0, 0, 1, 2], [-1, 0, 1, 0, 1], [7, 8, 9, 10, 11]])
+    layouts = [{}, {"positions": positions}, {"batch_axis": 1}]
+    shapes = [(6,), (3, 5), (15, 7), (3, 5, 12), (3, 2, 5, 5), (6, 5, 5), (5, 3, 9), (7, 2)]
+    for options, shape, dtype in itertools.product(layouts, shapes, DTYPES):
+        x = ramp(torch.Size(shape).numel(), 1, dtype, "cuda").view(shape)
+        with pr.per_sample(pr.key(1), [4, 5, 6], others="shared", **options):
+            drawn = [draw(x) for draw in (pr.poisson, pr.dropout, pr.gaussian_like, pr.categorical)]
+            drawn.append(pr.uniform_(torch.empty_like(x.transpose(0, -1)).transpose(0, -1), x / 2))
+            drawn.append(pr.uniform(shape, dtype=dtype, device="cuda", region=slice(1, None, 2)))
+            drawn.append(pr.randperm(20, batch=shape, device="cuda"))
+        yield from drawn
+
+
 def results():
+    yield from results_in_per_sample()
     for stream, n, dtype in itertools.product(STREAMS, [0, 5, 9001], DTYPES):
         generator = pr.Generator(1, stream, (2, 512), "cuda")
         for sampler in SAMPLERS.values():

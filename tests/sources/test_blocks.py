@@ -9,7 +9,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from functorch.compile import make_boxed_func
-from support import PORTABLE_SAMPLERS, SAMPLERS, same
+from support import same
 from support.torch_calls import CALLS, an_input, assert_alike
 from torch import nn
 from torch._dynamo.backends.common import aot_autograd
@@ -27,31 +27,34 @@ def _fresh_compiler():
     torch.compiler.reset()
 
 
-def keys_of(ids, rows_each, place):
-    """As the manual defines them."""
-    rows = torch.cat([pr.split(pr.fold_in(KEY, each), rows_each) for each in ids])
-    return rows ^ pr.split(KEY, place + 1)[place]
+def keys_of(ids, place):
+    """Those of draws with one axis or two, as the manual defines them."""
+    return pr.split(pr.fold_in(KEY, ids), 1)[:, 0] ^ pr.split(KEY, place + 1)[place]
 
 
-@pytest.mark.parametrize("as_ids", [list, torch.tensor])
-def test_the_keys_are_those_of_the_manual(as_ids, device):
-    with pr.per_sample(KEY.to(device), as_ids(IDS)):
-        drawn = [pr.gaussian(shape, device=device) for shape in ((3, 5), (6, 5), (4, 5), ())]
-        order = pr.randperm(3, device=device)
-    places = pr.split(KEY, 5)
-    same(drawn[0], pr.gaussian((3, 5), key=keys_of(IDS, 1, 0)))
-    same(drawn[1], pr.gaussian((6, 5), key=keys_of(IDS, 2, 1)))
-    same(drawn[2], pr.gaussian((4, 5), key=pr.split(places[0], 4) ^ places[2]))
-    same(drawn[3], pr.gaussian((), key=places[3]))
-    same(order, pr.randperm(3, key=places[4]))
+def test_draws_with_few_axes_have_the_numbers_of_release_0_2(device):
+    with pr.per_sample(KEY.to(device), torch.tensor(IDS)):
+        drawn = [pr.gaussian(shape, device=device) for shape in ((3, 5), (3,), ())]
+        order, orders = pr.randperm(3, device=device), pr.randperm(20, batch=3, device=device)
+        wide = pr.gaussian((3, 5), dtype=torch.complex64, device=device)
+    places = pr.split(KEY, 4)
+    same(drawn[0], pr.gaussian((3, 5), key=keys_of(IDS, 0)))
+    same(drawn[1], pr.gaussian(3, key=keys_of(IDS, 1)))
+    same(drawn[2], pr.gaussian((), key=places[2]))
+    same(order, pr.randperm(3, key=places[3]))
+    same(orders, pr.randperm(20, key=keys_of(IDS, 4)))
+    same(wide, pr.gaussian((3, 5), dtype=torch.complex64, key=keys_of(IDS, 5)))
 
 
-@pytest.mark.parametrize("name", [*sorted(SAMPLERS.keys() - {"randperm"}), *PORTABLE_SAMPLERS])
-def test_every_sampler_gets_a_key_for_each_row(name, device):
-    sampler = {**SAMPLERS, **PORTABLE_SAMPLERS}[name]
-    with pr.per_sample(KEY, IDS):
-        drawn = sampler(pr, 12, torch.float32, device)
-    same(drawn, sampler(pr, 12, torch.float32, "cpu", key=keys_of(IDS, 4, 0)))
+def test_use_with_a_key_counts_its_draws(device):
+    pr.take_over_torch()
+    block, keys = pr.use(KEY), pr.split(KEY, 3)
+    for _ in range(2):  # Each `with` starts again.
+        with block:
+            drawn = torch.rand((), device=device), torch.randn(2, 3, device=device), pr.randperm(9)
+        same(drawn[0], pr.uniform((), key=keys[0]))
+        same(drawn[1], pr.gaussian((2, 3), key=keys[1]))
+        same(drawn[2], pr.randperm(9, key=keys[2]))
 
 
 def test_a_region_and_a_gradient_change_no_number(device):
@@ -97,6 +100,7 @@ def test_recurrent_layers_find_their_batch_axis(batch_first):
 
 BLOCKS = {
     "per_sample": lambda seed=11: pr.per_sample(pr.key(seed), IDS),
+    "key": lambda seed=11: pr.use(pr.key(seed)),
     "Generator": lambda seed=11: pr.use(pr.Generator(seed)),
     "portable Generator": lambda seed=11: pr.use(pr.Generator(seed, "portable")),
     "torch.Generator": lambda seed=11: pr.use(torch.Generator().manual_seed(seed)),
@@ -131,7 +135,7 @@ def test_use_serves_plain_and_routed_calls_and_nests(stream, device):
         second = pr.uniform(4, device=device)
     same(first, pr.gaussian(4, generator=twin))
     same(second, pr.uniform(4, generator=twin))
-    same(inner, pr.gaussian(3, key=keys_of(IDS, 1, 0)))
+    same(inner, pr.gaussian(3, key=keys_of(IDS, 0)))
     same(explicit, pr.gaussian(3, key=KEY))
     same(generator.get_state(), twin.get_state())
 
@@ -149,7 +153,7 @@ def test_each_thread_has_its_own_block():
     [thread.start() for thread in threads]
     [thread.join() for thread in threads]
     for sample in 1, 2:
-        same(found[sample], pr.gaussian(1, key=keys_of([sample], 1, 0)))
+        same(found[sample], pr.gaussian(1, key=keys_of([sample], 0)))
 
 
 def test_a_worker_that_is_forked_inside_a_block_is_outside_it():
@@ -243,7 +247,7 @@ def test_it_compiles_once_for_all_ids_and_batch_sizes(device):
 
     def step(function, ids):
         x = an_input(device, batch=len(ids)).requires_grad_()
-        with pr.per_sample(pr.key(len(ids)), ids):
+        with pr.per_sample(pr.key(len(ids)), ids, batch_axis=0, others="shared"):
             result = function(x)
         return result, torch.autograd.grad(result.sum(), x)
 
@@ -301,9 +305,9 @@ def test_ids_are_copied_and_may_be_none_at_all():
     ids = torch.tensor(IDS)
     with pr.per_sample(KEY, ids):
         ids.zero_()
-        same(pr.gaussian(3), pr.gaussian(3, key=keys_of(IDS, 1, 0)))
+        same(pr.gaussian(3), pr.gaussian(3, key=keys_of(IDS, 0)))
     with pr.per_sample(KEY, []):
-        assert pr.gaussian((0, 3)).shape == (0, 3) and pr.gaussian(2).isfinite().all()
+        assert pr.gaussian((0, 3)).shape == (0, 3)
 
 
 @pytest.mark.parametrize(
@@ -316,6 +320,7 @@ def test_ids_are_copied_and_may_be_none_at_all():
         (lambda: pr.per_sample(KEY, torch.ones(2)), TypeError, "ids must be integers"),
         (lambda: pr.per_sample(KEY, KEY[None]), ValueError, r"got shape \[1, 2\]"),
         (lambda: pr.use(3), TypeError, "generator must be"),
+        (lambda: pr.use(pr.split(KEY, 2)), ValueError, "key must be one key"),
     ],
 )
 def test_bad_arguments_are_refused(call, error, message):
@@ -328,14 +333,6 @@ def test_a_call_that_names_another_stream_than_the_blocks_is_refused():
         pr.gaussian(3, stream="paddle")
     with BLOCKS["Generator"](), pytest.raises(ValueError, match=r"pr.use gives 'paddle'"):
         pr.gaussian(3, stream="portable")
-
-
-@pytest.mark.filterwarnings("error")
-def test_ids_that_do_not_fit_the_batch_get_a_warning(device):
-    with pr.per_sample(KEY, IDS):
-        pr.dropout(torch.ones(6, 8, device=device)), pr.uniform((), device=device)
-        with pytest.warns(UserWarning, match="ignores the ids"):
-            pr.dropout(torch.ones(2, 8, device=device))
 
 
 @pytest.mark.parametrize("source", ["pr.seed", "torch", "Generator", "per_sample"])
@@ -356,4 +353,4 @@ def test_a_compiled_exported_program_gives_eager_numbers_through_pure_draws(sour
     program = torch.export.export(_Calling(function), (x,)).run_decompositions().module()
     compiled = torch.compile(program, backend=aot_autograd(fw_compiler=note_operators))
     same(run(compiled), run(function))
-    assert "_sample" in operators and ("_row_keys" in operators) == (source == "per_sample")
+    assert "_sample" in operators and ("_sample_table" in operators) == (source == "per_sample")

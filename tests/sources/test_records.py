@@ -92,3 +92,53 @@ def test_a_refused_draw_is_not_recorded():
     with pr.record_draws() as draws, pytest.raises(RuntimeError, match="during backward"):
         x.sum().backward()
     assert draws == []
+
+
+class _Tokens(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Dropout(), nn.Dropout()
+
+    def forward(self, x, is_time_first=False):
+        x = self.first(x)
+        return self.second(x.transpose(0, 1) if is_time_first else x) * torch.rand(())
+
+
+SAMPLES = pr.gaussian((9, 6, 8), key=KEY)
+
+
+def _record_of(*batches, length=6, is_time_first=False, **options):
+    pr.take_over_torch()
+    with pr.record_draws() as draws:
+        for ids in batches:
+            with pr.per_sample(KEY, ids, others="shared", **options):
+                _Tokens()(SAMPLES[ids, :length], is_time_first)
+    return draws
+
+
+def test_runs_with_other_batches_and_padding_agree_sample_by_sample():
+    whole = _record_of([0, 1, 2, 3])
+    assert whole.first_difference(_record_of([3], [1, 0, 2], length=5)) is None
+    assert whole.first_difference(_record_of([2, 7])) is None
+    assert "no sample of per_sample in common" in whole.first_difference(_record_of([4, 5, 6, 7]))
+    twice = whole.first_difference(_record_of([0, 1, 2, 3], [2]))
+    assert "sample 2 differs: one run has more draws" in twice
+
+
+@pytest.mark.parametrize("other", [[3, 2, 1, 0], [1, 2]], ids=["same size", "smaller"])
+def test_a_time_first_tensor_whose_length_is_the_batch_size_is_found(other):
+    options = {"length": 4, "is_time_first": True, "batch_axis": 0}
+    found = _record_of([0, 1, 2, 3], **options).first_difference(_record_of(other, **options))
+    assert "draw 1" in found and "_Tokens.second" in found and "batch_axis=1" in found
+
+
+def test_left_padding_without_positions_is_found():
+    def padded(**options):
+        with pr.record_draws() as draws, pr.per_sample(KEY, [0, 1], **options):
+            _Tokens()(torch.cat([SAMPLES[7:, :2], SAMPLES[:2, :3]], dim=1))
+        return draws
+
+    plain = _record_of([0, 1], length=3)
+    assert "need positions" in plain.first_difference(padded())
+    assert plain.first_difference(padded(positions=[[0, 0, 0, 1, 2]])) is None
+    assert "positions begin" in plain.first_difference(padded(positions=[[0, 0, 5, 6, 7]]))

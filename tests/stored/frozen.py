@@ -1,7 +1,9 @@
 """Hashes of every stream. In tests/, `python -m stored.frozen` prints those of the CPU as JSON."""
 
 import hashlib
+import itertools
 import json
+import math
 
 import torch
 from support import FLOATS, PORTABLE_SAMPLERS, ROOT, SAMPLERS, STREAMS, digest, ramp
@@ -14,6 +16,7 @@ HASHES = {
     for path in sorted(DATA.glob("hashes*.json"))
     for name, value in json.loads(path.read_text()).items()
 }
+IN_PER_SAMPLE = json.loads((DATA / "per_sample_hashes_3.json").read_text())
 A100 = (108, 2048)
 # These go through CUDA's approximate functions, so the CPU is only close.
 INEXACT_ON_CPU = {"gaussian", "truncated_normal", "exponential", "poisson"}
@@ -68,6 +71,31 @@ def hashes(device, api=pr, left_out=()):
                 own = InFloat32(api) if name in KEPT_INSIDE and dtype.itemsize == 2 else api
                 total.update(digest(sampler(own, n, dtype, device, generator=generator)).encode())
             result[f"{stream} {name}"] = total.hexdigest()
+    return result
+
+
+def hashes_in_per_sample(device):
+    """For each layout of a batch, one hash over several samplers, dtypes and shapes."""
+    ids, places = torch.tensor([5, -2, 2**40]), torch.arange(67)
+    is_second = (places >= 20).expand(3, -1)
+    layouts = {
+        "padded": (ids, {}),
+        "left-padded": (ids, {"positions": places - torch.tensor([[0], [9], [30]])}),
+        "packed": (ids[:, None] + is_second, {"positions": places - 20 * is_second}),
+        "time first": (ids, {"batch_axis": 1}),
+        "repeated": ([4, 4, 4], {"repeats": "distinct"}),
+    }
+    shapes = (201,), (3, 67), (3, 67, 40), (67, 3, 40), (3, 4, 67, 67), (3, 2, 2, 5, 6), (7, 5)
+    result = {}
+    for name, (ids, options) in layouts.items():
+        total = hashlib.sha256()
+        with pr.per_sample(pr.key(7), ids, others="shared", **options):
+            for shape, dtype in itertools.product(shapes, FLOATS[1:]):
+                x = ramp(math.prod(shape), 30, dtype, device).view(shape)
+                drawn = [draw(x) for draw in (pr.dropout, pr.gaussian_like, pr.poisson)]
+                drawn += pr.categorical(x), pr.randperm(18, batch=shape[:2], device=device)
+                total.update("".join(map(digest, drawn)).encode())
+        result[name] = total.hexdigest()
     return result
 
 

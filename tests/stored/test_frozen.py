@@ -33,6 +33,11 @@ def test_cuda():
 
 
 @pytest.mark.every_torch
+def test_per_sample(device):
+    assert frozen.hashes_in_per_sample(device) == frozen.IN_PER_SAMPLE
+
+
+@pytest.mark.every_torch
 @pytest.mark.parametrize(("threads", "flush"), [(1, True), (3, False)])
 def test_threads_and_flushed_denormals(threads, flush):
     before = torch.get_num_threads()

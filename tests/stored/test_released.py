@@ -19,6 +19,7 @@ RECORDERS = {"version_1": record_version_1, "version_2": record_version_2}
 INTERFACES = {name: json.loads((DATA / name / "interface.json").read_text()) for name in RECORDERS}
 SCHEMAS = {name: interface["schemas"] for name, interface in INTERFACES.items()}
 SCHEMAS["version_2"] += (DATA / "version_2/per_sample_schemas.txt").read_text().splitlines()
+LATER_SCHEMAS = (DATA / "per_sample_schemas_3.txt").read_text().splitlines()
 OUTPUTS = {name: torch.load(DATA / name / "outputs.pt") for name in RECORDERS}
 pytestmark = pytest.mark.every_torch
 each_version = pytest.mark.parametrize("version", RECORDERS)
@@ -31,7 +32,7 @@ def _named_generator():
 
 @each_version
 def test_schemas(version):
-    for released in map(torch._C.parse_schema, SCHEMAS[version]):
+    for released in map(torch._C.parse_schema, SCHEMAS[version] + LATER_SCHEMAS):
         packet = getattr(torch.ops.paddle_rng, released.name.partition("::")[2])
         schema = getattr(packet, released.overload_name or "default")._schema
         assert schema.is_backward_compatible_with(released)
@@ -56,7 +57,7 @@ def test_exported_programs(name, version):
 
 
 def check_stores_only_frozen_operators(program):
-    frozen = re.findall(r"paddle_rng::(\w+)", str(list(SCHEMAS.values())))
+    frozen = re.findall(r"paddle_rng::(\w+)", str([*SCHEMAS.values(), LATER_SCHEMAS]))
     stored = set(re.findall(r"ops\.paddle_rng\.(\w+)", str(program.graph)))
     assert stored and stored <= set(frozen)
 
@@ -71,12 +72,27 @@ def test_a_program_exported_today_stores_only_operators_whose_schemas_are_frozen
 
 @pytest.mark.parametrize("name", ["plain", "decomposed"])
 def test_a_program_exported_inside_per_sample(name):
+    """Draws with more than two axes have new numbers, but where a program holds its rows' keys."""
+
+    def draws_of(outputs):
+        return outputs.split([24] * 5 + [1, 5], dim=1)
+
     pr.take_over_torch()
-    released = torch.export.load(DATA / f"version_2/per_sample_{name}.pt2")
+    stored = draws_of(torch.load(DATA / "version_2/per_sample_outputs.pt"))
+    eager = draws_of(record_objects.in_a_block(record_objects.InPerSample()))
+    released = torch.export.load(DATA / f"version_2/per_sample_{name}.pt2").module()
+    as_stored = (0, 3, 4, 5, 6) if name == "decomposed" else (5, 6)
+    for number, draw in enumerate(draws_of(record_objects.in_a_block(released))):
+        same(draw, (stored if number in as_stored else eager)[number])
     check_stores_only_frozen_operators(todays := record_objects.export_in_a_block()[name])
-    expected = torch.load(DATA / "version_2/per_sample_outputs.pt")
-    for program in released, todays:
-        same(record_objects.in_a_block(program.module()), expected)
+    same(record_objects.in_a_block(todays.module()), torch.cat(eager, dim=1))
+
+
+def test_a_program_with_its_rows_keys_refuses_a_block_that_it_cannot_follow():
+    released = torch.export.load(DATA / "version_2/per_sample_decomposed.pt2").module()
+    block = pr.per_sample(pr.key(0), [1, 2], positions=[[0, 0, 1], [0, 1, 2]])
+    with block, pytest.raises(ValueError, match="Export it again"):
+        released(record_objects.X)
 
 
 def load_objects(version):
@@ -127,4 +143,9 @@ def test_a_state_dict(assign, version):
 
 def test_states_of_sources_and_samplers_and_the_routed_draws_that_follow():
     found = record_version_2.after_loading(torch.load(DATA / "version_2/states.pt"))
-    torch.testing.assert_close(found, OUTPUTS["version_2"]["states"], rtol=0, atol=0)
+    expected = OUTPUTS["version_2"]["states"].copy()
+    # In per_sample only the draws with two axes are frozen. The changelog has the others.
+    for outputs in found, expected:
+        outputs["per_sample"] = [each for each in outputs["per_sample"] if each.dim() == 2]
+    assert len(found["per_sample"]) == 2
+    torch.testing.assert_close(found, expected, rtol=0, atol=0)

@@ -69,6 +69,14 @@ def elements(key, name, indices, bits, sample, words=1, values=1):
     return [element(i) for i in indices]
 
 
+def in_sample(key, place, sample, coordinates, repeat=0):
+    """The key and the logical index of an element in per_sample. `sample` is an id, or None."""
+    own = (0, 0) if sample is None else block(block(key, 5, sample & M64), 4, repeat)
+    pitches = [1, *(32 * 0x9E3779B97F4A7C15**n for n in range(1, len(coordinates)))]
+    index = sum(c * pitch for c, pitch in zip(coordinates[::-1], pitches, strict=False)) & M64
+    return [a ^ b for a, b in zip(block(key, 4, place), own, strict=True)], index
+
+
 def half(w, real):
     return F32((w >> 8) * 2.0**-24) if real is F32 else F64((w >> 12) * 2.0**-52)
 
@@ -369,11 +377,10 @@ def beta(key, indices, real, a, b):
     return [element(i) for i in indices]
 
 
-def dirichlet(key, row, real, concentrations):
+def dirichlet(key, row, real, concentrations, first_index=0):
     def part(column, a):
-        ((base, fall),) = gamma_attempts(
-            key, "dirichlet", row * len(concentrations) + column, real(a)
-        )
+        index = first_index + row * len(concentrations) + column
+        ((base, fall),) = gamma_attempts(key, "dirichlet", index, real(a))
         return log(base) - fall if log(base) - fall < -69 else base * exp(-fall)
 
     parts = list(itertools.starmap(part, enumerate(concentrations)))
@@ -452,10 +459,11 @@ def categorical(key, row, logits, temperature=1, top_k=None, top_p=1, min_p=0):
     return max(np.flatnonzero(kept).tolist(), key=rank)
 
 
-def multinomial(key, row, weights, count, replacement):
+def multinomial(key, row, weights, count, replacement, first_index=0):
     weights = np.array(weights, F64) / max(weights) * 2.0 ** (62 - len(weights).bit_length())
     width = count if replacement else len(weights)
-    words = elements(key, "multinomial", range(row * width, (row + 1) * width), 64, lambda w: [w])
+    first = first_index + row * width
+    words = elements(key, "multinomial", range(first, first + width), 64, lambda w: [w])
     if not replacement:
         speeds = [weight / fine(w, F64) for weight, w in zip(weights, words, strict=True)]
         return sorted(range(width), key=lambda i: -speeds[i])[:count]

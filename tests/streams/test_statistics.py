@@ -143,6 +143,34 @@ def test_independence(size, device):
         check_uncorrelated(first, second)
 
 
+def _check_neighbours(values, axis):
+    """Disjoint pairs of neighbours, in 32 x 32 cells, and each value against its successor."""
+    cells = (values * 32).long().movedim(axis, 0)
+    check_counts((cells[::2] * 32 + cells[1::2]).flatten().bincount(minlength=1024))
+    check_uncorrelated(values.movedim(axis, 0)[:-1], values.movedim(axis, 0)[1:])
+
+
+@pytest.mark.parametrize("shape", [(16, 16, 64, 64), (2**18, 2, 2, 2), (2, 2, 2**17, 2), (4,) * 10])
+def test_neighbouring_ids_heads_rows_and_draws_in_per_sample(shape, device):
+    with pr.per_sample(pr.key(1), torch.arange(shape[0])):
+        draws = torch.stack([pr.uniform(shape, device=device) for _ in range(2)])
+    for axis in range(draws.dim()):
+        _check_neighbours(draws, axis)
+    # A step along one axis must not undo a step along the next.
+    for axis in range(1, draws.dim() - 1):
+        pairs = draws.movedim((axis, axis + 1), (0, 1))
+        check_uncorrelated(pairs[1:, :-1], pairs[:-1, 1:])
+
+
+def test_neighbouring_positions_and_repeats_in_per_sample(device):
+    positions = torch.arange(2**9).expand(64, -1) + 2**40
+    with pr.per_sample(pr.key(1), [5] * 64, positions=positions, repeats="distinct"):
+        tokens = pr.uniform((64, 2**9, 32), device=device)
+        weights = pr.uniform((64, 1, 2**9, 2**9), device=device)[:4, 0]
+    for values, axis in itertools.product([tokens, weights], range(3)):
+        _check_neighbours(values, axis)
+
+
 def test_neighbouring_gaussians_are_independent(size, device):
     def cells(values):
         return (torch.special.ndtr(values.double()) * 32).long().clamp(max=31)

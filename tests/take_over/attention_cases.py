@@ -41,6 +41,14 @@ CASES = {
     "a bias": ((2, 2, 2, 5, 70, 16), {"attn_mask": _least_floats(5, 70) + torch.arange(70) / 32}),
     "wide heads": ((1, 2, 2, 33, 40, 256), {}),
 }
+# With more keys than queries, only the queries have positions.
+POSITIONED = [
+    ("causal", "left-padded"),
+    ("causal", "packed"),
+    ("padded and causal", "left-padded"),
+    ("odd sizes", "packed"),
+    ("wide heads", "left-padded"),
+]
 
 
 @contextmanager
@@ -81,6 +89,18 @@ def checkpointed(*arguments, **options):
     return checkpoint(routed, *arguments, use_reentrant=False, **options)
 
 
+def block_for(scoped, batch, length):
+    """`scoped` is False, True, or the kind of positions that the block has."""
+    if scoped in (False, True):
+        return pr.per_sample(pr.key(4), range(7, 7 + batch)) if scoped else nullcontext()
+    places, rows = torch.arange(length), torch.arange(batch)[:, None]
+    if scoped == "left-padded":
+        return pr.per_sample(pr.key(4), rows[:, 0], positions=(places - 5 * rows).clamp_min(-1))
+    is_second = places >= length // 3 + rows
+    positions = places - is_second * (length // 3 + rows)
+    return pr.per_sample(pr.key(4), 2 * rows + is_second, positions=positions)
+
+
 def results(function, name, device, dtype, scoped, in_dtype=None):
     """The output, the three gradients and the next draw."""
     (batch, heads, key_heads, queries, length, width), options = CASES[name]
@@ -96,10 +116,10 @@ def results(function, name, device, dtype, scoped, in_dtype=None):
         mask = mask.to(dtype).to(in_dtype) if mask.is_floating_point() else mask
         options = {**options, "attn_mask": mask.to(device)}
     torch.manual_seed(1)
-    with pr.per_sample(pr.key(4), range(7, 7 + batch)) if scoped else nullcontext():
+    with block_for(scoped, batch, queries):
         output, after = (
             function(*(x.requires_grad_() for x in inputs), 0.3, **options),
-            pr.uniform(9),
+            pr.uniform(()),
         )
     return [x.double() for x in (output, *torch.autograd.grad(output, inputs, gradient), after)]
 
@@ -151,7 +171,7 @@ def check_higher_derivatives(device):
     def derivatives(function, dtype, scoped, **options):
         x = pr.gaussian((2, 4, 5, 8), std=0.5, key=pr.key(1)).to(device, dtype).requires_grad_()
         torch.manual_seed(1)
-        with pr.per_sample(pr.key(4), [7, 3]) if scoped else nullcontext():
+        with block_for(scoped, 2, 5):
             shared = x[:, :2] if options.get("enable_gqa") else x
             found = [function(x, shared, shared, 0.3, **options)]
         assert function is written_out or "PortableAttention" in found[0].grad_fn.name()
@@ -164,6 +184,7 @@ def check_higher_derivatives(device):
     for scoped, options in [
         (False, {"enable_gqa": True, "is_causal": True}),
         (True, {"attn_mask": _with_an_empty_row(5, 5).to(device), "scale": 0.6}),
+        ("packed", {}),
     ]:
         actual = derivatives(routed, torch.float32, scoped, **options)
         expected = derivatives(written_out, torch.float64, scoped, **options)
@@ -273,17 +294,20 @@ if __name__ == "__main__":
         with choosing(SDPBackend.EFFICIENT_ATTENTION):
             for number, case in enumerate(CASES):
                 check(case, "cpu", torch.float32, scoped=number % 2 == 0)
+            for case, scoped in POSITIONED:
+                check(case, "cpu", torch.float32, scoped)
         for name in BACKENDS:
             check_strides("cpu", name)
     elif sys.argv[1] == "eager":
         with choosing(SDPBackend.EFFICIENT_ATTENTION):
             check("padded and causal", "cpu", torch.float32, scoped=True)
+            check("causal", "cpu", torch.float32, "packed")
         check("grouped", "cpu", torch.float16, False, checkpointed)
         for one_check in OTHER_CHECKS:
             one_check("cpu")
     else:
         compiled = torch.compile(checkpointed, fullgraph=True, dynamic=True)
-        for case, in_block in ("padded", True), ("grouped", False):
+        for case, in_block in ("padded", True), ("grouped", False), ("padded and causal", "packed"):
             check(case, "cpu", torch.float32, in_block, compiled)
         check_around_the_compiler("cpu")
         compiled = torch.compile(routed, fullgraph=True, dynamic=True, backend="aot_eager")

@@ -18,6 +18,8 @@ from take_over.attention_cases import (
     BACKENDS,
     CASES,
     OTHER_CHECKS,
+    POSITIONED,
+    block_for,
     check,
     check_around_the_compiler,
     check_strides,
@@ -54,7 +56,14 @@ def test_on_the_gpu(name, dtype, scoped):
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize("scoped", [False, True])
+@pytest.mark.parametrize(("name", "scoped"), POSITIONED)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_with_positions_on_the_gpu(name, scoped, dtype):
+    check(name, "cuda", dtype, scoped)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("scoped", [False, True, "left-padded"])
 @pytest.mark.parametrize("compiled", [False, True])
 def test_checkpointed_and_compiled(compiled, scoped):
     function = (
@@ -284,18 +293,22 @@ SHARED_KIB = {89: 99, 90: 227}  # The most that such a card gives a program.
 
 
 @pytest.mark.parametrize(
-    ("capability", "dtype", "width", "length"),
+    ("capability", "dtype", "width", "length", "scoped"),
     [
-        (90, torch.bfloat16, 64, 1024),
-        slow(89, torch.bfloat16, 128, 1023),
-        slow(89, torch.bfloat16, 256, 64),
-        slow(89, torch.float32, 32, 64),
-        slow(89, torch.float32, 64, 64),
-        slow(89, torch.float32, 256, 64),
+        (90, torch.bfloat16, 64, 1024, False),
+        slow(90, torch.bfloat16, 64, 1023, True),
+        slow(89, torch.bfloat16, 128, 1023, False),
+        slow(89, torch.bfloat16, 128, 1023, "packed"),
+        slow(89, torch.bfloat16, 256, 64, False),
+        slow(89, torch.float32, 32, 64, False),
+        slow(89, torch.float32, 64, 64, False),
+        slow(89, torch.float32, 256, 64, False),
     ],
     ids=str,
 )
-def test_the_kernels_compile_and_fit(capability, dtype, width, length, tmp_path, monkeypatch):
+def test_the_kernels_compile_and_fit(
+    capability, dtype, width, length, scoped, tmp_path, monkeypatch
+):
     def compile_instead(kernel, *arguments, grid, warmup, **options):
         *numbers, plan = arguments
         known = {}
@@ -310,7 +323,8 @@ def test_the_kernels_compile_and_fit(capability, dtype, width, length, tmp_path,
     monkeypatch.setattr(attention, "has_kernels", lambda _: True)
     x = torch.zeros(2, 4, length, width, dtype=dtype, requires_grad=True)
     options = {"is_causal": True} if capability == 90 else {"attn_mask": torch.ones(length, length)}
-    routed(x, x, x, 0.1, **options).backward(x)
+    with block_for(scoped, 2, length):
+        routed(x, x, x, 0.1, **options).backward(x)
     assert len(compiled) == 3
     for kernel in compiled:
         assert kernel.metadata.shared <= SHARED_KIB[capability] * 1024

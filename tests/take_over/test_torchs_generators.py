@@ -18,7 +18,7 @@ import paddle_rng as pr
 pytestmark = pytest.mark.every_torch
 
 GLOBAL = ["torch", "portable", "paddle", "paddle_cpu"]
-BLOCKS = ["use", "use paddle", "use torch.Generator", "per_sample"]
+BLOCKS = ["use", "use paddle", "use torch.Generator", "use key", "per_sample"]
 every_source = pytest.mark.parametrize("source", GLOBAL + BLOCKS)
 
 
@@ -34,6 +34,7 @@ def in_force(source, device="cpu", seed=1):
         "use": lambda: pr.use(pr.Generator(seed, "portable", device=device)),
         "use paddle": lambda: pr.use(pr.Generator(seed, device=device)),
         "use torch.Generator": lambda: pr.use(torch.Generator(device).manual_seed(seed)),
+        "use key": lambda: pr.use(pr.key(seed)),
         "per_sample": lambda: pr.per_sample(pr.key(seed), [4, 9]),
     }
     return blocks.get(source, contextlib.nullcontext)()

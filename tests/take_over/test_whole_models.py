@@ -13,6 +13,7 @@ from torch import nn
 from torch.distributed import tensor as dtensor
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import Partial, Replicate, Shard, distribute_tensor, init_device_mesh
+from torch.distributed.tensor.placement_types import _StridedShard
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
@@ -193,14 +194,23 @@ def check_dtensors(rank, size):
     torch.manual_seed(0)
     same(drawn.full_tensor().detach(), torch.randn(5, 3))
 
-    x = distribute_tensor(whole, mesh, [Shard(0)])
-    for name in "dropout", "normal_":
-        with pr.per_sample(KEY, [4, 5, 6]):
-            result = CALLS[name][0](x)
-        with pr.per_sample(KEY, [4, 5, 6]):
-            same(result.full_tensor(), CALLS[name][0](whole))
-
     compiled = torch.compile(lambda x: F.dropout(x + torch.randn_like(x)), backend="aot_eager")
+    calls = [CALLS[name][0] for name in ("dropout", "normal_", "poisson")]
+    placements = Shard(0), Shard(1), Shard(3), _StridedShard(1, split_factor=2)
+    blocks = [
+        pr.per_sample(KEY, [4, 5, 6]),
+        pr.per_sample(KEY, [4, 5, 6], positions=[[0, 0, 0, 1], [0, 1, 2, 3], [0, 0, 1, 2]]),
+        pr.per_sample(KEY, [4, 5, 6, 7], batch_axis=1),
+    ]
+    for block, placement in itertools.product(blocks, placements):
+        for call in *calls, *[compiled] * (placement == Shard(1)):
+            with block:
+                result, after = call(distribute_tensor(whole, mesh, [placement])), torch.rand(())
+            with block:
+                same(result.full_tensor(), call(whole))
+                assert after == torch.rand(())
+
+    x = distribute_tensor(whole, mesh, [Shard(0)])
     result, expected = both(compiled, x, whole)
     same(result.full_tensor(), expected)
 

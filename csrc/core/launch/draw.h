@@ -31,14 +31,28 @@ struct Scalars {
 struct Operands {
   Array array[kArrays];
   Scalars scalars;
+  // What a third word beside each key, and each entry of kShifts, count for. See index_at.
+  uint64_t key_shift_pitch = 0, shift_pitch = 0;
 
   HOST_DEVICE Dtype dtype() const { return array[kOutput].dtype; }
   HOST_DEVICE bool has(int operand) const { return array[operand].data; }
 
-  // `offset` is into kKeys.
+  // `offset` is into kKeys. The draw's own key is combined with this one by xor.
   HOST_DEVICE Position key_at(int64_t offset) const {
     const uint64_t* words = static_cast<const uint64_t*>(array[kKeys].data) + offset;
     return {words[0], words[1]};
+  }
+
+  // The logical index, where data moves it from the grid's own. key_shift_pitch is a whole number
+  // of groups.
+  HOST_DEVICE uint64_t index_at(const Offsets& offset) const {
+    const auto words = [&](int operand) {
+      return static_cast<const uint64_t*>(array[operand].data) + offset[operand];
+    };
+    uint64_t index = offset[kIndex];
+    if (key_shift_pitch != 0) index += words(kKeys)[2] * key_shift_pitch;
+    if (has(kShifts)) index += *words(kShifts) * shift_pitch;
+    return index;
   }
 
   bool has_array_parameters() const {

@@ -51,18 +51,19 @@ bool Grid::moves_in_steps(int operand, int step, int except_axis) const {
   return true;
 }
 
-Runs::Runs(const Grid& grid, int group_size) {
+Runs::Runs(const Grid& grid, int group_size, bool is_shifted) {
   starts.axes = grid.axes;
   starts.first_index = grid.first_index;
   Axis* const end = std::copy_n(grid.axis, grid.axes, starts.axis);
   Axis* const found = std::find_if(starts.axis, end, [&](const Axis& each) {
-    return each.stride[kKeys] == 0 && (group_size == 1 || each.stride[kIndex] == 1);
+    return each.stride[kKeys] == 0 && !(is_shifted && each.stride[kShifts] != 0) &&
+           (group_size == 1 || each.stride[kIndex] == 1);
   });
   if (found == end) starts.axis[starts.axes++] = dense_axis(1);
   along = *found;
   along_axis = found - starts.axis;
-  const int lead = starts.moves_in_steps(kIndex, group_size, along_axis)
-                       ? grid.first_index % group_size
+  const int lead = !is_shifted && starts.moves_in_steps(kIndex, group_size, along_axis)
+                       ? uint64_t(grid.first_index) % group_size
                        : group_size - 1;
   columns = along.size == 0 ? 0 : lead + along.size;
   *found = {1, {}};

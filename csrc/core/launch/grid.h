@@ -13,12 +13,13 @@ inline constexpr int kMaxParameters = 5;
 
 // All that moves by a stride along an axis. A stride of zero broadcasts.
 enum Operand : int {
-  kKeys,  // A batch of keys. Its strides count 64-bit words.
+  kKeys,    // A batch of keys. Its strides count 64-bit words.
+  kShifts,  // Integers that add to the logical index: see Operands::index_at.
   kOutput,
   kMask,
   kParameter,  // The first one. The others follow.
   kArrays = kParameter + kMaxParameters,
-  kIndex = kArrays,  // The logical index, in C order within the whole draw of one key.
+  kIndex = kArrays,  // The logical index. It wraps at 2^64, and is read as unsigned.
   kColumn,           // The position along a run: see Runs.
   kRow,              // The position along the rows of a tile: see cuda::Tiling.
   kOperands
@@ -59,7 +60,7 @@ struct Grid {
     NO_UNROLL
     for (int i = 0; i < axes; ++i) {
       const uint64_t outer = i + 1 < axes ? element / axis[i].size : 0;
-      const int64_t position = element - outer * axis[i].size;
+      const uint64_t position = element - outer * axis[i].size;
       UNROLL
       for (int operand = 0; operand < kOperands; ++operand) {
         offset[operand] += position * axis[i].stride[operand];
@@ -79,7 +80,8 @@ struct Runs {
   int64_t columns;  // The most that a run needs, with those before its start.
   Grid starts;      // Until cut() is called, an element for each run.
 
-  Runs(const Grid& grid, int group_size);
+  // With `is_shifted`, each run has one entry of kShifts, and so may start anywhere in a group.
+  Runs(const Grid& grid, int group_size, bool is_shifted = false);
 
   // Gives `starts` an element for each of `parts` parts of a run, whose kColumn is `step` apart.
   void cut(int64_t parts, int64_t step) {

@@ -86,7 +86,7 @@ struct Group {
 
 // The one value that a sampler gives at a logical index.
 template <class S, class Bits>
-HOST_DEVICE typename S::Value value_at(const S& sampler, const Bits& bits, int64_t index) {
+HOST_DEVICE typename S::Value value_at(const S& sampler, const Bits& bits, uint64_t index) {
   Group<S> group;
   group.sample_from(sampler, bits.at(index / kGroupSize<S>));
   if constexpr (S::kRejects) group.retry(sampler, bits, index / kGroupSize<S>);

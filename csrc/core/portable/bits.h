@@ -30,6 +30,12 @@ struct Bits {
     return {PhiloxKey::of(key.seed), key.offset ^ uint64_t(domain) << 56};
   }
 
+  // Those of this key combined with another by xor.
+  HOST_DEVICE Bits mixed_with(Key other) const {
+    const uint64_t seed = key.round[0][0] | uint64_t{key.round[0][1]} << 32;
+    return {PhiloxKey::of(seed ^ other.seed), tweak ^ other.offset};
+  }
+
   HOST_DEVICE uint64_t counter_high(uint32_t attempt) const {
     return tweak ^ uint64_t{attempt} << 32;
   }
@@ -77,8 +83,9 @@ struct Seeder {
   Origin origin;
   Domain domain;
 
-  HOST_DEVICE Bits of_key(Key key) const { return Bits::of(key, domain); }
-  HOST_DEVICE Bits at(Position position) const { return of_key(key_at(position, origin)); }
+  HOST_DEVICE Bits at(Position position) const {
+    return Bits::of(key_at(position, origin), domain);
+  }
 };
 
 // In [0, 1), in steps of 2^-24 or 2^-52.

@@ -37,7 +37,7 @@ struct Distribution : Spec {
   // On the CPU, for parameters that are arrays. On CUDA a bad element gives NaN, or -1, instead.
   void (*check_elements)(const Draw&);
 
-  // Unless the draw has a batch of keys, its key is key_at(the ticket's position, origin).
+  // The draw's key is key_at(the ticket's position, origin).
   void (*on_cpu)(const Draw&, const Ticket&, Origin);
   void (*on_cuda)(const Draw&, const Ticket&, Origin);
 };

@@ -117,7 +117,7 @@ at::Tensor draw_differentiably(const Request& request, const SourceOptions& sour
       check_elements(at::empty_symint(request.output_shape(), at::TensorOptions(request.dtype)),
                      detached);
     }
-    keyed.key = take_key(request, *request.device, source);
+    keyed = take_key(request, *request.device, source);
   }
   const at::Tensor value = draw_values(detached, request.output_shape(), keyed);
   return with_derivatives_of(surrogate_of(request, keyed, value), value);

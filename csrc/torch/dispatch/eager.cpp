@@ -4,6 +4,7 @@
 #include <c10/core/DeviceGuard.h>
 
 #include "torch/private_api/internals.h"
+#include "torch/sources/sample_keys.h"
 
 namespace paddle_rng::ops {
 namespace {
@@ -49,6 +50,16 @@ at::Tensor keys_for(c10::Device device, const at::Tensor& keys) {
   return near.stride(-1) == 1 ? near : near.contiguous();
 }
 
+std::optional<Placement> placement_for(const Job& job, const SourceOptions& source) {
+  if (source.is_for_samples) {
+    check_not_capturing(job.device, kKeysComeFromHost);
+    return sample_keys_in_force()->place(job.request, job.device);
+  }
+  if (!source.tables) return std::nullopt;
+  const auto near = [&](const at::Tensor& table) { return keys_for(job.device, table); };
+  return placement_of({near(source.tables->rows), near(source.tables->shifts)}, job.request);
+}
+
 bool is_all_dense(const Job& job) {
   return std::ranges::all_of(job.request.tensors,
                              [&](const at::Tensor& tensor) {
@@ -91,7 +102,8 @@ void draw_into(const at::Tensor& output, const Request& request, const SourceOpt
   }
   // On CUDA, checking the elements would make the host wait.
   if (output.is_cpu() && request.has_tensors()) request.distribution->check_elements(job.draw);
-  source.draw(job);
+  const std::optional<Placement> placement = placement_for(job, source);
+  placement ? source.draw(Job(job, *placement)) : source.draw(job);
 }
 
 }  // namespace paddle_rng::ops

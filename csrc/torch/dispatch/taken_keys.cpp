@@ -1,6 +1,5 @@
 // Taking a draw's key from its source, so that the draw itself is pure.
 
-#include <ATen/ops/bitwise_xor.h>
 #include <ATen/ops/empty.h>
 
 #include "torch/checks.h"
@@ -63,36 +62,48 @@ at::Tensor host_keys_kernel(const at::Tensor& like, int64_t count, int64_t room,
       .to(like.device(), at::kLong, /*non_blocking=*/device.is_cpu());
 }
 
+// What a graph needs of pr.per_sample for a draw of this shape: one of its SampleTables. The rows
+// vary along the first `axes` axes. With 0 there, it gives the shifts of attention's keys.
+at::Tensor sample_table_kernel(const at::Tensor& like, c10::SymIntArrayRef shape,
+                               at::OptionalSymIntArrayRef region, int64_t axes, int64_t hint,
+                               const std::optional<at::Tensor>& offsets, int64_t ragged_axis,
+                               const std::optional<at::Tensor>& /*after*/) {
+  const Request request = stored_request(like, "uniform", shape, region, {}, 0, 0);
+  c10::SymDimVector sizes = request.output_shape();
+  TORCH_CHECK_VALUE(axes >= 0 && std::max<int64_t>(axes, 1) < std::ssize(sizes), "a draw of shape ",
+                    shape, " has no table over ", axes, " axes");
+  std::fill(sizes.begin() + std::max<int64_t>(axes, 1), sizes.end() - (axes == 0), 1);
+  if (axes > 0) sizes.push_back(3);
+  // It is a copy, since a compiled graph may reuse the memory of an operator's result.
+  const at::Tensor table = at::empty_symint(sizes, like.options().dtype(at::kLong));
+  if (like.is_meta()) return table;
+  check_not_capturing(like.device(), kKeysComeFromHost);
+  const Hinting hinting(stored_hint(hint, offsets, ragged_axis));
+  const auto [rows, shifts] = sample_keys_in_force()->tables(request, like.device());
+  if (axes > 0) return table.copy_(rows);
+  return shifts.defined() ? table.copy_(shifts) : table.zero_();
+}
+
+// Only the programs that release 0.2 exported have this.
 at::Tensor row_keys_kernel(const at::Tensor& like, c10::SymInt rows,
                            const std::optional<at::Tensor>& /*after*/) {
   check_strided("like", like);
   TORCH_CHECK_VALUE(holds(rows.sym_ge(0)), "rows must not be negative, got ", rows);
   if (like.is_meta()) return at::empty_symint({rows, 2}, like.options().dtype(at::kLong));
-  const SourcePtr source = stack::top();
-  TORCH_CHECK(source->role == Source::kPerSample, kTracedOutside);
   check_not_capturing(like.device(), kKeysComeFromHost);
-  // The block may have been seeded anew since a checkpoint's forward pass.
-  const std::shared_ptr<SampleKeys> replayed = tape::last_replayed_samples();
-  // A copy, since a compiled graph may reuse the memory of an operator's result.
-  return (replayed ? replayed : source->snapshot().samples)
-      ->of_rows(rows.expect_int(), like.device())
-      .clone();
+  return sample_keys_in_force()->stored_row_keys(rows.expect_int(), like.device());
 }
 
 }  // namespace
 
-at::Tensor take_key(const Request& request, c10::Device device, const SourceOptions& source) {
-  static const auto row_keys = find_operator("_row_keys", row_keys_kernel);
-  const bool is_batch = source.names_no_source() && request.has_batch_axis();
-  const bool is_by_rows = is_batch && stack::is_per_sample();
-  const Request key = key_request(device, /*is_for_a_batch=*/is_batch && !is_by_rows);
-  SourceOptions keyed = {.key = draw_values(key, key.shape, source)};
-  if (is_by_rows) {
-    const at::Tensor like = empty_on(device, at::kLong);
-    keyed.key = at::bitwise_xor(row_keys.call(like, request.shape[0], std::nullopt), *keyed.key);
-    fit_keys(request, keyed);
-  }
-  return *keyed.key;
+SourceOptions take_key(const Request& request, c10::Device device, const SourceOptions& source) {
+  const bool is_for_samples = source.names_no_source() && stack::is_per_sample();
+  const bool is_for_a_batch =
+      source.names_no_source() && request.has_batch_axis() && !is_for_samples;
+  // A draw that the block refuses must not move it.
+  if (is_for_samples && is_plain(request, source)) sample_keys_in_force()->read(request);
+  const Request key = key_request(device, is_for_a_batch);
+  return {.key = draw_values(key, key.shape, source), .is_for_samples = is_for_samples};
 }
 
 TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
@@ -105,6 +116,10 @@ TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
                 Effect::kInSchema);
   define_kernel(library, keys_schema("_host_keys", "bool per_sample, Tensor? after"),
                 host_keys_kernel, Effect::kOnHost);
+  define_kernel(library,
+                c10::str("_sample_table(Tensor like, SymInt[] shape, SymInt[]? region, int axes, ",
+                         kHintSchema, ", Tensor? after) -> Tensor"),
+                sample_table_kernel, Effect::kOnHost);
   define_kernel(library, "_row_keys(Tensor like, SymInt rows, Tensor? after) -> Tensor",
                 row_keys_kernel, Effect::kOnHost);
 }

@@ -11,33 +11,51 @@ namespace {
 
 using MaybeTensor = const std::optional<at::Tensor>&;
 
+at::Tensor draw_with_tensors(Request request, SourceOptions source,
+                             std::array<std::optional<at::Tensor>, kMaxParameters> tensors) {
+  for (int i = 0; i < kMaxParameters; ++i) request.tensors[i] = tensors[i].value_or(at::Tensor());
+  return draw_stored(request, source);
+}
+
 // `lowering` is not read. It puts the version of the Inductor lowering into the compile caches'
-// keys.
+// keys. `rows` and `shifts` are SampleTables.
 at::Tensor sample_kernel(const at::Tensor& like, std::string_view distribution,
                          c10::SymIntArrayRef shape, at::OptionalSymIntArrayRef region,
                          c10::ArrayRef<double> scalars, c10::SymInt low, c10::SymInt last,
                          const at::Tensor& key, MaybeTensor first, MaybeTensor second,
                          MaybeTensor third, MaybeTensor fourth, MaybeTensor fifth,
-                         int64_t /*lowering*/) {
+                         int64_t /*lowering*/, MaybeTensor rows, MaybeTensor shifts) {
+  const Request request = stored_request(like, distribution, shape, region, scalars, low, last);
+  const SampleTables tables = {rows.value_or(at::Tensor()), shifts.value_or(at::Tensor())};
+  if (rows || shifts) check_tables(tables, request, like.device());
+  return draw_with_tensors(request, {.key = key, .tables = rows ? &tables : nullptr},
+                           {first, second, third, fourth, fifth});
+}
+
+// It finds its samples when it runs, so it serves any ids, positions and batch.
+at::Tensor sample_in_block_kernel(const at::Tensor& like, std::string_view distribution,
+                                  c10::SymIntArrayRef shape, at::OptionalSymIntArrayRef region,
+                                  c10::ArrayRef<double> scalars, c10::SymInt low, c10::SymInt last,
+                                  const at::Tensor& key, MaybeTensor first, MaybeTensor second,
+                                  MaybeTensor third, MaybeTensor fourth, MaybeTensor fifth,
+                                  bool is_complex, int64_t hint, MaybeTensor offsets,
+                                  int64_t ragged_axis, MaybeTensor /*after*/) {
   Request request = stored_request(like, distribution, shape, region, scalars, low, last);
-  const at::Tensor none;
-  request.tensors = {first.value_or(none), second.value_or(none), third.value_or(none),
-                     fourth.value_or(none), fifth.value_or(none)};
-  SourceOptions source = {.key = key};
-  return draw_stored(request, source);
+  TORCH_CHECK_VALUE(!is_complex || (!shape.empty() && request.distribution->takes_complex),
+                    "this draw cannot be complex");
+  request.is_complex = is_complex;
+  const Hinting hinting(stored_hint(hint, offsets, ragged_axis));
+  return draw_with_tensors(request, {.key = key, .is_for_samples = true},
+                           {first, second, third, fourth, fifth});
 }
 
-const auto& sample_operator() {
-  static const auto op = find_operator("_sample", sample_kernel);
-  return op;
-}
-
-// _sample has no derivative: the parameters that have a formula arrive detached. Any other that
+// These two have no derivative: the parameters that have a formula arrive detached. Any other that
 // requires grad is refused here, since torch.func's wrappers hide that until now.
 void refuse_derivatives(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
                         torch::jit::Stack* stack) {
   const auto arguments = torch::jit::last(*stack, op.schema().arguments().size());
-  for (const c10::IValue& argument : arguments.slice(arguments.size() - 1 - kMaxParameters)) {
+  static const int first = *op.schema().argumentIndexWithName("first");
+  for (const c10::IValue& argument : arguments.slice(first, kMaxParameters)) {
     TORCH_CHECK_VALUE(!argument.isTensor() || !has_derivative(argument.toTensor()),
                       arguments[1].toStringView(), kHasNoGradient);
   }
@@ -45,13 +63,22 @@ void refuse_derivatives(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
   op.redispatchBoxed(keys & c10::after_ADInplaceOrView_keyset, stack);
 }
 
-at::Tensor draw_from_key(const Request& request, c10::Device device, const at::Tensor& key) {
-  const auto given = [&](int i) {
-    return request.tensors[i].defined() ? std::optional(request.tensors[i]) : std::nullopt;
+at::Tensor draw_from_key(const Request& request, c10::Device device, const SourceOptions& keyed) {
+  static const auto plain = find_operator("_sample", sample_kernel);
+  static const auto in_block = find_operator("_sample_in_block", sample_in_block_kernel);
+  const auto given = [](const at::Tensor& tensor) {
+    return tensor.defined() ? std::optional(tensor) : std::nullopt;
   };
-  return call_with_request(sample_operator(), empty_on(device, request.dtype), request,
-                           kMaxParameters, key, given(0), given(1), given(2), given(3), given(4),
-                           0);
+  const auto call = [&](const auto& op, const auto&... rest) {
+    const auto& [first, second, third, fourth, fifth] = request.tensors;
+    return call_with_request(op, empty_on(device, request.dtype), request, kMaxParameters,
+                             *keyed.key, given(first), given(second), given(third), given(fourth),
+                             given(fifth), rest...);
+  };
+  if (!keyed.is_for_samples) return call(plain, 0, std::nullopt, std::nullopt);
+  const AxisHint& hint = Hinting::current();
+  return call(in_block, request.is_complex, int64_t{hint.kind}, given(hint.offsets),
+              hint.ragged_axis, std::nullopt);
 }
 
 }  // namespace
@@ -69,8 +96,11 @@ at::Tensor empty_on(c10::Device device, at::ScalarType dtype) {
 
 at::Tensor draw_traced(const Request& request, c10::Device device, const SourceOptions& source) {
   if (request.distribution == &kNextKey) return draw_in_any_stream(request, device, source);
-  if (source.key) return draw_from_key(request, device, *source.key);
-  if (request.why_portable().empty()) return draw_in_any_stream(request, device, source);
+  if (source.key) return draw_from_key(request, device, source);
+  // Those operators have no argument for a jagged tensor's offsets.
+  const bool is_jagged = Hinting::current().offsets.defined() && source.names_no_source();
+  if (request.why_portable().empty() && !is_jagged)
+    return draw_in_any_stream(request, device, source);
   return draw_from_key(request, device, take_key(request, device, source));
 }
 
@@ -88,6 +118,12 @@ Request stored_request(const at::Tensor& like, std::string_view distribution,
   TORCH_CHECK_VALUE(scalars.size() <= request.scalars.size(), "bad parameters ", scalars);
   std::ranges::copy(scalars, request.scalars.begin());
   return request;
+}
+
+AxisHint stored_hint(int64_t kind, MaybeTensor offsets, int64_t ragged_axis) {
+  TORCH_CHECK_VALUE(kind >= AxisHint::kNone && kind <= AxisHint::kAttention, "bad hint ", kind);
+  if (offsets) check_integers("offsets", *offsets);
+  return {AxisHint::Kind(kind), offsets.value_or(at::Tensor()), ragged_axis};
 }
 
 at::Tensor draw_stored(Request& request, SourceOptions& source) {
@@ -113,11 +149,19 @@ at::Tensor draw_stored(Request& request, SourceOptions& source) {
 }
 
 TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
-  const std::string schema = c10::str("_sample", kRequestSchema,
-                                      ", Tensor key, Tensor? first, Tensor? second, Tensor? third, "
-                                      "Tensor? fourth, Tensor? fifth, int lowering=0) -> Tensor");
-  define_differentiable(library, schema, sample_kernel,
-                        torch::CppFunction::makeFromBoxedFunction<refuse_derivatives>());
+  const auto define = [&](const char* name, const std::string& rest, auto kernel, Effect effect) {
+    const std::string schema =
+        c10::str(name, kRequestSchema,
+                 ", Tensor key, Tensor? first, Tensor? second, Tensor? third, "
+                 "Tensor? fourth, Tensor? fifth, ",
+                 rest, ") -> Tensor");
+    define_differentiable(library, schema, kernel,
+                          torch::CppFunction::makeFromBoxedFunction<refuse_derivatives>(), effect);
+  };
+  define("_sample", "int lowering=0, Tensor? rows=None, Tensor? shifts=None", sample_kernel,
+         Effect::kInSchema);
+  define("_sample_in_block", c10::str("bool is_complex, ", kHintSchema, ", Tensor? after"),
+         sample_in_block_kernel, Effect::kOnHost);
 }
 
 }  // namespace paddle_rng::ops

@@ -1,11 +1,12 @@
 // The operators that stand for a draw under torch.compile, export, vmap and other modes.
 //
 // A draw from a key is one pure operator, _sample. A draw that only the portable stream has takes a
-// key from its source, and is then a _sample too. Any other draw becomes an operator of
-// any_stream.cpp.
+// key from its source, and is then a _sample too, or inside pr.per_sample a _sample_in_block. Any
+// other draw becomes an operator of any_stream.cpp.
 #pragma once
 
 #include "torch/sources/options.h"
+#include "torch/sources/sample_axes.h"
 
 namespace paddle_rng::ops {
 
@@ -22,8 +23,8 @@ at::Tensor draw_traced(const Request& request, c10::Device device, const SourceO
 at::Tensor draw_in_any_stream(const Request& request, c10::Device device,
                               const SourceOptions& source);
 
-// The source's next key. Inside pr.per_sample it is a batch of keys, already cut to the region.
-at::Tensor take_key(const Request& request, c10::Device device, const SourceOptions& source);
+// The source's next key, as a source that gives the request the same numbers each time.
+SourceOptions take_key(const Request& request, c10::Device device, const SourceOptions& source);
 
 // The kernel of _sample and the _draw operators. It checks the request again, since a stored
 // program may hold any arguments.
@@ -37,6 +38,11 @@ Request stored_request(const at::Tensor& like, std::string_view distribution,
 inline constexpr const char* kRequestSchema =
     "(Tensor like, str distribution, SymInt[] shape, SymInt[]? region, float[] parameters, "
     "SymInt low, SymInt last";
+
+// The hint in an operator's arguments.
+AxisHint stored_hint(int64_t kind, const std::optional<at::Tensor>& offsets, int64_t ragged_axis);
+
+inline constexpr const char* kHintSchema = "int hint, Tensor? offsets, int ragged_axis";
 
 // Calls one of those operators with a request, of whose scalars it takes `scalar_count`, and then
 // `rest`.

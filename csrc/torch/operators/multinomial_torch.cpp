@@ -108,7 +108,7 @@ at::Tensor torch_multinomial(const at::Tensor& weights, const c10::SymInt& count
   const auto each = rows_in_a_block(weights, sizeof(double));
   if (!each) return fastest(request, source, count);
   source.check();
-  const SourceOptions keyed = {.key = take_key(request, weights.device(), source)};
+  const SourceOptions keyed = take_key(request, weights.device(), source);
   return by_blocks(weights, *each, [&](int64_t start, int64_t stop) {
     request.region = {start, stop, 1};
     return fastest(request, keyed, count);

@@ -100,8 +100,8 @@ void SourceOptions::draw(const Job& job) const {
   source->draw(job, &before);
   if (is_taped) tape::record(drawn, source, before);
   if (!report) return;
-  report(job, kRoleNames[source->role].in_records, before.choice.on(job.device, job.request),
-         before.shown_position(job));
+  report(job, kRoleNames[is_for_samples ? Source::kPerSample : source->role].in_records,
+         before.choice.on(job.device, job.request), before.shown_position(job));
 }
 
 }  // namespace paddle_rng::ops

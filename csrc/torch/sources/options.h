@@ -19,6 +19,9 @@ struct SourceOptions {
   bool trusts_state = false;
   // The device that the result is for, if the job runs on the host in its place.
   std::optional<c10::Device> destination;
+  // `key` has been taken from the pr.per_sample block in force, whose samples the draw follows.
+  bool is_for_samples = false;
+  const SampleTables* tables = nullptr;  // Or else it follows those that a graph has fetched.
 
   at::OptionalIntArrayRef card_sizes() const {
     return card ? at::OptionalIntArrayRef(*card) : std::nullopt;

@@ -1,20 +1,23 @@
 #include "torch/sources/sample_keys.h"
 
+#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/ops/arange.h>
-#include <ATen/ops/bitwise_xor.h>
-#include <ATen/ops/empty.h>
+#include <ATen/ops/searchsorted.h>
 
-#include "torch/child_keys.h"
 #include "torch/private_api/internals.h"
+#include "torch/sources/shared_sequence.h"
+#include "torch/sources/stack.h"
 #include "torch/sources/state_lock.h"
+#include "torch/sources/tape.h"
+#include "torch/sources/torch_generator.h"
 
 namespace paddle_rng::ops {
 namespace {
 
-at::Tensor key_on_host(portable::Key key) {
-  const at::Tensor words = unseen_empty_on_cpu({2}, at::kLong);
-  *static_cast<portable::Key*>(words.mutable_data_ptr()) = key;
-  return words;
+using portable::Origin;
+
+portable::Key key_of_sample(portable::Key key, int64_t id, int64_t repeat) {
+  return portable::derive(portable::derive(key, Origin::kFoldIn, id), Origin::kSplit, repeat);
 }
 
 // A copy from the host need not wait for the device.
@@ -22,119 +25,246 @@ at::Tensor moved_to(c10::Device device, const at::Tensor& words) {
   return words.to(device, at::kLong, /*non_blocking=*/words.is_cpu());
 }
 
-// What pr.split gives each of the keys, as one batch.
-at::Tensor split_each(const at::Tensor& keys, int64_t n) {
-  const at::Tensor parents = keys.view({-1, 1, 2}).expand({-1, n, 2});
-  const at::Tensor numbers = at::arange(n, keys.options()).expand({parents.size(0), n});
-  return child_keys(parents, numbers, portable::Origin::kSplit).flatten(0, 1);
+// Without the axis for the two parts of complex values.
+c10::IntArrayRef real_shape(const Request& request) {
+  return c10::asIntArrayRefUnchecked(request.shape)
+      .slice(0, request.shape.size() - request.is_complex);
 }
 
-struct PerSampleSource : Source {
-  explicit PerSampleSource(std::shared_ptr<SampleKeys> samples)
-      : Source(kPerSample, kPortable), samples_now(std::move(samples)) {}
+// Whether the hint is of a jagged tensor, and the block has no positions for its tokens.
+bool needs_offsets(const AxisHint& hint, const Request& request, const BatchShape& batch) {
+  if (!hint.offsets.defined()) return false;
+  return batch.rows != 1 || batch.length != real_shape(request).at(hint.ragged_axis);
+}
+
+struct PlaceSource : Source {
+  PlaceSource(std::shared_ptr<SampleKeys> keys, WithoutTakeOver without_take_over)
+      : Source(keys->samples ? kPerSample : kUse, kPortable, without_take_over),
+        keys_now(std::move(keys)) {}
 
   void draw(const Job& job, Snapshot* before) override {
-    TORCH_CHECK(!job.request.is_one_key_for_a_batch(), kTracedOutside);
-    const std::shared_ptr<SampleKeys> samples = samples_in_force();
-    const uint64_t place = next_place++;
-    if (before) *before = {.position = {0, place}, .samples = samples};
+    TORCH_CHECK(role != kPerSample || !job.request.is_one_key_for_a_batch(), kTracedOutside);
+    const std::shared_ptr<SampleKeys> keys = keys_in_force();
+    const uint64_t counted = next_place++, place = place_from_torch().value_or(counted);
+    if (before) *before = {.position = {0, place}, .keys = keys};
     try {
-      samples->draw(job, place);
+      keys->draw(job, place);
     } catch (...) {
       --next_place;
       throw;
     }
   }
 
+  // Without the take-over, torch's seeding and states reach only its own generator.
+  std::optional<uint64_t> place_from_torch() const {
+    if (without_take_over != kRouted || sharing::is_taken_over()) return std::nullopt;
+    at::Generator cpu = default_generator(at::kCPU);
+    const std::lock_guard lock(cpu.mutex());
+    return cpu.get<at::CPUGeneratorImpl>()->random64();
+  }
+
   Snapshot snapshot() const override {
-    return {.position = {0, next_place}, .samples = samples_in_force()};
+    return {.position = {0, next_place}, .keys = keys_in_force()};
   }
 
   void restore(const Snapshot& snapshot) override {
-    std::shared_ptr<SampleKeys> other = snapshot.samples;  // Freeing the old may need the GIL.
+    std::shared_ptr<SampleKeys> other = snapshot.keys;  // Freeing the old may need the GIL.
     const std::lock_guard lock(mutex);
-    samples_now.swap(other);
+    keys_now.swap(other);
     next_place = snapshot.position.offset;
   }
 
-  std::shared_ptr<SampleKeys> samples_in_force() const {
+  bool counts_places() const override { return true; }
+
+  std::shared_ptr<SampleKeys> keys_in_force() const {
     const std::lock_guard lock(mutex);
-    return samples_now;
+    return keys_now;
   }
 
   mutable std::mutex mutex;
-  std::shared_ptr<SampleKeys> samples_now;
+  std::shared_ptr<SampleKeys> keys_now;
   std::atomic<uint64_t> next_place = 0;
 };
 
 }  // namespace
 
-SampleKeys::SampleKeys(portable::Key key, at::Tensor ids)
-    : key_(key),
-      ids_(std::move(ids)),
-      ids_stream_(current_stream_of(ids_.device())),
-      ids_are_filled_(ids_.device().type()) {
-  if (ids_.is_cuda()) ids_are_filled_.record(ids_stream_);
-}
-
-// Another stream must wait until the ids are filled, and keep their memory until it has read them.
-at::Tensor SampleKeys::ids_on(c10::Device device) const {
-  if (const c10::Stream reader = current_stream_of(ids_.device()); reader != ids_stream_) {
-    ids_are_filled_.block(reader);
-    ids_.record_stream(reader);
-  }
-  return moved_to(device, ids_);
-}
-
-std::shared_ptr<SampleKeys> SampleKeys::with_key(portable::Key key) const {
-  return std::make_shared<SampleKeys>(key, ids_on(ids_.device()));
-}
-
 portable::Key SampleKeys::of_place(uint64_t place) const {
-  return portable::derive(key_, portable::Origin::kSplit, place);
+  return portable::derive(key, Origin::kSplit, place);
 }
 
-at::Tensor SampleKeys::of_rows(int64_t rows, c10::Device device) {
+// After the tokens' entries comes one for the draws that all samples share.
+at::Tensor SampleKeys::table_on(c10::Device device) {
   const StateLock lock(this);
-  at::Tensor& keys = known_rows_[current_stream_of(device)][rows];
-  if (keys.defined()) return keys;
-
-  const Unobserved unobserved;
-  const int64_t samples = ids_.numel();
-  if (samples == 0 || rows % samples != 0) {
-    if (rows > 0)
-      TORCH_WARN(
-          "pr.per_sample: a draw ignores the ids, as its first axis is not a multiple of their "
-          "number. That is right only for noise that a whole batch shares. Pass the ids of the "
-          "batch in hand, and put the batch first");
-    return keys = split_each(moved_to(device, key_on_host(of_place(0))), rows);
+  at::Tensor& table = tables_[current_stream_of(device)];
+  if (table.defined()) return table;
+  struct Entry {
+    portable::Key key;
+    int64_t shift;
+  };
+  const at::Tensor words = unseen_empty_on_cpu({std::ssize(samples->tokens) + 1, 3}, at::kLong);
+  Entry* entry = static_cast<Entry*>(words.mutable_data_ptr());
+  const Samples::Token* last = nullptr;
+  for (const Samples::Token& token : samples->tokens) {
+    const bool goes_on = last && last->id == token.id && last->repeat == token.repeat;
+    *entry = {goes_on ? entry[-1].key : key_of_sample(key, token.id, token.repeat), token.shift};
+    ++entry;
+    last = &token;
   }
-  const at::Tensor parents = moved_to(device, key_on_host(key_)).expand({samples, 2});
-  const at::Tensor of_samples = child_keys(parents, ids_on(device), portable::Origin::kFoldIn);
-  return keys = split_each(of_samples, rows / samples);
+  const uint64_t label = samples->options.batch_label;
+  *entry = {label == 0 ? portable::Key{} : portable::key_at({label, 0}, Origin::kSeed), 0};
+  return table = moved_to(device, words);
+}
+
+// An entry for each token. It reads the offsets on the device, so the host does not wait.
+at::Tensor SampleKeys::jagged_table(const at::Tensor& offsets, int64_t tokens, c10::Device device) {
+  const at::Tensor starts = moved_to(device, offsets.narrow(0, 0, samples->shape.rows));
+  const at::Tensor places = at::arange(tokens, starts.options());
+  const at::Tensor rows = at::searchsorted(starts, places, false, true).sub_(1).clamp_min_(0);
+  const int64_t entries_each = samples->has_entry_for_each_token ? *samples->shape.length : 1;
+  const at::Tensor table = table_on(device).index_select(0, rows.mul(entries_each));
+  table.select(1, 2).copy_(starts.index_select(0, rows).neg_());
+  return table;
+}
+
+std::optional<Reading> SampleKeys::read(const Request& request) const {
+  if (!request.has_batch_axis()) return std::nullopt;
+  const AxisHint& hint = Hinting::current();
+  const BatchShape& batch = samples->shape;
+  c10::DimVector shape(real_shape(request));
+  if (hint.offsets.defined()) {
+    TORCH_CHECK_VALUE(
+        hint.offsets.dim() == 1 && hint.ragged_axis >= 0 && hint.ragged_axis < std::ssize(shape),
+        "bad offsets for a jagged draw of shape ", c10::IntArrayRef(shape));
+    TORCH_CHECK_VALUE(!needs_offsets(hint, request, batch) ||
+                          (hint.offsets.numel() == batch.rows + 1 && !batch.has_token_ids),
+                      "pr.per_sample needs an id for each of the ", hint.offsets.numel() - 1,
+                      " samples of a jagged tensor, got ", samples->list.size());
+    return Reading{shape[0], std::nullopt, hint.ragged_axis + 1};
+  }
+  if (request.distribution == &kRandperm) shape.back() = -1;  // Its entries are never tokens.
+  const auto reading = read_axes(shape, batch, hint.kind, request.distribution->has_rows);
+  TORCH_CHECK_VALUE(
+      reading || samples->options.shares_others, "pr.per_sample has ",
+      batch.has_token_ids ? c10::str("ids for ", batch.rows, " x ", *batch.length, " tokens")
+                          : c10::str(batch.rows, " ids"),
+      ", but no axis of a draw of shape ", real_shape(request),
+      " holds them. Pass the ids of the batch in hand, and batch_axis=1 for time-first tensors. "
+      "If this draw is meant to be the same in every batch, pass others='shared'");
+  return reading;
+}
+
+Placement SampleKeys::place_by(const std::optional<Reading>& reading, const Request& request,
+                               c10::Device device) {
+  const c10::IntArrayRef shape = real_shape(request);
+  const AxisHint& hint = Hinting::current();
+  const bool is_jagged = reading && needs_offsets(hint, request, samples->shape);
+  Placement placement = {is_jagged ? jagged_table(hint.offsets, shape[hint.ragged_axis], device)
+                                   : table_on(device)};
+  if (!reading) placement.keys = placement.keys.narrow(0, -1, 1);
+  if (request.shape.empty()) return placement;
+  const Reading axes = reading.value_or(Reading{request.shape[0].expect_int()});
+  const int last = shape.size();
+  const uint64_t last_pitch = request.is_complex ? 2 : 1;
+  placement.inner = std::max<int64_t>(1, axes.inner);
+  placement.steps.resize(request.shape.size() + 1);
+  if (request.is_complex) placement.steps.back().index = 1;
+  for (int axis = last, later = 0; axis >= 0; --axis) {
+    if (axis == axes.rows) continue;
+    placement.steps[axis].index = later == 0 ? last_pitch : pitch_of(later);
+    ++later;
+  }
+  const bool has_tokens = is_jagged || samples->has_entry_for_each_token;
+  const int64_t row_step = 3 * (has_tokens ? samples->shape.length.value_or(0) : 1);
+  if (axes.rows) placement.steps[*axes.rows].keys = row_step;
+  if (!has_tokens) return placement;
+
+  std::optional<int> shifted = axes.has_keys_last ? std::optional(last) : std::nullopt;
+  if (axes.tokens) {
+    Placement::Steps& steps = placement.steps[*axes.tokens];
+    steps.keys = 3;
+    if (steps.index == last_pitch) {
+      shifted = axes.tokens;
+    } else {
+      placement.key_shift_pitch = steps.index;
+    }
+  }
+  if (shifted) {
+    placement.shifts = placement.keys.select(1, 2);
+    placement.shift_pitch = last_pitch;
+    placement.steps[*shifted].shifts = 3;
+    if (axes.rows) placement.steps[*axes.rows].shifts = row_step;
+  }
+  return placement;
+}
+
+std::optional<Placement> SampleKeys::place(const Request& request, c10::Device device) {
+  if (!samples || request.distribution == &kNextKey) return std::nullopt;
+  const std::optional<Reading> reading = read(request);
+  if (const SampleOptions& options = samples->options; !request.has_batch_axis()) {
+    if (samples->list.size() == 1 && options.may_be_augmentation && !options.shares_others) {
+      TORCH_WARN(
+          "pr.per_sample: a draw with no axes is the same for every id. For one sample's "
+          "augmentation, write `with pr.use(pr.fold_in(key, id))`. If the draw is meant for a "
+          "whole batch, pass others='shared'");
+    }
+    if (options.batch_label == 0) return std::nullopt;
+  }
+  const Unobserved unobserved;
+  const Placement whole = place_by(reading, request, device);
+  if (request.distribution == &kRandperm) return with_index_in_keys(whole, request);
+  return request.region ? placement_of(tables_of(whole, request), request) : whole;
+}
+
+SampleTables SampleKeys::tables(const Request& request, c10::Device device) {
+  const Unobserved unobserved;
+  const auto work_out = [&] {
+    return tables_of(place_by(read(request), request, device), request);
+  };
+  if (Hinting::current().kind != AxisHint::kAttention || request.region) return work_out();
+  const std::tuple question(current_stream_of(device), real_shape(request).vec());
+  if (const StateLock lock(this); last_attention_.question == question)
+    return last_attention_.answer;
+  const SampleTables answer = work_out();
+  const StateLock lock(this);
+  last_attention_ = {question, answer};
+  return answer;
+}
+
+at::Tensor SampleKeys::stored_row_keys(int64_t rows, c10::Device device) const {
+  const int64_t count = samples->shape.rows, each = count > 0 ? rows / count : 0;
+  TORCH_CHECK_VALUE(each * count == rows && !samples->shape.length &&
+                        samples->options.batch_axis != 1 &&
+                        samples->options.repeats != SampleOptions::kDistinct,
+                    "this program is from paddle_rng 0.2, and cannot follow this pr.per_sample "
+                    "block in a draw of ",
+                    rows, " rows. Export it again");
+  const at::Tensor words = unseen_empty_on_cpu({rows, 2}, at::kLong);
+  auto* const keys = static_cast<portable::Key*>(words.mutable_data_ptr());
+  for (int64_t i = 0; i < rows; ++i)
+    keys[i] = key_of_sample(key, samples->list[i / each].id, i % each);
+  const Unobserved unobserved;
+  return moved_to(device, words);
 }
 
 void SampleKeys::draw(const Job& job, uint64_t place) {
-  const Request& request = job.request;
-  const auto run_from_place = [&](const Job& job) {
-    Ticket ticket = {of_place(place)};
-    run(job, kPortable, ticket, portable::Origin::kGiven);
-  };
-  if (!request.has_batch_axis()) return run_from_place(job);
-  const Unobserved unobserved;
-  at::Tensor rows = of_rows(request.shape[0].expect_int(), job.device);
-  if (request.region) rows = request.slice_of(0).of(rows, 0);
-  // A kernel writes the place's key, since a copy from the host would take longer.
-  const at::Tensor place_key = at::empty({2}, rows.options());
-  run_from_place(Job(key_request(job.device), place_key));
-  const at::Tensor keys = at::bitwise_xor(rows, place_key);
-  const Job by_rows(request, job.output, keys, job.mask);
-  TORCH_CHECK_VALUE(by_rows.fits, "pr.per_sample cannot draw so many axes: ", job.output.sizes());
-  Snapshot{.words = keys}.draw(by_rows);
+  Ticket ticket = {of_place(place)};
+  if (const std::optional<Placement> placement = this->place(job.request, job.device)) {
+    return run(Job(job, *placement), kPortable, ticket, Origin::kGiven);
+  }
+  run(job, kPortable, ticket, Origin::kGiven);
 }
 
-SourcePtr per_sample_source(std::shared_ptr<SampleKeys> samples) {
-  return std::make_shared<PerSampleSource>(std::move(samples));
+SourcePtr source_of_places(std::shared_ptr<SampleKeys> keys,
+                           Source::WithoutTakeOver without_take_over) {
+  return std::make_shared<PlaceSource>(std::move(keys), without_take_over);
+}
+
+std::shared_ptr<SampleKeys> sample_keys_in_force() {
+  const SourcePtr source = stack::top();
+  TORCH_CHECK(source->role == Source::kPerSample, kTracedOutside);
+  // The block may have been seeded anew since a checkpoint's forward pass.
+  const std::shared_ptr<SampleKeys> replayed = tape::last_replayed_sample_keys();
+  return replayed ? replayed : source->snapshot().keys;
 }
 
 }  // namespace paddle_rng::ops

@@ -1,10 +1,7 @@
-// The source of a pr.per_sample block. docs/portable.md defines its keys.
+// The source of pr.per_sample, and of pr.use with a key. docs/portable.md defines its keys.
 #pragma once
 
-#include <c10/core/Event.h>
-
-#include <map>
-
+#include "torch/sources/samples.h"
 #include "torch/sources/source.h"
 
 namespace paddle_rng::ops {
@@ -13,31 +10,50 @@ inline constexpr const char* kTracedOutside =
     "this program was traced outside pr.per_sample and runs inside it, or the other way round, so "
     "its draws would have the wrong keys. Trace it where it will run";
 
-// A draw's *place* is the number of draws before it in the block. A row of its first axis has the
-// key of_rows()[row] xor of_place(place), so the rows' keys are computed once for all draws.
+// A draw's *place* is the number of draws before it in the block. An element has the key of its
+// sample xor of_place(place), so one table of the samples' keys serves all draws.
 class SampleKeys {
  public:
-  // Nothing else may write to `ids`, which the current stream of their device has filled.
-  EXPORTED SampleKeys(portable::Key key, at::Tensor ids);
-
-  portable::Key key() const { return key_; }
-  std::shared_ptr<SampleKeys> with_key(portable::Key key) const;
+  // `samples` is null for pr.use.
+  SampleKeys(portable::Key key, std::shared_ptr<const Samples> samples)
+      : key(key), samples(std::move(samples)) {}
 
   portable::Key of_place(uint64_t place) const;
-  at::Tensor of_rows(int64_t rows, c10::Device device);
   void draw(const Job& job, uint64_t place);
 
- private:
-  at::Tensor ids_on(c10::Device device) const;
+  // How the request's axes hold the samples. Empty for a draw that they all share. It throws if the
+  // draw is one that the block refuses.
+  EXPORTED std::optional<Reading> read(const Request& request) const;
 
-  const portable::Key key_;
-  const at::Tensor ids_;
-  const c10::Stream ids_stream_;
-  c10::Event ids_are_filled_;
-  std::unordered_map<c10::Stream, std::map<int64_t, at::Tensor>> known_rows_;
+  // Empty if the place's key serves the whole draw, in C order.
+  std::optional<Placement> place(const Request& request, c10::Device device);
+  SampleTables tables(const Request& request, c10::Device device);
+
+  // For programs that release 0.2 exported: the key of each entry of a draw's first axis.
+  at::Tensor stored_row_keys(int64_t rows, c10::Device device) const;
+
+  const portable::Key key;
+  const std::shared_ptr<const Samples> samples;
+
+ private:
+  at::Tensor table_on(c10::Device device);
+  at::Tensor jagged_table(const at::Tensor& offsets, int64_t tokens, c10::Device device);
+  Placement place_by(const std::optional<Reading>& reading, const Request& request,
+                     c10::Device device);
+
+  std::unordered_map<c10::Stream, at::Tensor> tables_;
+  // Each attention layer of a model asks for the same tables.
+  struct {
+    std::optional<std::tuple<c10::Stream, std::vector<int64_t>>> question;
+    SampleTables answer;
+  } last_attention_;
 };
 
 // It starts at place 0.
-EXPORTED SourcePtr per_sample_source(std::shared_ptr<SampleKeys> samples);
+EXPORTED SourcePtr source_of_places(std::shared_ptr<SampleKeys> keys,
+                                    Source::WithoutTakeOver without_take_over);
+
+// Those of the pr.per_sample block in force, or of the forward pass that this thread is repeating.
+EXPORTED std::shared_ptr<SampleKeys> sample_keys_in_force();
 
 }  // namespace paddle_rng::ops

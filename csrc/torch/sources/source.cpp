@@ -45,9 +45,9 @@ struct FixedSource : Source {
 }  // namespace
 
 void Snapshot::draw(const Job& job) const {
-  if (samples) return samples->draw(job, position.offset);
+  if (keys) return keys->draw(job, position.offset);
   if (origin == Origin::kGeneratorCall) return draw_from_copy(state, job, choice);
-  // A batch of keys is one of the job's operands, so the ticket is not read.
+  // A batch of keys is one of the job's operands, and its ticket is zeros, which change no key.
   const bool is_batch = words.defined() && origin == Origin::kGiven && words.dim() > 1;
   if (words.defined() && !is_batch) return draw_from_words(job, *this);
   Ticket ticket = {position};
@@ -56,7 +56,7 @@ void Snapshot::draw(const Job& job) const {
 
 Position Snapshot::shown_position(const Job& job) const {
   const Unobserved unobserved;
-  if (samples) return samples->of_place(position.offset);
+  if (keys) return keys->of_place(position.offset);
   if (origin == Origin::kGeneratorCall) {
     const at::Tensor on_host = state.cpu();
     GeneratorState copy = LockedState(on_host).read();

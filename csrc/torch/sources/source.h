@@ -29,8 +29,8 @@ struct Snapshot {
   Position position = {};
   at::Tensor words;  // A key or a seed. If it is defined, it replaces `position`.
   at::Tensor state;  // A copy of a Generator's state, of pr.seed's or of a torch.Generator's.
-  std::vector<int64_t> cuda_offsets;    // Of pr.seed's stream "paddle", by device. Others are zero.
-  std::shared_ptr<SampleKeys> samples;  // Of pr.per_sample, where position.offset counts draws.
+  std::vector<int64_t> cuda_offsets;  // Of pr.seed's stream "paddle", by device. Others are zero.
+  std::shared_ptr<SampleKeys> keys;   // Of a block with a key, where position.offset counts draws.
 
   // Gives the job the numbers that its source gave it. The snapshot is from Source::draw.
   void draw(const Job& job) const;
@@ -53,7 +53,11 @@ class EXPORTED Source {
     kTorch,       // The global source, while it follows torch.
   };
 
-  Source(Role role, StreamChoice choice) : role(role), choice(choice) {}
+  // What becomes of torch's own draws in this source's block, while torch is not taken over.
+  enum WithoutTakeOver { kLeft, kRefused, kRouted };
+
+  Source(Role role, StreamChoice choice, WithoutTakeOver without_take_over = kLeft)
+      : role(role), choice(choice), without_take_over(without_take_over) {}
   virtual ~Source() = default;
 
   // Runs the job, and advances. If `before` is given, it gets a snapshot that repeats this very
@@ -68,6 +72,8 @@ class EXPORTED Source {
   virtual c10::Device device() const { return c10::kCPU; }
   // Whether one job can take many keys, and get those that separate draws would get.
   virtual bool counts_calls() const { return false; }
+  // Whether its snapshots have `keys`.
+  virtual bool counts_places() const { return false; }
   // Whether torch's own kernels may advance it too.
   virtual bool is_torch_generator() const { return false; }
 
@@ -77,6 +83,7 @@ class EXPORTED Source {
 
   const Role role;
   const StreamChoice choice;
+  const WithoutTakeOver without_take_over;
 };
 
 using SourcePtr = std::shared_ptr<Source>;

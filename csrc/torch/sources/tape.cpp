@@ -259,10 +259,11 @@ void pass_over(uint64_t first, uint64_t end) {
   }
 }
 
-std::shared_ptr<SampleKeys> last_replayed_samples() {
+std::shared_ptr<SampleKeys> last_replayed_sample_keys() {
   const auto pass = innermost_replay();
   for (size_t i = pass == passes.rend() ? 0 : pass->played; i > 0; --i) {
-    if (const auto& samples = pass->tape->entries[i - 1].before.samples) return samples;
+    const Entry& entry = pass->tape->entries[i - 1];
+    if (entry.before.keys && entry.source->role == Source::kPerSample) return entry.before.keys;
   }
   return nullptr;
 }

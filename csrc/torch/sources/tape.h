@@ -67,7 +67,7 @@ EXPORTED uint64_t entries_so_far();
 EXPORTED void pass_over(uint64_t first, uint64_t end);
 
 // Those of the last draw from per_sample that this thread's replay has repeated, or null.
-std::shared_ptr<SampleKeys> last_replayed_samples();
+std::shared_ptr<SampleKeys> last_replayed_sample_keys();
 
 // For a value that is not a job's output: what take() gives, or gave in the forward pass.
 EXPORTED Snapshot value(Drawn drawn, FunctionRef<Snapshot()> take);

@@ -24,6 +24,7 @@ static_assert(kHeadBytes + kTailBytes == sizeof(SpareBytes));
 Packed::Kind kind_of(const Source& source) {
   if (source.role == Source::kGlobalSeed) return Packed::kGlobalSeed;
   if (source.role == Source::kPerSample) return Packed::kPerSample;
+  if (source.counts_places()) return Packed::kUsedKey;
   if (!source.is_torch_generator()) return Packed::kGenerator;
   return source.device().is_cpu() ? Packed::kCpuTorchGenerator : Packed::kCudaTorchGenerator;
 }
@@ -139,8 +140,8 @@ Packed pack(const SourcePtr& source, std::optional<int> gpu) {
   const Unobserved unobserved;
   const Snapshot now = tape::state_of(source);
   Packed packed = {kind_of(*source)};
-  if (packed.kind == Packed::kPerSample) {
-    packed.position = now.samples->key();
+  if (source->counts_places()) {
+    packed.position = now.keys->key;
     packed.words[0] = now.position.offset;
   } else if (packed.kind == Packed::kCudaTorchGenerator) {
     std::memcpy(&packed.position, now.state.const_data_ptr(), sizeof(Position));
@@ -159,9 +160,10 @@ bool unpack(Source& source, const Packed& packed, std::optional<int> gpu) {
   if (packed.kind != kind_of(source)) return false;
   const Unobserved unobserved;
   Snapshot to = {.choice = source.choice};
-  if (packed.kind == Packed::kPerSample) {
-    to.samples = source.snapshot().samples;
-    if (to.samples->key() != packed.position) to.samples = to.samples->with_key(packed.position);
+  if (source.counts_places()) {
+    to.keys = source.snapshot().keys;
+    if (to.keys->key != packed.position)
+      to.keys = std::make_shared<SampleKeys>(packed.position, to.keys->samples);
     to.position.offset = packed.words[0];
   } else if (packed.kind == Packed::kCudaTorchGenerator) {
     to.state = unseen_empty_on_cpu({sizeof(Position)}, at::kByte);
@@ -181,7 +183,7 @@ bool unpack(Source& source, const Packed& packed, std::optional<int> gpu) {
 void seed(Source& source, uint64_t seed) {
   Packed packed = {.kind = kind_of(source), .position = {seed, 0}};
   const portable::Key key = portable::key_at(packed.position, portable::Origin::kSeed);
-  if (packed.kind == Packed::kPerSample) {
+  if (source.counts_places()) {
     packed.position = key;
   } else if (source.is_torch_generator()) {
     // torch's default generators get the seed itself, and would repeat the block's draws after it.

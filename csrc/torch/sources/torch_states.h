@@ -17,6 +17,7 @@ struct Packed {
     kCpuTorchGenerator = 4,
     kCudaTorchGenerator = 5,
     kPerSample = 6,
+    kUsedKey = 7,
   };
 
   Kind kind;
@@ -31,7 +32,7 @@ EXPORTED Packed pack(const SourcePtr& source, std::optional<int> gpu);
 // It does nothing, and returns false, if another kind of source was packed.
 EXPORTED bool unpack(Source& source, const Packed& packed, std::optional<int> gpu);
 
-// The source keeps its stream. A per_sample block keeps its ids, and gets the key of that seed.
+// The source keeps its stream. A block with a key gets the key of that seed, and keeps any ids.
 EXPORTED void seed(Source& source, uint64_t seed);
 
 // torch.get_rng_state(), with the source or, if it is null, with the first `gpus` partners.

@@ -8,6 +8,7 @@
 
 #include "torch/private_api/attention_backend.h"
 #include "torch/private_api/internals.h"
+#include "torch/sources/sample_axes.h"
 #include "torch/take_over/route.h"
 
 namespace paddle_rng::ops::routes {
@@ -59,6 +60,7 @@ void scaled_dot_product_attention(FusedAttention in_python, Routed& call) {
   const auto backend = attention_backend(query, key, value, mask, p, is_causal, scale, is_grouped);
   const bool is_math = backend == at::SDPBackend::math;
   if (is_math && mask && is_causal) return;  // Only its fused kernels take both at once.
+  const Hinting hinting({AxisHint::kAttention});
   const AxisOrder layout = layout_of_result(backend, query);
   const at::Context& settings = at::globalContext();
   const bool may_fuse = call.is_portable() && (!is_math || settings.userEnabledFlashSDP() ||

@@ -4,6 +4,7 @@
 #include <ATen/ops/dropout.h>
 #include <ATen/ops/ones_like.h>
 
+#include "torch/sources/sample_axes.h"
 #include "torch/sources/stack.h"
 #include "torch/take_over/muted_warning.h"
 #include "torch/take_over/route.h"
@@ -38,6 +39,7 @@ class GapDropout {
   }
 
   at::Tensor operator()(const at::Tensor& output) {
+    const Hinting hinting({AxisHint::kBatchFirst});
     const at::Tensor x = transposes_ ? output.transpose(0, 1) : output;
     if (has_one_mask_ && !factors_.defined()) factors_ = at::dropout(at::ones_like(x), p_, true);
     const at::Tensor dropped = has_one_mask_ ? x.mul(factors_) : at::dropout(x, p_, true);

@@ -34,6 +34,7 @@ auto& installed = *new std::optional<AtenKernels>;
 std::atomic<bool> routes_attention = false;
 std::atomic<int> take_overs = 0;
 Hooks python;
+std::map<std::string, std::string> known_treatments;
 thread_local bool is_rehearsing = false;
 
 // Sparse, nested and quantized tensors are left to torch, whose kernels for them either call a leaf
@@ -46,6 +47,22 @@ bool is_plain_memory(const c10::IValue& argument) {
 
 bool is_on_meta(const c10::IValue& argument) {
   return argument.isTensor() && argument.toTensor().is_meta();
+}
+
+bool is_nested(const c10::IValue& argument) {
+  return argument.isTensor() && argument.toTensor().is_nested();
+}
+
+// The fused kernels draw only at a positive rate, and the recurrent ones only between layers.
+bool would_draw(const c10::OperatorHandle& op, const torch::jit::Stack& stack) {
+  const auto arguments = torch::jit::last(stack, op.schema().arguments().size());
+  const auto has = [&](const char* name, const c10::IValue& value) {
+    const std::optional<int> place = op.schema().argumentIndexWithName(name);
+    return place && arguments[*place] == value;
+  };
+  return !has("dropout_p", 0.0) && !has("dropout", 0.0) && !has("train", false) &&
+         !has("training", false) && !(has("p", 0.0) && has("train", true)) &&
+         !has("num_layers", 1) && !std::ranges::any_of(arguments, is_on_meta);
 }
 
 // Whether the compiler itself is drawing, as for inputs to time a kernel with. It puts torch's
@@ -86,8 +103,12 @@ void serve_leaf(const Serve& serve, Routed& call) {
 
 bool route_leaf(const Serve& serve, const c10::OperatorHandle& op, torch::jit::Stack& stack) {
   const auto arguments = torch::jit::last(stack, op.schema().arguments().size());
-  if (is_rehearsing || !std::ranges::all_of(arguments, is_plain_memory) ||
-      std::ranges::any_of(arguments, is_on_meta) || is_compilers_own()) {
+  if (is_rehearsing || std::ranges::any_of(arguments, is_on_meta) || is_compilers_own())
+    return false;
+  if (!std::ranges::all_of(arguments, is_plain_memory)) {
+    TORCH_CHECK_VALUE(!std::ranges::any_of(arguments, is_nested) || !stack::is_per_sample() ||
+                          !would_draw(op, stack),
+                      "pr.per_sample needs nested tensors to have layout=torch.jagged");
     return false;
   }
   backward::refuse_if_node_is_from_before_take_over();
@@ -118,19 +139,10 @@ bool route_composite(const Serve& serve, const c10::OperatorHandle& op, torch::j
   return finish(call, stack);
 }
 
-// The fused kernels draw only at a positive rate, and the recurrent ones only between layers.
-bool would_draw(const c10::OperatorHandle& op, const torch::jit::Stack& stack) {
-  const auto arguments = torch::jit::last(stack, op.schema().arguments().size());
-  const auto has = [&](const char* name, const c10::IValue& value) {
-    const std::optional<int> place = op.schema().argumentIndexWithName(name);
-    return place && arguments[*place] == value;
-  };
-  return !has("dropout_p", 0.0) && !has("dropout", 0.0) && !has("train", false) &&
-         !has("num_layers", 1) && !std::ranges::any_of(arguments, is_on_meta);
-}
-
 AtenKernels::Attempt warning_once() {
   return [warned_in = std::make_shared<std::atomic<int>>(0)](const auto& op, auto& stack) {
+    TORCH_CHECK(!stack::is_per_sample() || !would_draw(op, stack), "pr.per_sample cannot reach ",
+                op.operator_name(), ", which makes its noise inside. Call torch's public function");
     const int now = take_overs;
     if (*warned_in != now && would_draw(op, stack) && warned_in->exchange(now) != now) {
       python.warn(c10::str("paddle_rng has no route for ", op.operator_name(),
@@ -140,10 +152,26 @@ AtenKernels::Attempt warning_once() {
   };
 }
 
-// Kernels may stay registered after a release, and then pass each call on.
-AtenKernels::Attempt while_taken_over(AtenKernels::Attempt attempt, bool is_attention) {
+// torch makes its own seeds with a random_ that has no bounds, as in each pass of a DataLoader.
+void refuse_own_draw(const c10::OperatorHandle& op, const torch::jit::Stack& stack) {
+  const auto arguments = torch::jit::last(stack, op.schema().arguments().size());
+  const bool is_for_a_seed = op.operator_name() == c10::OperatorName("aten::random_", "");
+  TORCH_CHECK(is_for_a_seed || source_among(arguments).generator || !would_draw(op, stack) ||
+                  is_compilers_own(),
+              "torch's own ", op.operator_name().name,
+              " would ignore this pr.per_sample or pr.use block. Call pr.take_over_torch() first");
+}
+
+// Kernels are registered without a take-over too, and then pass on the calls that no block minds.
+AtenKernels::Attempt while_in_force(AtenKernels::Attempt attempt, bool is_attention,
+                                    bool is_composite) {
   return [=](const c10::OperatorHandle& op, torch::jit::Stack& stack) {
-    return sharing::is_taken_over() && (!is_attention || routes_attention) && attempt(op, stack);
+    if (sharing::is_taken_over()) return (!is_attention || routes_attention) && attempt(op, stack);
+    const stack::BlockPtr block = stack::block_in_force();
+    const SourcePtr source = block ? block->source() : nullptr;
+    const auto wish = source ? source->without_take_over : Source::kLeft;
+    if (wish == Source::kRefused && !is_composite) refuse_own_draw(op, stack);
+    return wish == Source::kRouted && attempt(op, stack);
   };
 }
 
@@ -161,8 +189,9 @@ std::map<std::string, std::string> install_kernels() {
       for (const char* overload : overloads) {
         const auto op = c10::Dispatcher::singleton().findSchemaOrThrow(
             c10::str("aten::", name).c_str(), overload);
-        const auto attempt = while_taken_over(
-            std::bind_front(are_leaves ? route_leaf : route_composite, serve), takes_dropout_p(op));
+        const auto attempt =
+            while_in_force(std::bind_front(are_leaves ? route_leaf : route_composite, serve),
+                           takes_dropout_p(op), !are_leaves);
         are_leaves ? installed->before_backends(op, attempt)
                    : installed->before_composite(op, attempt);
         treatments[c10::toString(op.operator_name())] = are_leaves ? "leaf" : "composite";
@@ -185,7 +214,7 @@ std::map<std::string, std::string> install_kernels() {
       treatments[name] = "made of others";
     } else {
       treatments[name] = "warns";
-      installed->before_backends(op, while_taken_over(warning_once(), is_attention));
+      installed->before_backends(op, while_in_force(warning_once(), is_attention, false));
     }
   }
   installed->register_all();
@@ -210,10 +239,15 @@ void rehearse(const Routed& call, FunctionRef<at::Tensor(const at::Tensor&)> sta
   call.op.callBoxed(stack);
 }
 
-std::map<std::string, std::string> take_over(bool exact_attention, Hooks hooks) {
-  static std::map<std::string, std::string> treatments;
-  python = hooks;
-  if (!installed) treatments = install_kernels();
+void set_hooks(Hooks hooks) { python = hooks; }
+
+void watch() {
+  if (!installed) known_treatments = install_kernels();
+}
+
+std::map<std::string, std::string> take_over(bool exact_attention) {
+  watch();
+  std::map<std::string, std::string> treatments = known_treatments;
   treatments["aten::scaled_dot_product_attention"] =
       exact_attention ? "composite" : "made of others";
   routes_attention = exact_attention;

@@ -19,9 +19,16 @@ struct Hooks {
   FusedAttention attend;
 };
 
+// Call it once, before the functions below.
+EXPORTED void set_hooks(Hooks hooks);
+
 // The result says, for each operator that torch tags as seeded, whether it is a "leaf" or a
 // "composite" with a route, is "made of others", is "silent" since it draws nothing, or "warns".
-EXPORTED std::map<std::string, std::string> take_over(bool exact_attention, Hooks hooks);
+EXPORTED std::map<std::string, std::string> take_over(bool exact_attention);
+
+// Puts our kernels in the way without taking over, so that a block can refuse or route torch's
+// draws: see Source::WithoutTakeOver.
+EXPORTED void watch();
 
 // torch cannot take a kernel away safely beside other threads. Then ours stay, and do nothing.
 EXPORTED void release(bool is_only_thread);

@@ -14,31 +14,48 @@ constexpr int kMostPieces = 256;
 // find its cache lines still there.
 constexpr int kCrossingColumns = 64;
 
+void pass_over(Piece& piece, const Offsets& stride, uint64_t elements) {
+  for (int operand = 0; operand <= kIndex; ++operand) {
+    piece.offset[operand] += elements * stride[operand];
+  }
+}
+
 // Its count may be zero or less, at the end of a run.
 Piece piece_at(const Runs& runs, int64_t part, int columns, int group_size) {
   Piece piece = {runs.starts.locate(part)};
   const int64_t start = piece.offset[kColumn] - (piece.offset[kIndex] & (group_size - 1));
   const int64_t first = std::max<int64_t>(start, 0);
-  for (int operand = 0; operand <= kIndex; ++operand) {
-    piece.offset[operand] += first * runs.along.stride[operand];
-  }
-  piece.slot = first - start;
+  pass_over(piece, runs.along.stride, first);
   piece.count = std::min(start + columns, runs.along.size) - first;
   return piece;
+}
+
+// How many of the piece's first elements have the same shift.
+int evenly_shifted(const Draw& draw, const Piece& piece, int64_t stride) {
+  if (stride == 0 || !draw.has(kShifts)) return piece.count;
+  const int64_t* shifts = static_cast<int64_t*>(draw.array[kShifts].data) + piece.offset[kShifts];
+  int count = 1;
+  while (count < piece.count && shifts[count * stride] == *shifts) ++count;
+  return count;
+}
+
+bool share_a_key(const Draw& draw, const Piece& first, const Piece& second) {
+  return first.offset[kKeys] == second.offset[kKeys] ||
+         draw.key_at(first.offset[kKeys]) == draw.key_at(second.offset[kKeys]);
 }
 
 }  // namespace
 
 void Batch::list_groups(int64_t* groups) const {
   const int shift = std::countr_zero(unsigned(group_size));
-  vectorized([&, shift, step = stride[kIndex]] {
+  vectorized([&, shift, step = uint64_t(stride[kIndex]), last = UINT64_MAX >> shift] {
     for (const Piece& piece : pieces) {
       const int begin = piece.slot >> shift;
       const int64_t count = ((piece.slot + piece.count - 1) >> shift) + 1 - begin;
-      const int64_t first = piece.offset[kIndex] >> shift;
+      const uint64_t first = uint64_t(piece.offset[kIndex]) >> shift;
       int64_t* const to = groups + begin;
       if (step == 1) {
-        for (int64_t i = 0; i < count; ++i) to[i] = first + i;
+        for (int64_t i = 0; i < count; ++i) to[i] = (first + i) & last;
       } else {
         for (int64_t i = 0; i < count; ++i) to[i] = first + i * step;
       }
@@ -50,7 +67,8 @@ void for_each_batch(const Draw& draw, int group_size, int most_slots, int64_t gr
                     FunctionRef<void(const Batch&)> body) {
   Runs runs(draw.grid, group_size);
   if (runs.columns == 0) return;
-  const int columns = runs.along_axis == 0 ? most_slots : std::min(most_slots, kCrossingColumns);
+  const int room = most_slots - (draw.has(kShifts) && group_size > 1 ? group_size : 0);
+  const int columns = runs.along_axis == 0 ? room : std::min(room, kCrossingColumns);
   runs.cut(math::ceil_div<int64_t>(runs.columns, columns), columns);
   const int64_t parts_at_a_time = grain / std::min<int64_t>(columns, runs.columns);
 
@@ -62,17 +80,25 @@ void for_each_batch(const Draw& draw, int group_size, int most_slots, int64_t gr
       if (count > 0) body({draw, runs.along.stride, group_size, {pieces, count}, slots});
       count = slots = 0;
     };
-    for (; part < end; ++part) {
-      Piece piece = piece_at(runs, part, columns, group_size);
-      if (piece.count <= 0) continue;
-      const int needed = (piece.slot + piece.count + group_size - 1) & -group_size;
+    const auto add = [&](const Piece& source, int length) {
+      const uint64_t index = draw.index_at(source.offset);
+      const int lead = index & (group_size - 1);
+      const int needed = (lead + length + group_size - 1) & -group_size;
       if (count == kMostPieces || slots + needed > most_slots ||
-          (count > 0 && piece.offset[kKeys] != pieces[0].offset[kKeys])) {
+          (count > 0 && !share_a_key(draw, source, pieces[count - 1]))) {
         flush();
       }
-      piece.slot += slots;
-      pieces[count++] = piece;
+      Piece& piece = pieces[count++] = {source.offset, slots + lead, length};
+      piece.offset[kIndex] = index;
       slots += needed;
+    };
+    for (; part < end; ++part) {
+      Piece rest = piece_at(runs, part, columns, group_size);
+      while (rest.count > 0) {
+        const int length = evenly_shifted(draw, rest, runs.along.stride[kShifts]);
+        add(rest, length);
+        if ((rest.count -= length) > 0) pass_over(rest, runs.along.stride, length);
+      }
     }
     flush();
   });

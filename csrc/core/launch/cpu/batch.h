@@ -13,6 +13,12 @@ struct Piece {
   int slot, count;
 };
 
+// The key of the element at `offset`, in a draw whose own key is `own`.
+inline Position mixed_key(const Draw& draw, const Offsets& offset, Position own) {
+  const Position other = draw.has(kKeys) ? draw.key_at(offset[kKeys]) : Position{0, 0};
+  return {own.seed ^ other.seed, own.offset ^ other.offset};
+}
+
 // Pieces that share a key. Each starts in a group of its own, so some slots may be unused.
 struct Batch {
   const Draw& draw;
@@ -21,10 +27,7 @@ struct Batch {
   std::span<const Piece> pieces;
   int slots;
 
-  // `position` serves a draw that has one key.
-  Position key_or(Position position) const {
-    return draw.has(kKeys) ? draw.key_at(pieces[0].offset[kKeys]) : position;
-  }
+  Position key_with(Position own) const { return mixed_key(draw, pieces[0].offset, own); }
 
   // The number of each group, which is its logical index divided by the group size.
   void list_groups(int64_t* groups) const;

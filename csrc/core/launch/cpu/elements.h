@@ -16,7 +16,7 @@ void fill_elements(const Draw& draw, Position position, const Seeder& seeder, co
     typename S::Value values[kSlots];
     batch.list_groups(indices);
     for (int p = 0; p < S::kParameters; ++p) batch.load(kParameter + p, parameters[p]);
-    const auto bits = seeder.at(batch.key_or(position));
+    const auto bits = seeder.at(batch.key_with(position));
     vectorized([&] {
       for (int i = 0; i < batch.slots; ++i) {
         for (int p = 0; p < S::kParameters; ++p) own[p] = parameters[p][i];

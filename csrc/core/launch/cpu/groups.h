@@ -37,7 +37,7 @@ void fill_groups(const Draw& draw, Position position, const Seeder& seeder, cons
         tile.place_for(batch.memory_of<Value>(kOutput), batch.line_of(kOutput, batch.pieces[0]));
     if constexpr (S::kReadsInput) batch.load(kParameter, values);
 
-    const auto bits = seeder.at(batch.key_or(position));
+    const auto bits = seeder.at(batch.key_with(position));
     fill_blocks(bits, groups, group_count, tile.words);
     const bool accepted = tile.run(sampler, batch.slots / S::kValues, values);
     if constexpr (S::kRejects) {
@@ -80,7 +80,7 @@ void fill_varying_groups(const Draw& draw, Position position, const Seeder& seed
     alignas(64) typename S::Value values[kSlots];
     for (int p = 0; p < S::kParameters; ++p) batch.load(kParameter + p, parameters + p * kSlots);
     batch.list_groups(groups);
-    fill_blocks(seeder.at(batch.key_or(position)), groups, batch.slots / kGroupSize<S>, words);
+    fill_blocks(seeder.at(batch.key_with(position)), groups, batch.slots / kGroupSize<S>, words);
     vectorized(
         [&] { run_varying<kSlots>(sampler, batch.slots / S::kValues, words, parameters, values); });
     batch.store(kOutput, values);

@@ -35,7 +35,7 @@ void fill_rows(const Draw& draw, Position position, const Seeder& seeder, const 
     int64_t* const output = batch.memory_of<int64_t>(kOutput);
     int64_t* const values = output ? output : tile;
     batch.list_groups(values);
-    const auto bits = seeder.at(batch.key_or(position));
+    const auto bits = seeder.at(batch.key_with(position));
     for (const Piece& piece : batch.pieces) {
       vectorized([&, values] { map_rows(sampler, bits, values + piece.slot, piece.count); });
     }

@@ -78,7 +78,7 @@ class StagedTile {
       const int count = std::min(kPiece, length - done);
       alignas(64) int64_t indices[kPiece];
       alignas(64) Word words[S::kBlocks * kPiece * S::kWordsPerBlock];
-      vectorized([&, piece, count, first = first_index_] {
+      vectorized([&, piece, count, first = uint64_t(first_index_)] {
         if (are_consecutive_) {
           for (int64_t i = 0; i < count; ++i) indices[i] = first + piece[i];
         } else {
@@ -155,7 +155,7 @@ void fill_staged(const Draw& draw, Position position, const Seeder& seeder) {
   using Tile = StagedTile<S, decltype(seeder.at(position))>;
   for_each_batch(draw, 1, Tile::kElements, kGrain / 4, [&](const Batch& batch) {
     Tile tile;
-    tile.fill(batch, seeder.at(batch.key_or(position)));
+    tile.fill(batch, seeder.at(batch.key_with(position)));
   });
 }
 

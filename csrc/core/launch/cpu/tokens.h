@@ -105,7 +105,7 @@ void for_each_row(const Draw& draw, const auto& body) {
           for (int i = 0; i < piece.count; ++i) {
             Offsets offset = piece.offset;
             for (int operand = 0; operand <= kIndex; ++operand)
-              offset[operand] += i * batch.stride[operand];
+              offset[operand] += uint64_t(i) * batch.stride[operand];
             if (!is_direct) load({array, offset[kParameter], length, stride}, copy.data());
             body(offset, is_direct ? static_cast<const float*>(array.data) + offset[kParameter]
                                    : copy.data());
@@ -134,7 +134,7 @@ void fill_tokens(const Draw& draw, Position position, const Seeder& seeder) {
       if (draw.has(kParameter + p))
         load({draw.array[kParameter + p], offset[kParameter + p], 1}, parameters + p);
     }
-    const auto bits = seeder.at(draw.has(kKeys) ? draw.key_at(offset[kKeys]) : position);
+    const auto bits = seeder.at(mixed_key(draw, offset, position));
     TokenRow<std::remove_const_t<decltype(bits)>> row = {logits, draw.scalars.integer[0],
                                                          S::row_bits(bits, offset[kIndex])};
     static_cast<int64_t*>(draw.array[kOutput].data)[offset[kOutput]] = S::choose(row, parameters);

@@ -23,7 +23,7 @@ __global__ void __launch_bounds__(kThreads)
         return sampler(parameters, bits, index);
       }
     };
-    places.store(element, places.with_bits(element, seeder, shared_bits, value));
+    places.store(element, places.with_bits(element, shared_bits, value));
   }
 }
 

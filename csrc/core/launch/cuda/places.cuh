@@ -27,8 +27,8 @@ struct DensePlaces {
   }
 
   // Returns use(bits, index).
-  template <class Seeder, class Bits, class Use>
-  __device__ auto with_bits(int64_t element, const Seeder&, const Bits& bits, Use use) const {
+  template <class Bits, class Use>
+  __device__ auto with_bits(int64_t element, const Bits& bits, Use use) const {
     return use(bits, first_index + element);
   }
 
@@ -58,11 +58,10 @@ struct GridPlaces {
     }
   }
 
-  template <class Seeder, class Bits, class Use>
-  __device__ auto with_bits(int64_t element, const Seeder& seeder, const Bits& bits,
-                            Use use) const {
+  template <class Bits, class Use>
+  __device__ auto with_bits(int64_t element, const Bits& bits, Use use) const {
     const Offsets offset = draw.grid.locate(element);
-    return use(bits_for(draw, offset[kKeys], seeder, bits), offset[kIndex]);
+    return use(bits_for(draw, offset[kKeys], bits), draw.index_at(offset));
   }
 
   __device__ void store(int64_t element, Value value) const {

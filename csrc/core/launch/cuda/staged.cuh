@@ -109,7 +109,7 @@ __global__ void __launch_bounds__(kThreads, 4)
       const auto run = [&](const auto& bits, int64_t index) {
         return S::template run<kStage>(bits, index, attempt, own);
       };
-      if (places.with_bits(first + i, seeder, shared_bits, run)) {
+      if (places.with_bits(first + i, shared_bits, run)) {
         tile.values[0][i] = own[0];
       } else {
         tile.push(next_queue, kStage + attempt + 1, i);

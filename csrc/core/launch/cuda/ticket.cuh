@@ -25,11 +25,10 @@ __device__ const auto& claim(const Ticket& ticket, const Seeder& seeder) {
   return bits;
 }
 
-// The bits of the key at `key_offset`, or the launch's own if it has one key.
-template <class Seeder, class Bits>
-__device__ Bits bits_for(const Operands& operands, int64_t key_offset, const Seeder& seeder,
-                         const Bits& claimed) {
-  return operands.has(kKeys) ? seeder.of_key(operands.key_at(key_offset)) : claimed;
+// The launch's own bits, mixed with the key at `key_offset` if it has a batch of keys.
+template <class Bits>
+__device__ Bits bits_for(const Operands& operands, int64_t key_offset, const Bits& claimed) {
+  return operands.has(kKeys) ? claimed.mixed_with(operands.key_at(key_offset)) : claimed;
 }
 
 }  // namespace paddle_rng::cuda

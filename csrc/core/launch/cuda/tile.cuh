@@ -27,18 +27,18 @@ struct Tiling {
   int64_t threads;
   int64_t column_step, end_column;  // From a thread's tile to its next, along the same runs.
 
-  Tiling(const Draw& draw, int width) : operands(draw), runs(draw.grid, width) {
-    Axis& fastest = runs.starts.axis[0];
-    const bool crosses = runs.along_axis != 0 && fastest.stride[kKeys] == 0;
+  Tiling(const Draw& draw, int width) : operands(draw), runs(draw.grid, width, draw.has(kShifts)) {
+    Axis* const across = axis_of_rows();
+    const bool crosses = across != nullptr;
     for (int operand = kOutput; operand < kArrays; ++operand) {
-      access[operand] = access_to(operand, draw, width, crosses);
+      access[operand] = access_to(operand, draw, width, across == runs.starts.axis);
     }
     int64_t tiles_along = math::ceil_div<int64_t>(runs.columns, width);
     if (crosses) {
-      fastest.stride[kRow] = 1;
-      rows = fastest;
-      fastest.size = math::ceil_div<int64_t>(fastest.size, kTileRows);
-      for (int64_t& stride : fastest.stride.of) stride *= kTileRows;
+      across->stride[kRow] = 1;
+      rows = *across;
+      across->size = math::ceil_div<int64_t>(across->size, kTileRows);
+      for (int64_t& stride : across->stride.of) stride *= uint64_t{kTileRows};
     } else {
       tiles_along = math::ceil_div<int64_t>(tiles_along, kTileRows);
       rows = {kTileRows, {}};
@@ -61,6 +61,17 @@ struct Tiling {
   }
 
  private:
+  // Null if the rows are parts of one run. A tile's rows share a key and a shift. If runs are
+  // single elements, any such axis serves, since three of the rows would otherwise be empty.
+  Axis* axis_of_rows() {
+    Axis* const first = runs.starts.axis;
+    Axis* const end = first + (runs.along.size == 1 ? runs.along_axis : runs.along_axis != 0);
+    Axis* const found = std::find_if(first, end, [](const Axis& each) {
+      return each.stride[kKeys] == 0 && each.stride[kShifts] == 0;
+    });
+    return found == end ? nullptr : found;
+  }
+
   Access access_to(int operand, const Draw& draw, int width, bool crosses) const {
     const auto has_packs = [&](int axis, int size) {
       return axis < draw.grid.axes && draw.grid.axis[axis].stride[operand] == 1 &&
@@ -84,7 +95,7 @@ class Tile {
   // For a thread below tiling.threads.
   __device__ explicit Tile(const Tiling& tiling)
       : tiling_(tiling),
-        start_(tiling.runs.starts.locate(first_item())),
+        start_(start_of(tiling)),
         column_(start_[kColumn]),
         row_count_(min(tiling.rows.size - start_[kRow], int64_t{kTileRows})) {}
 
@@ -93,7 +104,7 @@ class Tile {
 
   __device__ int64_t key_offset() const { return start_[kKeys]; }
   __device__ uint64_t group(int row) const {
-    return uint64_t(corner(kIndex) + row * tiling_.row_step[kIndex]) / kWidth;
+    return (corner(kIndex) + uint64_t(row) * tiling_.row_step[kIndex]) / kWidth;
   }
 
   // Elements outside the grid get some value.
@@ -134,9 +145,15 @@ class Tile {
   }
 
  private:
+  static __device__ Offsets start_of(const Tiling& tiling) {
+    Offsets start = tiling.runs.starts.locate(first_item());
+    start[kIndex] = tiling.operands.index_at(start);
+    return start;
+  }
+
   // These three are for runs that start with a group.
   __device__ int64_t corner(int operand) const {
-    return start_[operand] + column_ * tiling_.runs.along.stride[operand];
+    return start_[operand] + uint64_t(column_) * tiling_.runs.along.stride[operand];
   }
   __device__ bool has_row(int row) const {
     return (row < row_count_) &
@@ -156,7 +173,7 @@ class Tile {
       // registers of the others.
       int64_t index = start_[kIndex];
       asm volatile("" : "+l"(index));
-      const int lead = (index + row * tiling_.rows.stride[kIndex]) & (kWidth - 1);
+      const int lead = (index + uint64_t(row) * tiling_.rows.stride[kIndex]) & (kWidth - 1);
       const int64_t first = column_ + row * tiling_.rows.stride[kColumn] - lead;
       const int64_t offset = corner(operand) + row * tiling_.row_step[operand] - lead * stride;
       UNROLL

@@ -13,7 +13,7 @@ __global__ void __launch_bounds__(kThreads, kTileBlocksPerSm)
   const auto& shared_bits = claim(ticket, seeder);
   if (first_item() >= tiling.threads) return;
   Tile<kWidth> tile(tiling);
-  const auto bits = bits_for(tiling.operands, tile.key_offset(), seeder, shared_bits);
+  const auto bits = bits_for(tiling.operands, tile.key_offset(), shared_bits);
   NO_UNROLL
   for (; tile.is_left(); tile.advance()) {
     typename S::Value values[kTileRows][kWidth];
@@ -42,7 +42,7 @@ __global__ void __launch_bounds__(kThreads, kTileBlocksPerSm - S::kWantsRegister
   const auto& shared_bits = claim(ticket, seeder);
   if (first_item() >= tiling.threads) return;
   Tile<kWidth> tile(tiling);
-  const auto bits = bits_for(tiling.operands, tile.key_offset(), seeder, shared_bits);
+  const auto bits = bits_for(tiling.operands, tile.key_offset(), shared_bits);
   [[maybe_unused]] bool takes_all = true;
   NO_UNROLL
   for (; tile.is_left(); tile.advance()) {

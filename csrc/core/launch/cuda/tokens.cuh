@@ -236,7 +236,7 @@ __global__ void __launch_bounds__(kMostRowThreads)
   for (int64_t element = blockIdx.x / cluster; element < places.count; element += gridDim.x) {
     if (threadIdx.x == 0) {
       places.load(element, parameters);
-      row_bits = places.with_bits(element, seeder, shared_bits, [](const Bits& bits, int64_t row) {
+      row_bits = places.with_bits(element, shared_bits, [](const Bits& bits, int64_t row) {
         return S::row_bits(bits, row);
       });
     }

@@ -1,0 +1,100 @@
+"""What the callbacks share: a per_sample block for a batch whose samples have no ids.
+
+A sample's id is its place in the whole batch of its optimiser step.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ._extension.arguments import word
+from ._samplers.keys import fold_in, key
+from ._sources.per_sample import block_of, check_keywords, samples_of
+from ._torch_private.eager import not_compiled
+
+# A dataset's item may hold several sequences, and a trainer may give the model several rows for an
+# item, as DPO does. Their numbers go into these bits of the id.
+_SEQUENCE_SHIFT, _EXTRA_ROW_SHIFT = 32, 48
+
+
+def _tensors_in(batch: Any) -> Iterator[Tensor]:
+    if isinstance(batch, Tensor):
+        yield batch
+    elif isinstance(batch, Mapping):
+        yield from _tensors_in([batch.get("input_ids"), *batch.values()])
+    elif isinstance(batch, Sequence) and not isinstance(batch, str | bytes):
+        for each in batch:
+            yield from _tensors_in(each)
+    elif hasattr(batch, "__dataclass_fields__"):
+        yield from _tensors_in(vars(batch))
+
+
+def _token_matrix(batch: Any, name: str) -> Tensor | None:
+    found = batch.get(name) if isinstance(batch, Mapping) else None
+    return found.cpu() if isinstance(found, Tensor) and found.dim() == 2 else None
+
+
+def _positions_in(batch: Any) -> Tensor | None:
+    """Those of a batch for transformers, with -1 for padding. None if it is only right-padded."""
+    mask, positions = _token_matrix(batch, "attention_mask"), _token_matrix(batch, "position_ids")
+    is_real = None if mask is None else mask != 0
+    if is_real is not None and (is_real[:, 1:] > is_real[:, :-1]).any():
+        return (is_real.cumsum(1) - 1).where(is_real, -1)
+    if positions is None:
+        return None
+    if is_real is not None and is_real.shape[1] == positions.shape[1]:
+        positions = positions.where(is_real, -1)
+    is_in_place = positions == torch.arange(positions.shape[1], device="cpu")
+    return None if (is_in_place | (positions < 0)).all() else positions
+
+
+class StepNoise:
+    """``positions`` is a function of the batch here. The other keywords are per_sample's."""
+
+    def __init__(self, positions: Callable[[Any], Any] | None = None, **keywords: Any) -> None:
+        if positions is not None and not callable(positions):
+            raise TypeError(f"positions must be a function of the batch, got {positions!r}")
+        check_keywords(**keywords)
+        self._find_positions, self._keywords = positions, keywords
+        self._is_time_first = keywords.get("batch_axis") == 1
+
+    def rows_of(self, batch: Any) -> int:
+        axis = int(self._is_time_first)
+        first = next((each for each in _tensors_in(batch) if each.dim() > axis), None)
+        if first is None:
+            raise ValueError(
+                f"PerSample finds no tensor with a batch axis in a {type(batch).__name__}. Enter "
+                "pr.per_sample in the training step instead"
+            )
+        return first.shape[axis]
+
+    @not_compiled
+    def block(
+        self, labels: Sequence[int], batch: Any, places: range
+    ) -> AbstractContextManager[None]:
+        """``labels`` make the key. ``places`` are those of the items of a full micro-batch."""
+
+        def ids_of(numbers: Tensor, shift: int) -> Tensor:
+            size = len(places)
+            return places.start + numbers % size * places.step + (numbers // size << shift)
+
+        rows = self.rows_of(batch)
+        ids = ids_of(torch.arange(rows, device="cpu"), _EXTRA_ROW_SHIFT)
+        find = self._find_positions or (None if self._is_time_first else _positions_in)
+        if (positions := find and find(batch)) is not None:
+            positions = torch.as_tensor(positions, device="cpu")
+            by_rows = torch.atleast_2d(positions.t() if self._is_time_first else positions)
+            begins = by_rows == 0
+            sequences = (begins.cumsum(1) - 1).clamp_min(0)
+            if sequences.any():  # One packed row may be all of the micro-batch's items, joined.
+                of_rows = ids[:, None] + (sequences << _SEQUENCE_SHIFT)
+                ids = ids_of(sequences, _SEQUENCE_SHIFT) if len(by_rows) == 1 else of_rows
+                ids = (ids.t() if self._is_time_first else ids).reshape(positions.shape)
+        seed, *others = labels
+        step_key = fold_in(key(word("seed", seed), "cpu"), "noise")
+        for label in others:
+            step_key = fold_in(step_key, label)
+        return block_of(step_key.tolist(), samples_of(ids, positions=positions, **self._keywords))

@@ -1,0 +1,167 @@
+"""A loader whose batches do not depend on its workers, batch size or ranks."""
+
+from collections.abc import Iterator, Sized
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar
+
+import torch
+from torch.utils.data import DataLoader, Dataset, IterableDataset
+
+from .._sources.per_sample import block_of, samples_of
+from .._torch_private.eager import not_compiled
+from ._arguments import flag
+from ._items import DeferringDataset, Fetching, Index, Seeds
+from ._portable import _ShardingSampler
+
+_Item = TypeVar("_Item", covariant=True)
+
+
+class _LoadersSampler(_ShardingSampler):
+    """Its indices know their epoch, and it knows which of them the loop has in hand."""
+
+    batch_size: int
+
+    def _entries(self, epoch: int, first: int, stop: int, step: int) -> list[int]:
+        if self.shuffle:
+            return super()._entries(epoch, first, stop, step)
+        return list(range(self.length)[first:stop:step])
+
+    def _indices(self) -> Iterator[int]:
+        origin = None
+        for number in super()._indices():
+            if origin is None:
+                assert self._latest and self._epoch is not None
+                origin = self.seed, self._epoch
+                if (prepared := self._latest.reader.prepared) is not None:
+                    prepared.per_sample = self.per_sample  # Accelerate's loader replaces ours.
+            index = Index(number)
+            index.origin = origin
+            yield index
+
+    @not_compiled
+    def per_sample(self, **keywords: Any) -> AbstractContextManager[None]:
+        progress, epoch = self._latest, self._epoch
+        if progress is None or epoch is None or progress.reader.delivered() == 0:
+            raise RuntimeError(
+                "per_sample needs a batch in hand: call it in a loop over the loader"
+            )
+        rank, ranks = self._share(progress.reader)
+        count = (progress.end - progress.start) // ranks
+        step, numbers = progress.reader.batch_in_hand(self.batch_size, count)
+        places = [progress.start + number * ranks + rank for number in numbers]
+        ids = self._entries(epoch, places[0], places[-1] + 1, ranks)
+        if places != list(range(places[0], self.length, ranks)[: len(places)]):  # They wrap round.
+            ids = [self._entry(epoch, place) for place in places]
+        # What all samples share, such as LayerDrop's draws, is new for each step.
+        label = progress.start + step * ranks + 1
+        samples = samples_of(ids, label, **{"repeats": "same", **keywords})
+        return block_of(Seeds.of(b"model", self.seed, epoch)[:2], samples)
+
+
+def _check(dataset: Any, seed: int, options: dict[str, Any]) -> None:
+    if isinstance(seed, bool):  # In that place torch's loader has shuffle.
+        raise TypeError(f"seed must be an integer, got {seed}. Pass shuffle as a keyword")
+    if isinstance(dataset, IterableDataset) or not isinstance(dataset, Sized):
+        raise TypeError(
+            f"dataset must have indices and a length, got {type(dataset).__name__}. An item's "
+            "randomness and a resumed run both go by index, which an iterable dataset lacks"
+        )
+    for name in "sampler", "batch_sampler":
+        if options.get(name) is not None:
+            raise ValueError(
+                f"PortableDataLoader has its own order, so it takes no {name}. To choose or weight "
+                "samples, give it a Subset"
+            )
+    if not options.get("in_order", True):
+        raise ValueError("in_order=False would make the order of batches depend on timing")
+
+
+class PortableDataLoader(DataLoader[_Item]):
+    """A ``DataLoader`` that gives the same samples for any workers, batch size and ranks.
+
+    It has ``PortableSampler``'s order. While it fetches an item, torch, NumPy's global generator,
+    ``random`` and the global source depend only on the seed, the epoch and the index. Afterwards
+    they are as they were. The collator runs as in ``per_sample``, with the indices as ids.
+
+    Args:
+        dataset: A dataset with indices and a length. ``loader.dataset`` forwards to it.
+        batch_size: That of one rank.
+        seed: The seed of the order and of the items, which all ranks must share.
+        shuffle: Without it, the order is that of the dataset.
+        rank: This process's number. By default that is torch.distributed's, or 0.
+        world_size: The number of ranks. By default that is torch.distributed's, or 1.
+        options: Any other keywords of torch's ``DataLoader``, such as ``num_workers``.
+
+    Raises:
+        TypeError: For an iterable dataset.
+        ValueError: For a ``sampler``, a ``batch_sampler`` or ``in_order=False``.
+
+    >>> loader = pr.data.PortableDataLoader(range(6), batch_size=2, seed=1)
+    >>> first = next(iter(loader))
+    >>> resumed = pr.data.PortableDataLoader(range(6), batch_size=4)
+    >>> resumed.load_state_dict(loader.state_dict())
+    >>> torch.cat([first, *resumed]).tolist() == list(pr.data.PortableSampler(6, seed=1))
+    True
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset[_Item],
+        batch_size: int | None = 1,
+        seed: int = 0,
+        *,
+        shuffle: bool = True,
+        rank: int | None = None,
+        world_size: int | None = None,
+        **options: Any,
+    ) -> None:
+        # To predict, Lightning makes the loader again, with a batch sampler round our sampler.
+        order = getattr(options.get("batch_sampler"), "sampler", None)
+        if not isinstance(order, _LoadersSampler):
+            _check(dataset, seed, options)
+            drop_last = options.get("drop_last", False)
+            order = options["sampler"] = _LoadersSampler(
+                dataset,  # type: ignore[arg-type]
+                seed,
+                rank=rank,
+                world_size=world_size,
+                drop_last=drop_last,
+            )
+            order.shuffle, order.batch_size = flag("shuffle", shuffle), batch_size or 1
+        self._order = order
+        if options.get("generator") is None:  # Each pass would otherwise move torch's own.
+            options["generator"] = torch.Generator(torch.get_default_device())
+            options["generator"].manual_seed(order.seed)
+        deferring = dataset if isinstance(dataset, DeferringDataset) else DeferringDataset(dataset)
+        super().__init__(deferring, batch_size, **options)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "collate_fn":
+            collate = value.collate if isinstance(value, Fetching) else value
+            value = Fetching(self.dataset, collate)  # type: ignore[arg-type]
+        super().__setattr__(name, value)
+
+    def per_sample(self, **keywords: Any) -> AbstractContextManager[None]:
+        """``pr.per_sample`` for the batch that the loop has just been given. It takes its keywords.
+
+        The key is that of the seed and the epoch, and the ids are the items' indices. A draw that
+        the whole batch shares is new for each batch.
+        """
+        return self._order.per_sample(**keywords)
+
+    @property
+    def epoch(self) -> int:
+        """The epoch that the loop is in. After its last batch, that is the next one."""
+        return self._order.epoch
+
+    def set_epoch(self, epoch: int) -> None:
+        """Make the next pass that of ``epoch``. Otherwise each pass is a new epoch."""
+        self._order.set_epoch(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        """What the training loop has been given, whatever workers have read ahead."""
+        return self._order.state_dict()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Go on from ``state_dict()``, with any batch size, workers and ranks."""
+        self._order.load_state_dict(state)

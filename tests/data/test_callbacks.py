@@ -1,0 +1,215 @@
+"""The Trainer and Lightning have one loss curve for any batch size, accumulation and ranks."""
+
+import functools
+
+import pytest
+import torch
+import torch.distributed as dist
+import torch.nn.functional as F
+from support import ROOT, run_python
+from support.ranks import as_under_torchrun, run
+from take_over.library_models import MODELS, VOCABULARY
+from torch import nn
+from torch.nn.utils.rnn import pad_sequence
+
+import paddle_rng as pr
+
+TEXTS = [pr.randint(1, VOCABULARY, 3 + n * 7 % 11, key=pr.key(n)) for n in range(32)]
+STEPS = 6  # They cross an epoch's end.
+
+
+def padded(texts, side="right"):
+    tokens = pad_sequence(texts, batch_first=True, padding_side=side)
+    is_real = tokens > 0
+    # No token is predicted from the padding before it.
+    labels = tokens.where(is_real & (is_real.cumsum(1) > 1), -100)
+    return {"input_ids": tokens, "attention_mask": is_real.long(), "labels": labels}
+
+
+def packed(texts):
+    from transformers import DataCollatorWithFlattening
+
+    return DataCollatorWithFlattening()([{"input_ids": text.tolist()} for text in texts])
+
+
+def with_lora():
+    import peft
+
+    pr.take_over_torch()
+    torch.manual_seed(0)
+    model = MODELS["Llama"]()[0]
+    model.config.use_cache = False
+    config = peft.LoraConfig(r=4, lora_dropout=0.3, init_lora_weights=False, task_type="CAUSAL_LM")
+    return peft.get_peft_model(model, config).train()
+
+
+def trainer_losses(folder, size, accumulation, collate=padded, resume=None, ours=True, **options):
+    import transformers
+
+    from paddle_rng.transformers import PerSample
+
+    arguments = transformers.TrainingArguments(
+        folder,
+        per_device_train_batch_size=size,
+        gradient_accumulation_steps=accumulation,
+        max_steps=STEPS,
+        learning_rate=0.5,
+        optim="sgd",
+        logging_steps=1,
+        save_steps=3,
+        use_cpu=True,
+        report_to=[],
+        disable_tqdm=True,
+        remove_unused_columns=False,
+        **options,
+    )
+    callbacks = [PerSample()] * ours
+    trainer = transformers.Trainer(with_lora(), arguments, collate, TEXTS, callbacks=callbacks)
+    trainer.train(resume)
+    assert "forward" not in vars(trainer.model)
+    logs = [each for each in trainer.state.log_history if "loss" in each]
+    return torch.tensor([[each["loss"], each["grad_norm"]] for each in logs])
+
+
+def close(actual, expected):
+    torch.testing.assert_close(actual, expected, rtol=1e-5, atol=1e-6)
+
+
+@pytest.fixture(scope="module")
+def trainer_curve(tmp_path_factory):
+    pytest.importorskip("peft")
+    curve = trainer_losses(folder := tmp_path_factory.mktemp("whole"), 8, 1)
+    assert len(curve) == STEPS
+    return curve, folder
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"collate": functools.partial(padded, side="left")},
+        {"collate": packed},
+        {"gradient_checkpointing": True},
+    ],
+    ids=["right", "left", "packed", "checkpointed"],
+)
+def test_the_trainer_with_accumulation(options, trainer_curve, tmp_path):
+    close(trainer_losses(tmp_path, 4, 2, **options), trainer_curve[0])
+
+
+def test_the_trainer_resumes_and_differs_without_the_callback(trainer_curve, tmp_path):
+    curve, folder = trainer_curve
+    close(trainer_losses(tmp_path, 8, 1, resume=str(folder / "checkpoint-3")), curve)
+    stock = [trainer_losses(tmp_path, *way, ours=False) for way in ((8, 1), (4, 2))]
+    assert (stock[0] / stock[1] - 1).abs().max() > 1e-3
+
+
+def check_trainer(folder, expected, rank, size):
+    as_under_torchrun(rank, size)
+    close(trainer_losses(folder, 2, 2, ddp_backend="gloo"), expected)
+
+
+def test_the_trainer_on_two_ranks(trainer_curve, tmp_path):
+    run(functools.partial(check_trainer, tmp_path / "run", trainer_curve[0]), 2, tmp_path)
+
+
+def lightning_run(size, accumulation, ranks=1, resume=None, save=None):
+    """The loss of each step's whole batch."""
+    import lightning
+
+    from paddle_rng.lightning import PerSample
+
+    class Module(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.model = with_lora()
+
+        def training_step(self, batch):
+            logits = self.model(batch["input_ids"], batch["attention_mask"]).logits[:, :-1]
+            each = F.cross_entropy(logits.mT, batch["labels"][:, 1:], reduction="none").sum(1)
+            losses[self.global_step] += each.sum().item()
+            return each.mean()
+
+        def predict_step(self, batch):
+            return len(batch["input_ids"])
+
+        def configure_optimizers(self):
+            optimizer = torch.optim.SGD(self.parameters(), 0.05)
+            optimizer.register_step_post_hook(lambda *_: torch.rand(7))  # It is outside the block.
+            return optimizer
+
+    losses = torch.zeros(STEPS, dtype=torch.float64)
+    quiet = ["logger", "enable_progress_bar", "enable_model_summary"]
+    checkpoints = lightning.pytorch.callbacks.ModelCheckpoint
+    saving = [checkpoints(save, "{step}", save_top_k=-1, every_n_train_steps=2)] if save else []
+    trainer = lightning.Trainer(
+        accelerator="cpu",
+        devices=ranks,
+        strategy="ddp" if ranks > 1 else "auto",
+        max_steps=STEPS,
+        accumulate_grad_batches=accumulation,
+        callbacks=[PerSample(seed=1), *saving],
+        enable_checkpointing=bool(save),
+        **dict.fromkeys(quiet, False),
+    )
+    loader = pr.data.PortableDataLoader(TEXTS, size, collate_fn=padded)
+    trainer.fit(module := Module(), loader, ckpt_path=resume)
+    assert "training_step" not in vars(module)
+    if ranks > 1:
+        dist.all_reduce(losses)
+    else:
+        loader = pr.data.PortableDataLoader(TEXTS, size, shuffle=False, collate_fn=padded)
+        assert sum(trainer.predict(module, loader)) == len(TEXTS)
+    return losses
+
+
+def check_lightning(folder, expected, rank, size):
+    as_under_torchrun(rank, size)
+    close(lightning_run(2, 2, size), expected)
+    lightning_run(4, 1, size, save=folder)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_lightning(tmp_path):
+    pytest.importorskip("lightning"), pytest.importorskip("peft")
+    expected = lightning_run(8, 1)
+    assert (expected > 0).all()
+    close(lightning_run(4, 2), expected)
+    run(functools.partial(check_lightning, tmp_path, expected), 2, tmp_path)
+    for step in 2, 4:  # In mid-epoch, and at an epoch's last batch.
+        close(lightning_run(8, 1, resume=tmp_path / f"step={step}.ckpt")[step:], expected[step:])
+
+
+def test_two_calls_in_a_step_get_two_views(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    from paddle_rng.transformers import PerSample
+
+    class TwoViews(transformers.Trainer):
+        def compute_loss(self, model, inputs, **_):
+            views.extend(model(inputs["x"]) for _ in range(2))
+            views.append(model(inputs["x"].repeat(2, 1)))  # As DPO passes its pairs.
+            return views[-1].sum()
+
+    views, model = [], nn.Sequential(nn.PReLU(), nn.Dropout())
+    arguments = transformers.TrainingArguments(
+        tmp_path, max_steps=1, use_cpu=True, report_to=[], remove_unused_columns=False
+    )
+    data = [{"x": torch.ones(64)}] * 8
+    TwoViews(model, arguments, train_dataset=data, callbacks=[PerSample()]).train()
+    assert len(torch.cat(views).unique(dim=0)) == 32
+
+
+@pytest.mark.parametrize("library", ["transformers", "lightning"])
+def test_bad_keywords_are_refused_at_once(library):
+    callback = pytest.importorskip(f"paddle_rng.{library}", exc_type=ModuleNotFoundError).PerSample
+    for keywords in {"others": "own"}, {"positions": [0, 1]}, {"other": "shared"}:
+        with pytest.raises((TypeError, ValueError), match=next(iter(keywords))):
+            callback(**keywords)
+
+
+@pytest.mark.slow
+def test_the_example_of_a_run_that_is_stopped_on_two_ranks_and_goes_on_on_one():
+    pytest.importorskip("torchvision")
+    output = run_python(ROOT / "examples/resume_anywhere.py", "--steps", "12")
+    stock, ours = (float(line.split()[-1]) for line in output.splitlines()[-2:])
+    assert ours < 1e-5 < 1e-3 < stock
