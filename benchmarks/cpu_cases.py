@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
+import any_batch
 import distributions
 import models
 import torch
@@ -132,6 +133,7 @@ def cases() -> Iterator[Case]:
     rates = mixed_rates(N, "cpu")
     yield from small_calls(8, "cpu", slowest=2)
     yield from models.routed_calls(8, "cpu")
+    yield from any_batch.cpu_rows()
     yield from portable(rates)
     yield from paddle_streams(rates)
     yield from general_draws("cpu", shrink=16)

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from functools import partial
 
+import any_batch
 import distributions
 import models
 import torch
@@ -225,4 +226,5 @@ def cases() -> Iterator[Case]:
     yield part_of_a_permutation("cuda")
     yield from models.routed_calls(1024, "cuda")
     yield from models.whole_model()
+    yield from any_batch.cuda_rows()
     yield from models.compiled_rows()  # Last, as these end with the profiler's rows.

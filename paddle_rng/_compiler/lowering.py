@@ -118,6 +118,8 @@ def _block_in_sample(block_in_row: Any, index: Index, cuts: Index, shift: Any) -
     )
     for axis, (start, step) in enumerate(cuts[:-1]):
         coordinate = scalar_ops.index_expr(sympy.sympify(start + step * index[axis]), torch.int32)
+        # This keeps Inductor from folding the pitch into the index, which has only 32 bits.
+        coordinate = scalar_ops.bitwise_and(coordinate, scalar_ops.constant(2**31 - 1, torch.int32))
         pitch = constants.pitch_of(len(cuts) - 1 - axis) // 4
         block += scalar_ops.to_dtype(coordinate, torch.int64) * _wide(pitch)
     return scalar_ops.bitwise_and(block, _wide(2**62 - 1))

@@ -22,7 +22,7 @@ each_block = pytest.mark.parametrize("block", BLOCKS)
 
 
 def noise_of(sample, place=0):
-    return pr.gaussian((1, 2), key=keys_of([sample], 1, place))
+    return pr.gaussian((1, 2), key=keys_of([sample], place))
 
 
 def is_outside_blocks():
@@ -291,7 +291,7 @@ def test_ids_on_the_gpu_with_a_draw_on_a_side_stream(enters_there, is_slow):
     x, side = torch.ones(4, 64, device="cuda"), torch.cuda.Stream()
     for first in range(3):
         ids = torch.arange(first, first + 4)
-        expected = pr.dropout(x, 0.5, key=keys_of(ids.tolist(), 1, 0))
+        expected = pr.dropout(x, 0.5, key=keys_of(ids.tolist(), 0))
         same(dropped(ids), expected)
         same(dropped(ids.cuda()), expected)
 

@@ -307,7 +307,7 @@ if __name__ == "__main__":
             one_check("cpu")
     else:
         compiled = torch.compile(checkpointed, fullgraph=True, dynamic=True)
-        for case, in_block in ("padded", True), ("grouped", False), ("padded and causal", "packed"):
+        for case, in_block in ("padded", True), ("grouped", False), ("causal", "packed"):
             check(case, "cpu", torch.float32, in_block, compiled)
         check_around_the_compiler("cpu")
         compiled = torch.compile(routed, fullgraph=True, dynamic=True, backend="aot_eager")

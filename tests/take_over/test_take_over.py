@@ -280,7 +280,7 @@ def test_only_random_operators_change_and_a_release_leaves_torch_as_it_was():
 def _treatments():
     pr.release_torch()
     try:
-        return control.take_over(True, bool, None)
+        return control.take_over(True)
     finally:
         control.release(True)
 
