@@ -60,16 +60,27 @@ class StepNoise:
         check_keywords(**keywords)
         self._find_positions, self._keywords = positions, keywords
         self._is_time_first = keywords.get("batch_axis") == 1
+        self._input_axis = int(self._is_time_first)
 
-    def rows_of(self, batch: Any) -> int:
-        axis = int(self._is_time_first)
-        first = next((each for each in _tensors_in(batch) if each.dim() > axis), None)
+    def rows_of(self, batch: Any, usual: int | None = None) -> int:
+        """``usual`` is the size of a full micro-batch."""
+        least = 1 + self._is_time_first
+        first = next((each for each in _tensors_in(batch) if each.dim() >= least), None)
         if first is None:
             raise ValueError(
                 f"PerSample finds no tensor with a batch axis in a {type(batch).__name__}. Enter "
                 "pr.per_sample in the training step instead"
             )
-        return first.shape[axis]
+        # A time-first model may take its input either way. A full micro-batch shows which.
+        if self._is_time_first and first.shape[:2].count(usual or -1) == 1:
+            self._input_axis = first.shape[:2].index(usual or -1)
+        return first.shape[self._input_axis]
+
+    def _positions_of(self, batch: Any) -> Any:
+        if self._find_positions:
+            return self._find_positions(batch)
+        positions = _positions_in(batch) if self._input_axis == 0 else None
+        return positions.t() if self._is_time_first and positions is not None else positions
 
     @not_compiled
     def block(
@@ -81,10 +92,9 @@ class StepNoise:
             size = len(places)
             return places.start + numbers % size * places.step + (numbers // size << shift)
 
-        rows = self.rows_of(batch)
+        rows = self.rows_of(batch, len(places))
         ids = ids_of(torch.arange(rows, device="cpu"), _EXTRA_ROW_SHIFT)
-        find = self._find_positions or (None if self._is_time_first else _positions_in)
-        if (positions := find and find(batch)) is not None:
+        if (positions := self._positions_of(batch)) is not None:
             positions = torch.as_tensor(positions, device="cpu")
             by_rows = torch.atleast_2d(positions.t() if self._is_time_first else positions)
             begins = by_rows == 0

@@ -48,11 +48,13 @@ class PerSample(TrainerCallback):
         forward = model.forward
         # Under tensor parallelism, Accelerate deals to fewer ranks than there are processes.
         loader = parts["train_dataloader"]
-        dealers = (getattr(loader, name, None) for name in ("batch_sampler", "dataset"))
+        dealers = loader.batch_sampler, loader.dataset
         dealer = next((each for each in dealers if hasattr(each, "process_index")), None)
         rank = (dealer or args).process_index
         ranks = dealer.num_processes if dealer else args.world_size
-        size = state.train_batch_size // (ranks if args.accelerator_config.split_batches else 1)
+        # Not the state's size, which a checkpoint restores.
+        size = getattr(loader.batch_sampler, "batch_size", None) or args.train_batch_size
+        size = max(1, size // ranks) if args.accelerator_config.split_batches else size
 
         @wraps(forward)
         def forward_in_block(*inputs: Any, **named: Any) -> Any:

@@ -1,4 +1,5 @@
 #include "python/parts.h"
+#include "torch/dispatch/traced.h"
 #include "torch/sources/sample_keys.h"
 #include "torch/take_over/take_over.h"
 
@@ -27,8 +28,9 @@ std::shared_ptr<ops::Samples> make_samples(const at::Tensor& ids,
   return std::make_shared<ops::Samples>(ids, positions, options);
 }
 
-py::object call_on_jagged(const at::Tensor& offsets, int64_t ragged_axis, py::function function) {
-  const ops::Hinting hinting({ops::AxisHint::kNone, offsets, ragged_axis});
+py::object call_with_hint(py::function function, int kind, const std::optional<at::Tensor>& offsets,
+                          int64_t ragged_axis) {
+  const ops::Hinting hinting(ops::stored_hint(kind, offsets, ragged_axis));
   return function();
 }
 
@@ -62,7 +64,7 @@ void define_samples(py::module_ module) {
   module.def("keyed_source", torch::wrap_pybind_function(keyed_source));
   module.def("axis_hint", [] { return int(ops::Hinting::current().kind); });
   module.attr("attention_hint") = int(ops::AxisHint::kAttention);
-  module.def("call_on_jagged", call_on_jagged);
+  module.def("call_with_hint", call_with_hint);
   module.def("samples_in_mask", torch::wrap_pybind_function([](std::vector<int64_t> shape) {
                return samples_in({&portable::distribution_named("dropout_mask"),
                                   c10::SymDimVector(shape.begin(), shape.end())});

@@ -1,7 +1,6 @@
 """What record_draws gives, and how two records are compared."""
 
 import itertools
-import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -30,7 +29,7 @@ class Draw:
     samples: tuple[tuple[int, int, int], ...] | None = None
     # One sample's sizes, after its share of the first axis. None if all samples share the draw.
     sample_shape: tuple[int, ...] | None = None
-    # If the draw has an input: each sample's first element, and the mean size of all elements.
+    # Of the draw's input, if any: each sample's first element or NaN, and the elements' mean size.
     first_inputs: tuple[float, ...] = field(default=(), compare=False)
     input_size: float = field(default=0.0, compare=False)
 
@@ -54,8 +53,9 @@ def _tracks(record: list[Draw]) -> dict[tuple[int, int] | None, list[_Seen]]:
     """The draws of each sample, by id and repeat. None has those from outside per_sample."""
     tracks: dict[tuple[int, int] | None, list[_Seen]] = defaultdict(list)
     for number, draw in enumerate(record):
-        places = {each[:2]: place for place, each in enumerate(draw.samples or ())}
-        for name, place in places.items() if places else [(None, 0)]:
+        if draw.samples is None:
+            tracks[None].append(_Seen(number, draw, 0))
+        for name, place in {each[:2]: i for i, each in enumerate(draw.samples or ())}.items():
             tracks[name].append(_Seen(number, draw, place))
     return tracks
 
@@ -73,13 +73,14 @@ def _have_other_axes(first: Draw, second: Draw) -> bool:
 def _have_other_inputs(first: _Seen, second: _Seen) -> bool:
     """Batch norm makes inputs differ too, so they count only where the shapes leave a doubt."""
     draws = first.draw, second.draw
-    may_be_time_first = any(each.shape[:1] == each.shape[1:2] != (1,) for each in draws)
-    is_padded = first.draw.sample_shape != second.draw.sample_shape
-    if not all(each.first_inputs for each in draws) or not (may_be_time_first or is_padded):
+    if not all(each.first_inputs for each in draws):
         return False
+    may_be_time_first = any(each.shape[:1] == each.shape[1:2] != (1,) for each in draws)
+    may_be_stacked = any(each.sample_shape and each.sample_shape[0] > 1 for each in draws)
+    is_padded = first.draw.sample_shape != second.draw.sample_shape
     ours, theirs = (each.draw.first_inputs[each.sample] for each in (first, second))
-    least = _ROUNDING * first.draw.input_size
-    return math.isfinite(least) and not math.isclose(ours, theirs, rel_tol=_ROUNDING, abs_tol=least)
+    differ = abs(ours - theirs) > _ROUNDING * max(abs(ours), abs(theirs), first.draw.input_size)
+    return differ and (may_be_time_first or may_be_stacked or is_padded)
 
 
 def _why_noise_differs(first: _Seen, second: _Seen) -> str | None:
@@ -95,8 +96,9 @@ def _why_noise_differs(first: _Seen, second: _Seen) -> str | None:
         return "its positions begin at different numbers"
     if _have_other_inputs(first, second):
         return (
-            "the same noise falls on other values. Time-first tensors need batch_axis=1, and "
-            "left-padded or packed ones need positions. Or an earlier layer mixes the samples"
+            "the same noise falls on other values. Time-first tensors need batch_axis=1, "
+            "left-padded or packed ones need positions, and a batch that is stacked on itself "
+            "needs its ids twice. Or an earlier layer mixes the samples"
         )
     return None
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from .._extension.arguments import word
+from .._extension.arguments import integer, word
 from .._extension.library import control
 from .._torch_private.eager import not_compiled
 from .blocks import Block, words_of_key
@@ -17,7 +17,8 @@ _REPEATS = None, "same", "distinct"  # In the order of SampleOptions::Repeats.
 
 
 def _is_sequence(value: Any) -> bool:
-    return hasattr(value, "__len__") and not isinstance(value, str | bytes)
+    is_array = getattr(value, "ndim", 0) > 0
+    return is_array or (isinstance(value, Sequence) and not isinstance(value, str | bytes))
 
 
 def _on_host(name: str, given: Any) -> Tensor:
@@ -26,7 +27,7 @@ def _on_host(name: str, given: Any) -> Tensor:
         if not _is_sequence(given):
             raise TypeError(f"{name} must be a tensor or a sequence of integers, got {given!r}")
         one = "an id" if name == "ids" else "a position"
-        has_rows = len(given) > 0 and _is_sequence(given[0]) and getattr(given[0], "ndim", 1) > 0
+        has_rows = len(given) > 0 and _is_sequence(given[0])
         rows = [[word(one, each) for each in row] for row in (given if has_rows else [given])]
         given = torch.tensor(rows if has_rows else rows[0], dtype=torch.int64, device="cpu")
     if given.is_floating_point() or given.is_complex() or given.dtype == torch.bool:
@@ -58,7 +59,7 @@ def _by_rows(ids: Tensor, positions: Tensor, is_time_first: bool) -> tuple[Tenso
 
 
 def check_keywords(batch_axis: Any = None, repeats: Any = None, others: Any = None) -> None:
-    if batch_axis is not None and (type(batch_axis) is not int or batch_axis not in (0, 1)):
+    if batch_axis is not None and integer("batch_axis", batch_axis) not in (0, 1):
         raise ValueError(f"batch_axis must be 0, 1 or None, got {batch_axis!r}")
     if not isinstance(repeats, str | None) or repeats not in _REPEATS:
         raise ValueError(f"repeats must be 'same', 'distinct' or None, got {repeats!r}")

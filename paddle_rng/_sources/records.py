@@ -1,5 +1,6 @@
 """A list of the draws that a program makes, for finding where two runs part."""
 
+import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -95,7 +96,8 @@ def _samples_in(
             index[axis] = entries
     x = x.detach().reshape(sizes)
     first_inputs, size = x[tuple(index)].tolist(), x.abs().mean(dtype=torch.float32).item()
-    return fields | {"first_inputs": tuple(first_inputs), "input_size": size}
+    known = (x if token >= 0 else math.nan for x, token in zip(first_inputs, tokens, strict=True))
+    return fields | {"first_inputs": tuple(known), "input_size": size}
 
 
 @not_compiled
@@ -116,7 +118,8 @@ def record_draws() -> Iterator[Draws]:
     """A block that lists the draws made in it, in any thread, and changes none of them.
 
     It sees this library's operators, and torch's while they are taken over. A checkpoint's
-    recomputation is left out. Recording is slow, and may wait for the GPU at each draw.
+    recomputation is left out. ``first_difference`` compares two records, and inside ``per_sample``
+    they may be of runs with different batches. Recording is slow, and may wait for the GPU.
 
     >>> with pr.record_draws() as first:
     ...     _ = pr.gaussian(3, seed=1)

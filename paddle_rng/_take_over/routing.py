@@ -18,7 +18,7 @@ from .._extension.library import ops
 from .._samplers.in_place import truncated_normal_
 from .._torch_private.names import DTENSOR, TAKE_OVER
 from .._torch_private.operators import Arguments, argument_names, by_name, kernel_at
-from . import jagged, sharded_routes
+from . import sample_hints, sharded_routes
 
 aten: Any = torch.ops.aten
 
@@ -159,7 +159,7 @@ def beyond_kernels(treatments: dict[str, str]) -> Iterator[None]:
             if parts := _taken_apart(op, treatment):
                 add_rule(op, TAKE_OVER.FunctionalTensorMode, partial(_while_compiling, parts))
         drawing = (op for op, kind in by_operator.items() if kind in ("leaf", "made of others"))
-        undo.enter_context(jagged.following_samples(drawing, library))
+        undo.enter_context(sample_hints.following_samples(drawing, library))
         if torch.distributed.is_available():
             _route_dtensors(undo, by_operator)
         undo.enter_context(TAKE_OVER.replaced("truncated_normal", _truncated_normal_))

@@ -44,37 +44,50 @@ class Seeds(NamedTuple):
         return cls(*struct.unpack("<2q3Q", digest))
 
 
+# Engines for NumPy that no fetch is using. Making one takes as long as several fetches.
+_spare_engines: list[Any] = []
+
+
 class _BorrowedGenerators:
     """A context in which the global generators may be seeded. It puts them back."""
 
     def __enter__(self) -> "_BorrowedGenerators":
-        self._torchs = [torch.default_generator]
+        self._torchs = [(torch.default_generator, torch.default_generator.get_state())]
         if torch.cuda.is_initialized() and not control.is_taken_over():
-            self._torchs.append(torch.cuda.default_generators[torch.cuda.current_device()])
-        self._numpy = getattr(sys.modules.get("numpy"), "random", None)
+            of_gpu = torch.cuda.default_generators[torch.cuda.current_device()]
+            self._torchs.append((of_gpu, of_gpu.get_state()))
         self._python_state = random.getstate()
-        self._torch_states = [each.get_state() for each in self._torchs]
-        self._numpy_state: Any = self._numpy and self._numpy.get_state(legacy=False)
-        self._block = stack.enter(control.keyed_source((0, 0), None, _LEFT))
+        self._numpy = numpy = getattr(sys.modules.get("numpy"), "random", None)
+        if numpy:
+            # Setting NumPy's state is slow, so its engine is put aside instead.
+            self._numpy_state = numpy.get_state(legacy=False)
+            self._numpy_engine = numpy.get_bit_generator()
+            numpy.set_bit_generator(_spare_engines.pop() if _spare_engines else numpy.MT19937(0))
+        self._block: stack.Block = None
         return self
 
     def seed(self, seeds: Seeds, source: Any) -> None:
-        self._block.source = source
+        if self._block is None:
+            self._block = stack.enter(source)
+        else:
+            self._block.source = source
         random.seed(seeds.python)
         if self._numpy:
             self._numpy.seed(seeds.numpy % 2**32)
-        for generator in self._torchs:
+        for generator, _ in self._torchs:
             generator.manual_seed(seeds.torch)
 
     def __exit__(self, *_: Any) -> None:
-        stack.end(self._block)
+        if self._block is not None:
+            stack.end(self._block)
         random.setstate(self._python_state)
-        for generator, state in zip(self._torchs, self._torch_states, strict=True):
+        for generator, state in self._torchs:
             generator.set_state(state)
-        if self._numpy:
-            if (words := self._numpy_state["state"].get("key")) is not None:
-                self._numpy_state["state"]["key"] = words.tolist()  # NumPy reads a list faster.
-            self._numpy.set_state(self._numpy_state)
+        if numpy := self._numpy:
+            _spare_engines.append(numpy.get_bit_generator())
+            numpy.set_bit_generator(self._numpy_engine)
+            if self._numpy_state["has_gauss"]:  # A change of engine drops the normal in hand.
+                numpy.set_state(self._numpy_state)
 
 
 class DeferringDataset(Dataset[Any]):
@@ -118,10 +131,23 @@ class Fetching:
             for index in indices:
                 seeds = Seeds.of(b"item", *origin, index)
                 generators.seed(seeds, control.keyed_source(seeds[:2], None, _LEFT))
-                items.append(dataset[int(index)])
+                items.append(dataset[int(index)] if is_single else _item_of(dataset, int(index)))
             if self.collate not in (default_collate, default_convert):
                 generators.seed(*_for_collator(indices))
             return self.collate(items[0] if is_single else items)
+
+
+def _item_of(dataset: Any, index: int) -> Any:
+    """As torch's loader would fetch it for a batch, but alone."""
+    if not getattr(dataset, "__getitems__", None):
+        return dataset[index]
+    items = dataset.__getitems__([index])
+    if not isinstance(items, list | tuple) or len(items) != 1:
+        raise TypeError(
+            "PortableDataLoader fetches one item at a time, so __getitems__ must give a list of "
+            f"items, got {type(items).__name__}. Join them in collate_fn"
+        )
+    return items[0]
 
 
 def _for_collator(indices: list[Index]) -> tuple[Seeds, Any]:

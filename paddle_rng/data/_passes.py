@@ -33,15 +33,21 @@ class Progress:
             self.read += self.step
             yield index
 
+    def handed_on(self) -> int:
+        """Where the last batch that has reached the training loop ends."""
+        return self._batch_starts.get(self.reader.delivered(), self.read)
+
     def given(self) -> int:
         """How far the training loop has come."""
         if self.reader.lists_epochs:
             return self.start  # That is not known, and a resumed run must lose nothing.
         if (batches := self.reader.batches) is None:
             return self.read
-        delivered = self.reader.delivered()
-        given = self._batch_starts.get(delivered, self.read)
-        is_over = self._is_drained(delivered) or self.end - given < batches.least * self.step
+        given = self.handed_on()
+        is_over = (
+            self._is_drained(self.reader.delivered())
+            or self.end - given < batches.least * self.step
+        )
         return self.end if is_over else given
 
     def steps_taken(self) -> float:

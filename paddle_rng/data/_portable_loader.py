@@ -1,17 +1,19 @@
 """A loader whose batches do not depend on its workers, batch size or ranks."""
 
-from collections.abc import Iterator, Sized
+from collections.abc import Callable, Iterator, Sized
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 import torch
-from torch.utils.data import DataLoader, Dataset, IterableDataset
+from torch.utils.data import BatchSampler, DataLoader, Dataset, IterableDataset
 
 from .._sources.per_sample import block_of, samples_of
 from .._torch_private.eager import not_compiled
 from ._arguments import flag
 from ._items import DeferringDataset, Fetching, Index, Seeds
+from ._passes import Progress
 from ._portable import _ShardingSampler
+from ._readers import recount_for_lightning
 
 _Item = TypeVar("_Item", covariant=True)
 
@@ -41,13 +43,13 @@ class _LoadersSampler(_ShardingSampler):
     @not_compiled
     def per_sample(self, **keywords: Any) -> AbstractContextManager[None]:
         progress, epoch = self._latest, self._epoch
-        if progress is None or epoch is None or progress.reader.delivered() == 0:
+        if progress is None or epoch is None or progress.handed_on() == progress.start:
             raise RuntimeError(
                 "per_sample needs a batch in hand: call it in a loop over the loader"
             )
         rank, ranks = self._share(progress.reader)
-        count = (progress.end - progress.start) // ranks
-        step, numbers = progress.reader.batch_in_hand(self.batch_size, count)
+        given, count = ((x - progress.start) // ranks for x in (progress.handed_on(), progress.end))
+        step, numbers = progress.reader.batch_in_hand(self.batch_size, given, count)
         places = [progress.start + number * ranks + rank for number in numbers]
         ids = self._entries(epoch, places[0], places[-1] + 1, ranks)
         if places != list(range(places[0], self.length, ranks)[: len(places)]):  # They wrap round.
@@ -56,6 +58,34 @@ class _LoadersSampler(_ShardingSampler):
         label = progress.start + step * ranks + 1
         samples = samples_of(ids, label, **{"repeats": "same", **keywords})
         return block_of(Seeds.of(b"model", self.seed, epoch)[:2], samples)
+
+
+class _Batches(Iterator[Any]):
+    """Makes its pass the sampler's latest at each step, since a loop may look at the loader inside
+    itself. The state and the batch in hand are those of the latest pass."""
+
+    def __init__(self, order: _LoadersSampler, start: Callable[[], Any]) -> None:
+        self._order, self._before = order, order._latest
+        self._pass: tuple[Progress | None, int | None] | None = None
+        self._batches = start()
+        self._note_pass()
+
+    def _note_pass(self) -> None:
+        """A pass begins as its workers start or, with none, at its first batch."""
+        if self._pass is None and self._order._latest is not self._before:
+            self._pass = self._order._latest, self._order._epoch
+
+    def __len__(self) -> int:
+        return len(self._batches)
+
+    def __next__(self) -> Any:
+        if self._pass:
+            self._order._latest, self._order._epoch = self._pass
+        self._before = self._order._latest
+        try:
+            return next(self._batches)
+        finally:
+            self._note_pass()
 
 
 def _check(dataset: Any, seed: int, options: dict[str, Any]) -> None:
@@ -129,11 +159,27 @@ class PortableDataLoader(DataLoader[_Item]):
             )
             order.shuffle, order.batch_size = flag("shuffle", shuffle), batch_size or 1
         self._order = order
-        if options.get("generator") is None:  # Each pass would otherwise move torch's own.
-            options["generator"] = torch.Generator(torch.get_default_device())
-            options["generator"].manual_seed(order.seed)
+        self._has_own_generator = options.get("generator") is None
         deferring = dataset if isinstance(dataset, DeferringDataset) else DeferringDataset(dataset)
         super().__init__(deferring, batch_size, **options)
+        self._make_generator()
+
+    def _make_generator(self) -> None:
+        """A pass draws a seed for its workers, which would otherwise move torch's generator."""
+        if self._has_own_generator:
+            self.generator = torch.Generator(torch.get_default_device())
+            self.generator.manual_seed(self._order.seed)
+
+    # torch cannot send a generator to a process that it spawns.
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | ({"generator": None} if self._has_own_generator else {})
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
+        self._make_generator()
+
+    def __iter__(self) -> Any:
+        return _Batches(self._order, super().__iter__)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "collate_fn":
@@ -158,10 +204,19 @@ class PortableDataLoader(DataLoader[_Item]):
         """Make the next pass that of ``epoch``. Otherwise each pass is a new epoch."""
         self._order.set_epoch(epoch)
 
-    def state_dict(self) -> dict[str, Any]:
-        """What the training loop has been given, whatever workers have read ahead."""
-        return self._order.state_dict()
+    def state_dict(self, consumed: int | None = None) -> dict[str, Any]:
+        """What the training loop has been given, whatever workers have read ahead.
+
+        Args:
+            consumed: For a loop that reads ahead itself: the number of samples that this rank has
+                trained on in the current pass.
+        """
+        return self._order.state_dict(consumed)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Go on from ``state_dict()``, with any batch size, workers and ranks."""
-        self._order.load_state_dict(state)
+        order = self._order
+        order.load_state_dict(state)
+        taken = order.state_dict()["taken"]
+        left = range(order._count(taken, order._ranks()[1]) if taken else 0)
+        recount_for_lightning(self, len(BatchSampler(left, order.batch_size, order.drop_last)))

@@ -43,6 +43,20 @@ def is_accelerate_preparing() -> bool:
     return _is_accelerate_running("prepare_data_loader")
 
 
+def recount_for_lightning(loader: Any, batches_left: int) -> None:
+    """Call it after loading a state. Lightning ends an epoch by its own count of batches, which it
+    has restored in the size that they had then."""
+    loops = (f.f_locals["self"] for f in running_frames() if module_of(f).endswith(".fit_loop"))
+    loop = next(loops, None)
+    # To Lightning the float 1.0 is the whole epoch, and the integer 1 is one batch.
+    is_whole = loop and repr(loop.trainer.limit_train_batches) == "1.0"
+    if loop and is_whole and loop.trainer.train_dataloader is loader:
+        counts = loop.epoch_loop.batch_progress.current
+        change = len(loader) - batches_left - counts.ready if counts.ready else 0
+        for name in "ready", "started", "processed", "completed":
+            setattr(counts, name, getattr(counts, name) + change)
+
+
 class Reader:
     """What is calling a sampler at this moment."""
 
@@ -79,7 +93,6 @@ class Reader:
         joins = dispatcher is not None and not (dispatcher.split_batches or dispatcher.submesh_tp)
         self._batches_a_step = self.ranks if joins else 1
         self._shard, self._is_dispatched = shard, dispatcher is not None and self.ranks > 1
-        self._skipped: int = getattr(running.get("SkipBatchSampler"), "skip_batches", 0)
 
     def first_epoch(self) -> int:
         """That of a sampler's first pass, if the program has named none and loaded no state."""
@@ -98,9 +111,9 @@ class Reader:
         # Accelerate keeps one step in hand, to know which is the last.
         return max(0, count - 1) // self._batches_a_step * self._batches_a_step
 
-    def batch_in_hand(self, batch_size: int, count: int) -> tuple[int, list[int]]:
-        """Of the ``count`` indices that the sampler gives in this pass: the number of the first in
-        the loop's latest step, and the numbers of those in this process's batch."""
+    def batch_in_hand(self, batch_size: int, given: int, count: int) -> tuple[int, list[int]]:
+        """The number of the first index in the loop's latest step, and of those in this process's
+        batch. The sampler has ``count`` indices in this pass, and ``given`` have been handed on."""
         if self._is_dispatched:
             raise RuntimeError(
                 "with dispatch_batches only the first rank knows a batch's indices. Turn that off"
@@ -108,7 +121,7 @@ class Reader:
         shard, own = self._shard, batch_size
         if shard is not None and shard.split_batches:
             own //= self.ranks
-        step = (self.delivered() - 1 + self._skipped) * own * self.ranks
+        step = given - 1 - (given - 1) % (own * self.ranks)
         first = step + (0 if shard is None else shard.process_index * own)
         # Accelerate fills the last step up from the start of the pass.
         wraps = shard is not None and shard.even_batches

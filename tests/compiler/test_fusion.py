@@ -327,6 +327,30 @@ def test_draws_in_per_sample_fuse_once_for_all_ids_and_positions(kind, device):
             torch.testing.assert_close(actual, function(x), rtol=0, atol=0)
 
 
+@pytest.mark.cuda
+@pytest.mark.parametrize("kind", ["plain", "packed"])
+def test_reduce_overhead_follows_new_ids_and_positions(kind):
+    def function(x):
+        heads = F.dropout(x).unflatten(2, (2, 16)).transpose(1, 2)
+        attended = F.scaled_dot_product_attention(heads, heads, heads, None, 0.3)
+        return F.dropout(attended.transpose(1, 2).reshape(-1, 32)) * torch.rand((), device="cuda")
+
+    def step(run, number):
+        x = ramp(3 * 9 * 32, 3, device="cuda").view(3, 9, 32).requires_grad_()
+        ids, places = torch.arange(3) + number, torch.arange(9)
+        is_late = places > ids[:, None]
+        packed = {"ids": 2 * ids[:, None] + is_late, "positions": places - 4 * is_late}
+        with pr.per_sample(KEY, **packed if kind == "packed" else {"ids": ids}):
+            y = run(x)
+        return y.detach().clone(), torch.autograd.grad(y.square().sum(), x)[0].clone()
+
+    pr.take_over_torch()
+    compiled = torch.compile(function, fullgraph=True, mode="reduce-overhead")
+    for number in range(5):
+        torch.compiler.cudagraph_mark_step_begin()
+        close(step(compiled, number), step(function, number))
+
+
 @pytest.mark.parametrize("kind", slow_except(["plain", "packed"], "packed"))
 @pytest.mark.parametrize("name", slow_except(["noise", "norm"], "noise"))
 def test_neighbours_share_a_block_in_per_sample(name, kind, tmp_path):

@@ -1,6 +1,7 @@
 """The Trainer and Lightning have one loss curve for any batch size, accumulation and ranks."""
 
 import functools
+import itertools
 
 import pytest
 import torch
@@ -99,7 +100,7 @@ def test_the_trainer_with_accumulation(options, trainer_curve, tmp_path):
 
 def test_the_trainer_resumes_and_differs_without_the_callback(trainer_curve, tmp_path):
     curve, folder = trainer_curve
-    close(trainer_losses(tmp_path, 8, 1, resume=str(folder / "checkpoint-3")), curve)
+    close(trainer_losses(tmp_path, 2, 4, resume=str(folder / "checkpoint-3")), curve)
     stock = [trainer_losses(tmp_path, *way, ours=False) for way in ((8, 1), (4, 2))]
     assert (stock[0] / stock[1] - 1).abs().max() > 1e-3
 
@@ -176,8 +177,35 @@ def test_lightning(tmp_path):
     assert (expected > 0).all()
     close(lightning_run(4, 2), expected)
     run(functools.partial(check_lightning, tmp_path, expected), 2, tmp_path)
-    for step in 2, 4:  # In mid-epoch, and at an epoch's last batch.
-        close(lightning_run(8, 1, resume=tmp_path / f"step={step}.ckpt")[step:], expected[step:])
+    # In mid-epoch and at an epoch's last batch, with as many batches to an epoch and with more.
+    for step, way in itertools.product([2, 4], [(8, 1), (2, 4)]):
+        resumed = lightning_run(*way, resume=tmp_path / f"step={step}.ckpt")
+        close(resumed[step:], expected[step:])
+    lightning_run(2, 4, save=tmp_path / "small")
+    close(lightning_run(8, 1, resume=tmp_path / "small/step=2.ckpt")[2:], expected[2:])
+
+
+@pytest.mark.parametrize("takes_time_first", [False, True])
+def test_a_time_first_model_may_take_its_input_either_way(takes_time_first, tmp_path):
+    transformers = pytest.importorskip("transformers")
+    from paddle_rng.transformers import PerSample
+
+    class Model(nn.PReLU):
+        def forward(self, x):
+            noise.append(F.dropout(x if takes_time_first else x.transpose(0, 1)))
+            return {"loss": super().forward(noise[-1]).sum()}
+
+    def collate(items):
+        return {"x": torch.stack(items, dim=int(takes_time_first))}
+
+    noise, options = [], {"use_cpu": True, "report_to": [], "remove_unused_columns": False}
+    for size in 4, 2:
+        sizes = {"per_device_train_batch_size": size, "gradient_accumulation_steps": 4 // size}
+        arguments = transformers.TrainingArguments(tmp_path, num_train_epochs=1, **sizes, **options)
+        data, callbacks = [torch.ones(6, 8)] * 7, [PerSample(batch_axis=1)]
+        transformers.Trainer(Model(), arguments, collate, data, callbacks=callbacks).train()
+    whole, parts = torch.cat(noise, dim=1).chunk(2, dim=1)
+    assert torch.equal(whole, parts) and whole.unique(dim=1).shape[1] == 7
 
 
 def test_two_calls_in_a_step_get_two_views(tmp_path):

@@ -231,6 +231,55 @@ def test_it_resumes_with_other_batches_workers_and_ranks(workers, stop):
     same(torch.cat(list(noise_of(pickle.loads(pickle.dumps(loader))))), rest)
 
 
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_look_inside_the_loop_changes_nothing(workers):
+    loader, found, states = PortableDataLoader(Noisy(), 4, 5, num_workers=workers), [], []
+    for batch in noise_of(loader):
+        found.append(batch), states.append(loader.state_dict()["taken"])
+        if len(found) in (1, 4):
+            next(iter(loader))
+    same(torch.cat(found), unbroken()[0])
+    assert states == [4, 8, 12, 16, 20, 0] and loader.epoch == 1
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_loop_may_pass_over_a_bad_item(workers):
+    class Corrupt(Noisy):
+        def __getitem__(self, index):
+            return super().__getitem__(index) if index != expected[5, 0] else 1 / 0
+
+    expected, loader = unbroken()[0], PortableDataLoader(Corrupt(), 4, 5, num_workers=workers)
+    batches = iter(loader)
+    with pytest.raises(ZeroDivisionError):
+        list(noise_of(batches, loader))
+    same(torch.cat(list(noise_of(batches, loader))), expected[8:])
+
+
+def test_a_dataset_that_fetches_whole_batches():
+    class Batched(Dataset):
+        def __len__(self):
+            return 4
+
+        def __getitems__(self, indices):
+            return self.joined([10 * index for index in indices])
+
+    (dataset := Batched()).joined = list
+    assert next(iter(PortableDataLoader(dataset, 3, shuffle=False))).tolist() == [0, 10, 20]
+    dataset.joined = torch.tensor
+    with pytest.raises(TypeError, match=r"__getitems__.*collate_fn"):
+        list(PortableDataLoader(dataset, 3))
+
+
+def _check_items(_, loader, expected):
+    same(items(loader), expected)
+
+
+@pytest.mark.slow
+def test_it_can_be_sent_to_a_spawned_process():
+    arguments = PortableDataLoader(Noisy(), 4), items(PortableDataLoader(Noisy(), 5))
+    torch.multiprocessing.spawn(_check_items, arguments)
+
+
 def test_a_rank_that_wraps_round_has_the_ids_of_its_items():
     expected = unbroken(5)[0]
     loader = PortableDataLoader(Noisy(5), 2, 5, rank=2, world_size=3)

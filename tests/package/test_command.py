@@ -4,7 +4,7 @@ import pytest
 from support import run_python
 
 PROGRAM = """
-import subprocess, sys, torch
+import atexit, pickle, subprocess, sys, torch
 from torch.utils.data import DataLoader
 import neighbour
 
@@ -12,6 +12,7 @@ def draw(_):
     return torch.rand(2).tolist()
 
 if __name__ == "__main__":
+    atexit.register(lambda: pickle.dumps(draw) and print('saved'))
     torch.manual_seed(1)
     print(sys.argv[1:], torch.nn.Dropout()(torch.randn(4)), flush=True)
     if "--workers" in sys.argv:
@@ -42,7 +43,7 @@ def test_modules_workers_and_other_ranks(folder, monkeypatch):
     arguments = "--workers", "--again"
     expected = run_python(folder / "edited.py", *arguments)
     assert (
-        len(expected.splitlines()) == 3 and run_python(folder / "plain.py", *arguments) != expected
+        len(expected.splitlines()) == 5 and run_python(folder / "plain.py", *arguments) != expected
     )
     assert run_python("-m", "paddle_rng", folder / "plain.py", *arguments) == expected
     monkeypatch.chdir(folder)

@@ -26,6 +26,10 @@ def draw(name, dtype, device, **changes):
     return ops._draw_pure(like, name, *(GOOD | changes).values(), None, None, 0, None, key)
 
 
+def with_tables(like, rows, shifts=None):
+    return ops._sample(like, "uniform", *GOOD.values(), pr.key(1), *[None] * 5, 0, rows, shifts)
+
+
 def sample(like, name, first=None, second=None):
     return ops._sample(like, name, *GOOD.values(), pr.key(1), first, second, None, None, None)
 
@@ -64,6 +68,12 @@ def test_bad_draws(name, dtype, changes, message, device):
         (lambda x: sample(x, "exponential", x, x), "no parameter number 2"),
         (lambda x: sample(x, "gaussian", x[:3]), "mean must broadcast"),
         (lambda x: sample(x.long(), "randperm", x), "no parameter number 1"),
+        (lambda x: with_tables(x, x.long().view(2, 2)), "does not fit a draw"),
+        (lambda x: with_tables(x, x[None, :3]), "does not fit a draw"),
+        (lambda x: with_tables(x, x[None, :3].long(), x[:3].long()), "does not fit a draw"),
+        (lambda x: with_tables(x, None, x.long()), "cannot take those tables"),
+        (lambda x: ops._sample_table(x, [4, 2], None, 2, 0, None, 0, None), "no table over 2"),
+        (lambda x: ops._sample_table(x, [4, 2], None, 1, 9, None, 0, None), "bad hint 9"),
         (lambda x: ops._greatest_weights(x[:0]), "something to choose from"),
         (lambda x: ops._search_weights(x, x, x.double()), "do not fit the weights"),
         (lambda x: ops._word(x, 1), "dtype of like"),

@@ -93,7 +93,11 @@ LAYOUTS = {
     "time first, one each": _time_first((7, 3), lambda t, b: (IDS[b], t)),
     "time first": _time_first((6, 3, 8), lambda t, b, j: (IDS[b], t, j)),
     "time first, flat": _time_first((12, 5), lambda r, j: (IDS[r % 3], r // 3, j)),
-    "time first, weights": _time_first((6, 3, 3), lambda r, q, k: (IDS[r // 2], r % 2, q, k)),
+    "time first, as wide as the batch": _time_first((6, 3, 3), lambda t, b, j: (IDS[b], t, j)),
+    "time first, flat weights": _time_first(
+        (6, 4, 4), lambda r, *rest: (IDS[r // 2], r % 2, *rest)
+    ),
+    "time first, weights": _time_first((3, 3, 4, 4), lambda b, *rest: (IDS[b], *rest)),
     "time first, left": _time_first(
         (5, 3, 4), lambda t, b, j: (IDS[b], LEFT[b][t], j), LEFT_BY_TIME
     ),
@@ -349,7 +353,9 @@ def test_a_draw_that_does_not_fit_is_refused_and_moves_nothing(ids, options, sha
     ("options", "error", "message"),
     [
         ({"batch_axis": 2}, ValueError, "batch_axis.*2"),
-        ({"batch_axis": True}, ValueError, "batch_axis.*True"),
+        ({"batch_axis": 0.5}, TypeError, "batch_axis.*0.5"),
+        ({"positions": {0, 1, 2}}, TypeError, "positions must be a tensor"),
+        ({"positions": np.array(3)}, TypeError, "positions must be a tensor"),
         ({"repeats": "any"}, ValueError, "repeats.*'any'"),
         ({"others": True}, ValueError, "others.*True"),
         ({"positions": torch.ones(3, 2)}, TypeError, "positions must be integers"),
@@ -429,6 +435,37 @@ def test_torchs_time_first_layers(batch, length, device):
     whole = run(list(range(batch)))
     for rows in [1], [1, 0]:
         torch.testing.assert_close(run(rows), whole[:, rows], rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("heads", [1, 2])
+@pytest.mark.parametrize("compiled", slow_except([False, True], False))
+def test_multihead_attention_that_returns_its_weights(heads, compiled, device):
+    def attend(queries, memory, is_padding):
+        return layer(queries, memory, memory, is_padding)[0], layer(
+            memory, memory, memory, is_padding
+        )[0]
+
+    pr.take_over_torch()
+    torch.compiler.reset()
+    layer = nn.MultiheadAttention(8, heads, 0.4, batch_first=True, device=device)
+    queries, memory = (pr.gaussian((2, n, 8), key=pr.key(n)).to(device) for n in (3, 7))
+    positions = torch.arange(7) - torch.tensor([[0], [2]])
+    run = torch.compile(attend, fullgraph=True, backend="aot_eager") if compiled else attend
+    with pr.per_sample(KEY, [1, 2], positions=positions):
+        across, within = run(queries, memory, (positions < 0).to(device))
+    with pr.per_sample(KEY, [2]):
+        torch.testing.assert_close(
+            (across[1:], within[1:, 2:]), attend(queries[1:], memory[1:, 2:], None)
+        )
+
+
+def test_a_jagged_shard_of_a_sequence_starts_at_its_first_position(device):
+    pr.take_over_torch()
+    x, parts = _jagged([3, 2], 8, device=device)
+    with pr.per_sample(KEY, [1, 2], positions=[[4, 5, 6]]):
+        shard = F.dropout(x).unbind()[1]
+    with pr.per_sample(KEY, [2]):
+        same(shard, F.dropout(F.pad(parts[1], (0, 0, 4, 0))[None])[0, 4:])
 
 
 def _jagged(lengths, *rest, device):

@@ -142,3 +142,23 @@ def test_left_padding_without_positions_is_found():
     assert "need positions" in plain.first_difference(padded())
     assert plain.first_difference(padded(positions=[[0, 0, 0, 1, 2]])) is None
     assert "positions begin" in plain.first_difference(padded(positions=[[0, 0, 5, 6, 7]]))
+
+
+def test_a_stacked_batch_is_found_and_has_a_cure():
+    def stacked(ids, times):
+        with pr.record_draws() as draws, pr.per_sample(KEY, ids * times, repeats="distinct"):
+            pr.dropout(SAMPLES[ids].repeat(2, 1, 1))
+        return draws
+
+    assert "stacked" in stacked([0, 1, 2], 1).first_difference(stacked([1, 2], 1))
+    assert stacked([0, 1, 2], 2).first_difference(stacked([1, 2], 2)) is None
+
+
+def test_an_empty_batch_and_a_sample_of_one_token_raise_no_alarm():
+    assert _record_of([0, 1]).first_difference(_record_of([], [0, 1])) is None
+    with (
+        pr.record_draws() as padded,
+        pr.per_sample(KEY, [0], positions=[[1, 1, 0]], others="shared"),
+    ):
+        _Tokens()(SAMPLES[:1, :3].flip(1))
+    assert _record_of([0], length=1).first_difference(padded) is None

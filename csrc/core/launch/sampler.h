@@ -93,7 +93,7 @@ HOST_DEVICE typename S::Value value_at(const S& sampler, const Bits& bits, uint6
   auto value = group.value[0];
   UNROLL
   for (int i = 1; i < kGroupSize<S>; ++i)
-    value = index % kGroupSize<S> == i ? group.value[i] : value;
+    value = int(index % kGroupSize<S>) == i ? group.value[i] : value;
   return value;
 }
 

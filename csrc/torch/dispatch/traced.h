@@ -40,7 +40,8 @@ inline constexpr const char* kRequestSchema =
     "SymInt low, SymInt last";
 
 // The hint in an operator's arguments.
-AxisHint stored_hint(int64_t kind, const std::optional<at::Tensor>& offsets, int64_t ragged_axis);
+EXPORTED AxisHint stored_hint(int64_t kind, const std::optional<at::Tensor>& offsets,
+                              int64_t ragged_axis);
 
 inline constexpr const char* kHintSchema = "int hint, Tensor? offsets, int ragged_axis";
 

@@ -29,10 +29,9 @@ class AxisReader {
   }
 
   std::optional<Reading> time_first(bool has_rows) const {
-    // Attention's weights are (B * heads, L, L) or (B, heads, L, L), and L or heads may equal B.
     const bool is_square = rank_ >= 3 && shape_[rank_ - 1] == shape_[rank_ - 2];
-    const bool is_weights = is_square && is_of_rows_ && batch_.rows > 1 &&
-                            (rank_ == 3 || (rank_ == 4 && for_each_row_ == 1));
+    // Attention's weights are (B, heads, L, L), and there are often B heads.
+    const bool is_weights = is_square && rank_ == 4 && batch_.rows > 1 && shape_[0] == batch_.rows;
     if (!is_weights && rank_ >= 2 + has_rows && shape_[1] == batch_.rows) {
       return Reading{shape_[0], 2, is_length(0) ? std::optional(1) : std::nullopt};
     }

@@ -25,6 +25,17 @@ at::Tensor moved_to(c10::Device device, const at::Tensor& words) {
   return words.to(device, at::kLong, /*non_blocking=*/words.is_cpu());
 }
 
+struct TableEntry {
+  portable::Key key;
+  int64_t shift;
+};
+
+at::Tensor table_of(const std::vector<TableEntry>& entries, c10::Device device) {
+  const at::Tensor words = unseen_empty_on_cpu({std::ssize(entries), 3}, at::kLong);
+  std::ranges::copy(entries, static_cast<TableEntry*>(words.mutable_data_ptr()));
+  return moved_to(device, words);
+}
+
 // Without the axis for the two parts of complex values.
 c10::IntArrayRef real_shape(const Request& request) {
   return c10::asIntArrayRefUnchecked(request.shape)
@@ -97,33 +108,33 @@ at::Tensor SampleKeys::table_on(c10::Device device) {
   const StateLock lock(this);
   at::Tensor& table = tables_[current_stream_of(device)];
   if (table.defined()) return table;
-  struct Entry {
-    portable::Key key;
-    int64_t shift;
-  };
-  const at::Tensor words = unseen_empty_on_cpu({std::ssize(samples->tokens) + 1, 3}, at::kLong);
-  Entry* entry = static_cast<Entry*>(words.mutable_data_ptr());
+  std::vector<TableEntry> entries;
+  entries.reserve(samples->tokens.size() + 1);
   const Samples::Token* last = nullptr;
   for (const Samples::Token& token : samples->tokens) {
     const bool goes_on = last && last->id == token.id && last->repeat == token.repeat;
-    *entry = {goes_on ? entry[-1].key : key_of_sample(key, token.id, token.repeat), token.shift};
-    ++entry;
+    entries.push_back(
+        {goes_on ? entries.back().key : key_of_sample(key, token.id, token.repeat), token.shift});
     last = &token;
   }
   const uint64_t label = samples->options.batch_label;
-  *entry = {label == 0 ? portable::Key{} : portable::key_at({label, 0}, Origin::kSeed), 0};
-  return table = moved_to(device, words);
+  entries.push_back({label == 0 ? portable::Key{} : portable::key_at({label, 0}, Origin::kSeed)});
+  return table = table_of(entries, device);
 }
 
 // An entry for each token. It reads the offsets on the device, so the host does not wait.
 at::Tensor SampleKeys::jagged_table(const at::Tensor& offsets, int64_t tokens, c10::Device device) {
-  const at::Tensor starts = moved_to(device, offsets.narrow(0, 0, samples->shape.rows));
+  std::vector<TableEntry> firsts;
+  for (const Samples::Sample& sample : samples->list) {
+    firsts.push_back({key_of_sample(key, sample.id, sample.repeat), sample.first_position});
+  }
+  const at::Tensor starts = moved_to(device, offsets.narrow(0, 0, firsts.size()));
+  const at::Tensor of_samples = table_of(firsts, device);
+  of_samples.select(1, 2).sub_(starts);
   const at::Tensor places = at::arange(tokens, starts.options());
-  const at::Tensor rows = at::searchsorted(starts, places, false, true).sub_(1).clamp_min_(0);
-  const int64_t entries_each = samples->has_entry_for_each_token ? *samples->shape.length : 1;
-  const at::Tensor table = table_on(device).index_select(0, rows.mul(entries_each));
-  table.select(1, 2).copy_(starts.index_select(0, rows).neg_());
-  return table;
+  return of_samples.index_select(
+      0,
+      at::searchsorted(starts, places, /*out_int32=*/false, /*right=*/true).sub_(1).clamp_min_(0));
 }
 
 std::optional<Reading> SampleKeys::read(const Request& request) const {

@@ -51,12 +51,13 @@ void list_packed(Samples& samples, int64_t row, RepeatCounter& repeats) {
   }
 }
 
-// A padded row's own tokens are its longest stretch.
+// A padded row's own tokens are its longest stretch. One token alone may look like the padding.
 void list_padded(Samples& samples, int64_t row, int64_t id, RepeatCounter& repeats) {
   const int64_t length = samples.shape.length.value_or(0);
   Samples::Token* const tokens = samples.tokens.data() + row * length;
   Samples::Sample sample = {id, repeats.count(id, 0, /*may_be_padding=*/false), row};
-  for (int64_t first = 0, end, longest = 0; first < length; first = end) {
+  if (length > 1) sample.first_token = Samples::Sample::kUnknown;
+  for (int64_t first = 0, end, longest = length > 1; first < length; first = end) {
     end = end_of_stretch(tokens, first, length);
     if (end - first <= longest) continue;
     longest = end - first;

@@ -19,6 +19,8 @@ struct SampleOptions {
 
 struct Samples {
   struct Sample {
+    static constexpr int64_t kUnknown = -1;  // As first_token.
+
     int64_t id, repeat;  // `repeat` counts the earlier samples with this id, if they are distinct.
     int64_t row, first_token, first_position;
   };

@@ -1,4 +1,7 @@
-"""Jagged tensors inside pr.per_sample. torch draws on their values, where no sample can be seen."""
+"""Tells pr.per_sample where the samples are, for the calls whose draws' shapes do not show it.
+
+torch draws on the values of a jagged tensor, and its MultiheadAttention joins batch and heads.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -6,10 +9,12 @@ from functools import partial
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from .._compiler.guards import fact_of_source
 from .._extension.library import control
+from .._torch_private.functions import standing_in
 from .._torch_private.names import JAGGED
 from .._torch_private.operators import ragged_axis_of
 
@@ -20,7 +25,15 @@ def _with_offsets(kind: Any, op: Any, types: Any, args: Any, kwargs: Any) -> Any
         return draw()
     x = next(each for each in (*args, *kwargs.values()) if isinstance(each, kind))
     ragged_axis = ragged_axis_of(x) - 1  # Among the axes of its values.
-    return control.call_on_jagged(x.offsets(), ragged_axis, draw)
+    return control.call_with_hint(draw, 0, x.offsets(), ragged_axis)
+
+
+def _as_attention(function: Any, *args: Any, **kwargs: Any) -> Any:
+    if not fact_of_source("is_per_sample"):
+        return function(*args, **kwargs)
+    return control.call_with_hint(
+        partial(function, *args, **kwargs), control.attention_hint, None, 0
+    )
 
 
 def _padded(x: Any) -> tuple[Tensor, Tensor]:
@@ -31,7 +44,7 @@ def _padded(x: Any) -> tuple[Tensor, Tensor]:
     return padded.transpose(1, 2), torch.arange(padded.shape[1], device=x.device) < lengths[:, None]
 
 
-def _attention(
+def _jagged_attention(
     query: Any,
     key: Any,
     value: Any,
@@ -52,9 +65,7 @@ def _attention(
     mask = is_real[:, None, None]
     if is_causal:
         mask = mask & mask.new_ones(queries.shape[2], keys.shape[2]).tril()
-    padded = torch.nn.functional.scaled_dot_product_attention(
-        queries, keys, values, mask, dropout_p, **options
-    )
+    padded = F.scaled_dot_product_attention(queries, keys, values, mask, dropout_p, **options)
     sizes = {"max_seqlen": queries.shape[2], "sum_S": query.transpose(1, 2).values().shape[0]}
     return JAGGED.from_padded(padded.transpose(1, 2), query.offsets(), **sizes).transpose(1, 2)
 
@@ -63,5 +74,8 @@ def _attention(
 def following_samples(operators: Iterable[Any], library: torch.library.Library) -> Iterator[None]:
     for op in operators:
         torch.library.register_torch_dispatch(op, JAGGED.NestedTensor, _with_offsets, lib=library)
-    with JAGGED.replaced("attention", _attention):
+    with (
+        JAGGED.replaced("attention", _jagged_attention),
+        standing_in(F, "multi_head_attention_forward", _as_attention),
+    ):
         yield
