@@ -51,6 +51,13 @@ def _positions_in(batch: Any) -> Tensor | None:
     return None if (is_in_place | (positions < 0)).all() else positions
 
 
+def _sequence_numbers(positions: Tensor) -> Tensor:
+    """In each row, from 0. One begins at each position 0, but for those of left padding."""
+    begins = positions == 0
+    begins[:, :-1] &= positions.cummax(1).values[:, 1:] > 0
+    return (begins.cumsum(1) - 1).clamp_min(0)
+
+
 class StepNoise:
     """``positions`` is a function of the batch here. The other keywords are per_sample's."""
 
@@ -97,8 +104,7 @@ class StepNoise:
         if (positions := self._positions_of(batch)) is not None:
             positions = torch.as_tensor(positions, device="cpu")
             by_rows = torch.atleast_2d(positions.t() if self._is_time_first else positions)
-            begins = by_rows == 0
-            sequences = (begins.cumsum(1) - 1).clamp_min(0)
+            sequences = _sequence_numbers(by_rows)
             if sequences.any():  # One packed row may be all of the micro-batch's items, joined.
                 of_rows = ids[:, None] + (sequences << _SEQUENCE_SHIFT)
                 ids = ids_of(sequences, _SEQUENCE_SHIFT) if len(by_rows) == 1 else of_rows

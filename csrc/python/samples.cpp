@@ -1,6 +1,7 @@
+// The sources that have a key, and what Python needs to know of pr.per_sample's samples.
 #include "python/parts.h"
 #include "torch/dispatch/traced.h"
-#include "torch/sources/sample_keys.h"
+#include "torch/sources/place_source.h"
 #include "torch/take_over/take_over.h"
 
 namespace paddle_rng::python {

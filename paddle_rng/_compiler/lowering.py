@@ -113,9 +113,8 @@ def _halves(wide: Any) -> list[Any]:
 
 def _block_in_sample(block_in_row: Any, index: Index, cuts: Index, shift: Any) -> Any:
     """The 62-bit number of the Philox block: see SampleTables in csrc/torch/placement.h."""
-    block = scalar_ops.to_dtype(block_in_row, torch.int64) + shift * _wide(
-        constants.pitch_unit // 4
-    )
+    block = shift * _wide(constants.pitch_unit // 4)
+    block += scalar_ops.to_dtype(block_in_row, torch.int64)
     for axis, (start, step) in enumerate(cuts[:-1]):
         coordinate = scalar_ops.index_expr(sympy.sympify(start + step * index[axis]), torch.int32)
         # This keeps Inductor from folding the pitch into the index, which has only 32 bits.

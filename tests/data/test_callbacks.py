@@ -44,7 +44,9 @@ def with_lora():
     return peft.get_peft_model(model, config).train()
 
 
-def trainer_losses(folder, size, accumulation, collate=padded, resume=None, ours=True, **options):
+def trainer_losses(
+    folder, size, accumulation, collate=padded, resume=None, ours=True, positions=None, **options
+):
     import transformers
 
     from paddle_rng.transformers import PerSample
@@ -64,7 +66,7 @@ def trainer_losses(folder, size, accumulation, collate=padded, resume=None, ours
         remove_unused_columns=False,
         **options,
     )
-    callbacks = [PerSample()] * ours
+    callbacks = [PerSample(positions=positions)] * ours
     trainer = transformers.Trainer(with_lora(), arguments, collate, TEXTS, callbacks=callbacks)
     trainer.train(resume)
     assert "forward" not in vars(trainer.model)
@@ -89,10 +91,14 @@ def trainer_curve(tmp_path_factory):
     [
         {},
         {"collate": functools.partial(padded, side="left")},
+        {
+            "collate": functools.partial(padded, side="left"),
+            "positions": lambda batch: (batch["attention_mask"].cumsum(1) - 1).clamp_min(0),
+        },
         {"collate": packed},
         {"gradient_checkpointing": True},
     ],
-    ids=["right", "left", "packed", "checkpointed"],
+    ids=["right", "left", "own positions", "packed", "checkpointed"],
 )
 def test_the_trainer_with_accumulation(options, trainer_curve, tmp_path):
     close(trainer_losses(tmp_path, 4, 2, **options), trainer_curve[0])

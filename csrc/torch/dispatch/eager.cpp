@@ -4,7 +4,7 @@
 #include <c10/core/DeviceGuard.h>
 
 #include "torch/private_api/internals.h"
-#include "torch/sources/sample_keys.h"
+#include "torch/sources/place_source.h"
 
 namespace paddle_rng::ops {
 namespace {

@@ -6,7 +6,7 @@
 #include "torch/dispatch/sample.h"
 #include "torch/dispatch/traced.h"
 #include "torch/registration.h"
-#include "torch/sources/sample_keys.h"
+#include "torch/sources/place_source.h"
 #include "torch/sources/stack.h"
 #include "torch/sources/tape.h"
 

@@ -1,14 +1,10 @@
-// The source of pr.per_sample, and of pr.use with a key. docs/portable.md defines its keys.
+// The keys of pr.per_sample, and of pr.use with a key. docs/portable.md defines them.
 #pragma once
 
 #include "torch/sources/samples.h"
 #include "torch/sources/source.h"
 
 namespace paddle_rng::ops {
-
-inline constexpr const char* kTracedOutside =
-    "this program was traced outside pr.per_sample and runs inside it, or the other way round, so "
-    "its draws would have the wrong keys. Trace it where it will run";
 
 // A draw's *place* is the number of draws before it in the block. An element has the key of its
 // sample xor of_place(place), so one table of the samples' keys serves all draws.
@@ -48,12 +44,5 @@ class SampleKeys {
     SampleTables answer;
   } last_attention_;
 };
-
-// It starts at place 0.
-EXPORTED SourcePtr source_of_places(std::shared_ptr<SampleKeys> keys,
-                                    Source::WithoutTakeOver without_take_over);
-
-// Those of the pr.per_sample block in force, or of the forward pass that this thread is repeating.
-EXPORTED std::shared_ptr<SampleKeys> sample_keys_in_force();
 
 }  // namespace paddle_rng::ops
