@@ -347,7 +347,8 @@ def test_reduce_overhead_replays_with_the_numbers_of_eager_mode(scoped):
     def steps(function):
         for step in range(5):
             torch.compiler.cudagraph_mark_step_begin()
-            with pr.per_sample(pr.key(step), [step, 9]) if scoped else torch.enable_grad():
+            block = pr.per_sample(pr.key(step), [step, 9], others="shared")
+            with block if scoped else torch.enable_grad():
                 yield _with_gradient(function)(an_input("cuda"))
 
     counters.clear()
