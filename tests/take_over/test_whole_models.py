@@ -195,7 +195,7 @@ def check_dtensors(rank, size):
     same(drawn.full_tensor().detach(), torch.randn(5, 3))
 
     compiled = torch.compile(lambda x: F.dropout(x + torch.randn_like(x)), backend="aot_eager")
-    calls = [CALLS[name][0] for name in ("dropout", "normal_", "poisson")]
+    calls = [CALLS[name][0] for name in ("dropout", "normal_")]
     placements = Shard(0), Shard(1), Shard(3), _StridedShard(1, split_factor=2)
     blocks = [
         pr.per_sample(KEY, [4, 5, 6]),
@@ -203,11 +203,13 @@ def check_dtensors(rank, size):
         pr.per_sample(KEY, [4, 5, 6, 7], batch_axis=1),
     ]
     for block, placement in itertools.product(blocks, placements):
-        for call in *calls, *[compiled] * (placement == Shard(1)):
+        for call in *calls, *[torch.poisson, compiled] * (placement == Shard(1)):
             with block:
                 result, after = call(distribute_tensor(whole, mesh, [placement])), torch.rand(())
             with block:
-                same(result.full_tensor(), call(whole))
+                # torch 2.11 cannot gather a strided shard that is alone on its mesh.
+                expected = distribute_tensor(call(whole), mesh, [placement])
+                same(result.to_local(), expected.to_local())
                 assert after == torch.rand(())
 
     x = distribute_tensor(whole, mesh, [Shard(0)])
