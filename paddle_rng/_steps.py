@@ -12,7 +12,8 @@ from torch import Tensor
 
 from ._extension.arguments import word
 from ._samplers.keys import fold_in, key
-from ._sources.per_sample import block_of, check_keywords, samples_of
+from ._sources.blocks import block_of
+from ._sources.per_sample import check_keywords, samples_of
 from ._torch_private.eager import not_compiled
 
 # A dataset's item may hold several sequences, and a trainer may give the model several rows for an

@@ -188,15 +188,13 @@ def dropout_with_mask(x: _DTensor, p: float) -> tuple[Tensor, Tensor]:
         return x.clone(), mask
     local, kept, options = x.to_local(), cast(Any, mask).to_local(), _common_source(x, {})
     shape = tuple(x.shape)
-    is_apart = _draws_shards_apart(x, {})
-    whole = (
-        None if is_apart else call(ops.dropout_mask, (shape, p), {"device": local.device}, shape)
-    )
-    for part, region in _blocks(x):
-        if whole is None:
+    if _draws_shards_apart(x, {}):
+        for part, region in _blocks(x):
             own = {**options, "region": region, "out": kept[part]}
             call(ops.dropout_mask, (shape, p), own, shape)
-        else:
+    else:
+        whole = call(ops.dropout_mask, (shape, p), {"device": local.device}, shape)
+        for part, region in _blocks(x):
             kept[part] = whole[region]
     dropped = ops._masked(local, kept.view(torch.uint8), p, False)
     return type(x).from_local(

@@ -1,6 +1,6 @@
 """Blocks in which another source takes the global one's place."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -42,6 +42,11 @@ class Block(AbstractContextManager[None]):
             )
 
 
+def block_of(key: Sequence[int], samples: Any) -> Block:
+    """``samples`` is a control.Samples for per_sample, and None for use(key)."""
+    return Block(lambda: control.keyed_source(key, samples, control.WithoutTakeOver.refused))
+
+
 def words_of_key(key: Tensor) -> list[int]:
     if not isinstance(key, Tensor) or key.dtype != torch.int64:
         raise TypeError(f"key must be an int64 tensor from pr.key, got {key!r}")
@@ -70,8 +75,7 @@ def use(generator: Generator | torch.Generator | Tensor) -> AbstractContextManag
     True
     """
     if isinstance(generator, Tensor):
-        words = words_of_key(generator)
-        return Block(lambda: control.keyed_source(words, None, control.WithoutTakeOver.refused))
+        return block_of(words_of_key(generator), None)
     if isinstance(generator, torch.Generator):
         return Block(lambda: control.torch_source(generator))
     if not isinstance(generator, Generator):

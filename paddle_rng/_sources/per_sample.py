@@ -10,7 +10,7 @@ from torch import Tensor
 from .._extension.arguments import integer, word
 from .._extension.library import control
 from .._torch_private.eager import not_compiled
-from .blocks import Block, words_of_key
+from .blocks import block_of, words_of_key
 
 Integers = Tensor | Sequence[int] | Sequence[Sequence[int]]
 _REPEATS = None, "same", "distinct"  # In the order of SampleOptions::Repeats.
@@ -92,10 +92,6 @@ def samples_of(
     return control.make_samples(
         ids.contiguous(), positions, *options, batch_label, may_be_augmentation
     )
-
-
-def block_of(key: Sequence[int], samples: Any) -> Block:
-    return Block(lambda: control.keyed_source(key, samples, control.WithoutTakeOver.refused))
 
 
 @not_compiled

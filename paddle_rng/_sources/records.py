@@ -96,7 +96,7 @@ def _samples_in(
             index[axis] = entries
     x = x.detach().reshape(sizes)
     first_inputs, size = x[tuple(index)].tolist(), x.abs().mean(dtype=torch.float32).item()
-    known = (x if token >= 0 else math.nan for x, token in zip(first_inputs, tokens, strict=True))
+    known = (v if token >= 0 else math.nan for v, token in zip(first_inputs, tokens, strict=True))
     return fields | {"first_inputs": tuple(known), "input_size": size}
 
 

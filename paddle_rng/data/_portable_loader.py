@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 import torch
 from torch.utils.data import BatchSampler, DataLoader, Dataset, IterableDataset
 
-from .._sources.per_sample import block_of, samples_of
+from .._sources.blocks import block_of
+from .._sources.per_sample import samples_of
 from .._torch_private.eager import not_compiled
 from ._arguments import flag
 from ._items import DeferringDataset, Fetching, Index, Seeds

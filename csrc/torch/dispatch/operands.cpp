@@ -85,15 +85,6 @@ void fit_parameter(Request& request, int index, const SourceOptions& source) {
                          /*broadcasts=*/true, request);
 }
 
-}  // namespace
-
-void fit_operands(Request& request, SourceOptions& source) {
-  for (int i = 0; i < kMaxParameters; ++i) {
-    if (request.tensors[i].defined()) fit_parameter(request, i, source);
-  }
-  fit_keys(request, source);
-}
-
 void fit_keys(const Request& request, SourceOptions& source) {
   if (const at::Tensor keys = source.batch_of_keys(); keys.defined()) {
     const int axes = keys.dim() - 1;
@@ -103,6 +94,15 @@ void fit_keys(const Request& request, SourceOptions& source) {
                       c10::SymIntArrayRef(request.shape));
     source.key = cut_to_region("a batch of keys", keys, 0, axes, /*broadcasts=*/false, request);
   }
+}
+
+}  // namespace
+
+void fit_operands(Request& request, SourceOptions& source) {
+  for (int i = 0; i < kMaxParameters; ++i) {
+    if (request.tensors[i].defined()) fit_parameter(request, i, source);
+  }
+  fit_keys(request, source);
 }
 
 std::optional<at::ScalarType> dtype_of_parameters(const Request& request) {

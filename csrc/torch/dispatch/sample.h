@@ -31,7 +31,6 @@ c10::Device output_device(const Request& request, const SourceOptions& source, O
 // batch of keys has the output's leading sizes. Where a region cuts an axis, the caller may give
 // either the whole size or the part's. A tensor of one element may have become a scalar.
 void fit_operands(Request& request, SourceOptions& source);
-void fit_keys(const Request& request, SourceOptions& source);
 
 // The dtype and the device that tensor parameters call for, if any does.
 std::optional<at::ScalarType> dtype_of_parameters(const Request& request);

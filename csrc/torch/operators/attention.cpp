@@ -130,10 +130,8 @@ struct PortableAttention : torch::autograd::Function<PortableAttention> {
 
 TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
   const std::string arguments =
-      "Tensor query, Tensor key, Tensor value, Tensor? bias, Tensor keys, Tensor? samples, Tensor? "
-      "shifts, "
-      "float p, "
-      "bool is_causal, float scale";
+      "Tensor query, Tensor key, Tensor value, Tensor? bias, Tensor keys, Tensor? samples, "
+      "Tensor? shifts, float p, bool is_causal, float scale";
   const auto define = [&](const std::string& schema, auto with_autograd) {
     const std::string name =
         define_schema(library, schema, Effect::kInSchema, /*is_composite=*/false);

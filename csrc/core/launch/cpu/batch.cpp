@@ -14,12 +14,6 @@ constexpr int kMostPieces = 256;
 // find its cache lines still there.
 constexpr int kCrossingColumns = 64;
 
-void pass_over(Piece& piece, const Offsets& stride, uint64_t elements) {
-  for (int operand = 0; operand <= kIndex; ++operand) {
-    piece.offset[operand] += elements * stride[operand];
-  }
-}
-
 // Its count may be zero or less, at the end of a run.
 Piece piece_at(const Runs& runs, int64_t part, int columns, int group_size) {
   Piece piece = {runs.starts.locate(part)};

@@ -13,6 +13,12 @@ struct Piece {
   int slot, count;
 };
 
+inline void pass_over(Piece& piece, const Offsets& stride, uint64_t elements) {
+  for (int operand = 0; operand <= kIndex; ++operand) {
+    piece.offset[operand] += elements * stride[operand];
+  }
+}
+
 // The key of the element at `offset`, in a draw whose own key is `own`.
 inline Position mixed_key(const Draw& draw, const Offsets& offset, Position own) {
   const Position other = draw.has(kKeys) ? draw.key_at(offset[kKeys]) : Position{0, 0};

@@ -101,11 +101,9 @@ void for_each_row(const Draw& draw, const auto& body) {
   for_each_batch(
       draw, 1, std::min<int64_t>(rows_at_a_time, 64), rows_at_a_time, [&](const Batch& batch) {
         std::vector<float> copy(is_direct ? 0 : length);
-        for (const Piece& piece : batch.pieces) {
-          for (int i = 0; i < piece.count; ++i) {
-            Offsets offset = piece.offset;
-            for (int operand = 0; operand <= kIndex; ++operand)
-              offset[operand] += uint64_t(i) * batch.stride[operand];
+        for (Piece piece : batch.pieces) {
+          for (int i = 0; i < piece.count; ++i, pass_over(piece, batch.stride, 1)) {
+            const Offsets& offset = piece.offset;
             if (!is_direct) load({array, offset[kParameter], length, stride}, copy.data());
             body(offset, is_direct ? static_cast<const float*>(array.data) + offset[kParameter]
                                    : copy.data());
