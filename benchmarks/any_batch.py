@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from case import Case
-from models import Gpt2, compiled_twice, routed, step
+from models import routed
 from torch import Tensor
 from torch.utils.data import DataLoader
 
@@ -64,14 +64,9 @@ def dropouts(device: str, rows: int) -> Iterator[Case]:
 def cuda_rows() -> Iterator[Case]:
     yield from dropouts("cuda", 64)
     x = torch.randn(8, 12, 1024, 64, dtype=torch.bfloat16, device="cuda", requires_grad=True)
-    tokens, model = torch.randint(50304, (8, 1024), device="cuda"), Gpt2(0.1).cuda()
     for name in "padded", "packed":
         work = "12 causal attentions, both ways, 8 x 12 x 1024 x 64"
         yield row(work, name, 8, 1024, partial(twelve, partial(attend, x)))
-    for mode, forwards in ("eager", (model, model)), ("compiled", compiled_twice(model)):
-        ours, peer = (partial(step, model, forward, tokens) for forward in forwards)
-        for name in "padded", "packed":
-            yield row(f"GPT-2 step, {mode}", name, 8, 1024, ours, peer)
 
 
 def cpu_rows() -> Iterator[Case]:

@@ -26,6 +26,8 @@ class Case:
     threads: int = 1
     in_kernels: bool = False  # The time is that of the GPU's kernels, without the host's.
     takes_over: bool = False  # For `ours`. The peers run in torch as it comes.
+    most_memory: float | None = None  # On the GPU, as a multiple of torch's peak.
+    least_repeats: int = 1  # In each round.
 
 
 def with_order_checked(cases: Iterable[Case]) -> Iterator[Case]:
@@ -111,7 +113,7 @@ def general_draws(device: str, shrink: int) -> Iterator[Case]:
     mean = torch.ones(2**26 // shrink, device=device)
     peers = {"torch": partial(torch.normal, mean, 1.0), "copy": mean.clone}
     work = f"gaussian with a tensor mean, 2^{len(mean).bit_length() - 1}"
-    yield case(work, partial(pr.gaussian, mean.shape, mean), peers, copy=0.9)
+    yield case(work, partial(pr.gaussian, mean.shape, mean), peers, copy=0.95)
 
 
 def growth(stream: str, powers: dict[str, int], device: str) -> Iterator[Case]:

@@ -225,6 +225,5 @@ def cases() -> Iterator[Case]:
         yield from growth(stream, {"gaussian": 28, **integer_powers, "poisson": 26}, "cuda")
     yield part_of_a_permutation("cuda")
     yield from models.routed_calls(1024, "cuda")
-    yield from models.whole_model()
     yield from any_batch.cuda_rows()
     yield from models.compiled_rows()  # Last, as these end with the profiler's rows.

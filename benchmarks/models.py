@@ -45,7 +45,8 @@ def small_layers(x: Tensor, weight: Tensor, drop: Drop) -> Tensor:
 
 def compiled_rows() -> Iterator[Case]:
     def case(work: str, ours: Callable[[], object], peers: Calls, **targets: float) -> Case:
-        return Case("compiled", "portable", work, ours, peers, targets, in_kernels="2^26" in work)
+        timing = {"in_kernels": "2^26" in work, "most_memory": 2}
+        return Case("compiled", "portable", work, ours, peers, targets, **timing)
 
     def with_dropout(
         work: str, function: Callable[..., Tensor], *inputs: Tensor, target: float
@@ -62,7 +63,7 @@ def compiled_rows() -> Iterator[Case]:
     for name, each, targets in [
         ("float32", x, {"copy": 0.9}),
         ("bfloat16", half, {"torch": 2.4}),
-        ("bfloat16 channels_last", images, {}),
+        ("bfloat16 channels_last", images, {"copy": 0.8}),
     ]:
         peers = {"torch": compiled(noise, each, torch.randn_like), "copy": each.clone}
         yield case(
@@ -141,28 +142,3 @@ class Gpt2(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         x = self.body(self.words(tokens) + self.places.weight[: tokens.shape[1]])
         return F.cross_entropy(F.linear(x, self.words.weight).flatten(0, 1), tokens.flatten())
-
-
-def step(model: nn.Module, forward: Any, tokens: Tensor) -> None:
-    with torch.autocast(tokens.device.type, torch.bfloat16):
-        loss = forward(tokens)
-    loss.backward()
-    model.zero_grad()
-
-
-def compiled_twice(model: nn.Module) -> tuple[Any, Any]:
-    """As separate functions, or a graph with torch's own draws could serve our turn too."""
-    static = torch.compile(dynamic=False)
-    return static(lambda tokens: model(tokens)), static(lambda tokens: model(tokens))
-
-
-def whole_model() -> Iterator[Case]:
-    tokens = torch.randint(50304, (8, 1024), device="cuda")
-    for rate, name, targets in [
-        (0.0, "no attention dropout", {"eager": 0.99, "compiled": 1.0}),
-        (0.1, "exact attention dropout", {"eager": 1 / 1.3, "compiled": 1 / 1.2}),
-    ]:
-        model = Gpt2(rate).cuda()
-        for mode, forwards in ("eager", (model, model)), ("compiled", compiled_twice(model)):
-            ours, peer = (partial(step, model, forward, tokens) for forward in forwards)
-            yield routed("model", f"GPT-2 step, {name}, {mode}", ours, peer, torch=targets[mode])

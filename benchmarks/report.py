@@ -5,6 +5,7 @@ python benchmarks/report.py
 
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -47,11 +48,25 @@ def table(rows: list[Row]) -> str:
     lines = ["| Stream | Work | Time | Speed against |", "| --- | --- | --- | --- |"]
     for row in rows:
         peers = [f"{peer} {figure(ratio(row, peer))}x" for peer in row["seconds"] if peer != "ours"]
-        if peaks := row.get("bytes"):
+        if (peaks := row.get("bytes")) and peaks["torch"]:
             peers.append(f"in {figure(peaks['ours'] / peaks['torch'])}x torch's memory")
         cells = row["stream"], row["work"], duration(row["seconds"]["ours"]), ", ".join(peers)
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
+
+
+def losses(rows: list[Row]) -> Iterator[str]:
+    for row in rows:
+        name = f"{row['stream']} {row['work']}"
+        for peer, least in row["targets"].items():
+            if (reached := ratio(row, peer)) < least:
+                yield f"Below {least:.2f}x {peer}: {name}, {figure(reached)}x"
+        # The allocator rounds small blocks up.
+        if (peaks := row.get("bytes")) and peaks["ours"] > row["most_memory"] * peaks[
+            "torch"
+        ] + 2**20:
+            share = figure(peaks["ours"] / max(peaks["torch"], 1))
+            yield f"Above {row['most_memory']:.2f}x torch's memory: {name}, {share}x"
 
 
 def results(name: str) -> dict[str, Any]:

@@ -2,9 +2,11 @@
 
     python benchmarks/run.py cuda --out benchmarks/results/cuda.json
     python benchmarks/run.py cpu --out benchmarks/results/cpu.json
+    python benchmarks/run.py cuda --survey
 
-JAX, CuPy, NumPy, mkl_random and Paddle join in where they are installed. After the table come the
-rows that are slower than their case expects.
+JAX, CuPy, NumPy, mkl_random and Paddle join in where they are installed. The survey times torch's
+own operators and whole models, with and without the take-over. After the table come the rows that
+are slower, or need more memory, than their case expects.
 """
 
 import argparse
@@ -22,9 +24,10 @@ from unittest.mock import patch
 
 import cpu_cases
 import cuda_cases
+import survey
 import torch
 from case import Case, with_order_checked
-from report import figure, ratio, table
+from report import losses, table
 
 import paddle_rng as pr
 from paddle_rng._extension.library import control
@@ -94,7 +97,7 @@ def median_seconds(case: Case, clock: Clock) -> dict[str, float]:
     for turn in range(ROUNDS):
         for name, call in turns(case):
             if turn < 3 or warm[name] < SLOW_SECONDS:
-                repeats = int(SECONDS_PER_ROUND / warm[name]) + 1
+                repeats = max(int(SECONDS_PER_ROUND / warm[name]) + 1, case.least_repeats)
                 times[name].append(clock(call, repeats))
     return {name: statistics.median(values) for name, values in times.items()}
 
@@ -103,7 +106,7 @@ def measure(case: Case, wait: Callable[[], None]) -> dict[str, Any]:
     prepare(case)
     clock = kernel_seconds if case.in_kernels else partial(wall_seconds, wait)
     seconds, peaks = median_seconds(case, clock), {}
-    if case.section in ("compiled", "model"):
+    if case.most_memory:
         peaks = {name: peak_bytes(call) for name, call in turns(case)}
     return {
         "section": case.section,
@@ -111,7 +114,7 @@ def measure(case: Case, wait: Callable[[], None]) -> dict[str, Any]:
         "work": case.work,
         "seconds": seconds,
         "targets": case.targets,
-        **({"bytes": peaks} if peaks else {}),
+        **({"bytes": peaks, "most_memory": case.most_memory} if peaks else {}),
     }
 
 
@@ -133,14 +136,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("device", choices=["cpu", "cuda"])
     parser.add_argument("--out", type=Path, help="where to write the JSON")
+    parser.add_argument("--survey", action="store_true", help="time the take-over against torch")
     parser.add_argument("--only", default="", help="a pattern for 'section stream work'")
     parser.add_argument("--profile", action="store_true", help="mark one call of each, for ncu")
     options = parser.parse_args()
     reuse_freed_memory()
     on_cuda = options.device == "cuda"
+    own = cuda_cases if on_cuda else cpu_cases
     cases = with_order_checked(
         case
-        for case in (cuda_cases if on_cuda else cpu_cases).cases()
+        for case in (survey.cases(options.device) if options.survey else own.cases())
         if re.search(options.only, f"{case.section} {case.stream} {case.work}")
     )
     if options.profile:
@@ -156,12 +161,7 @@ def main() -> None:
     }
     rows = [measure(case, torch.cuda.synchronize if on_cuda else lambda: None) for case in cases]
     print(table(rows))
-    for row in rows:
-        for peer, least in row["targets"].items():
-            if (reached := ratio(row, peer)) < least:
-                print(
-                    f"Below {least:.2f}x {peer}: {row['stream']} {row['work']}, {figure(reached)}x"
-                )
+    print(*losses(rows), sep="\n")
     if options.out:
         lines = ",\n".join(json.dumps(row) for row in rows)
         options.out.write_text(f'{json.dumps(results)[:-1]}, "rows": [\n{lines}\n]}}\n')

@@ -109,14 +109,17 @@ auto declared_types(const std::string& name) {
 }
 
 // Python functions that C++ calls. Their modules keep them alive.
-py::handle on_draw, is_compiling, fused_attention;
+py::handle on_draw, is_compiling;
 
 void report_draw(const ops::Job& job, const char* source, ops::Stream stream, Position position) {
   const py::gil_scoped_acquire gil;
-  on_draw(job.request.distribution->public_name(), job.output.sizes().vec(),
-          job.output.scalar_type(), job.output.device(), source, name_of(stream),
+  const ops::Request* const stands_for = ops::RecordedAs::current();
+  const ops::Request& request = stands_for ? *stands_for : job.request;
+  const c10::SymDimVector shape = request.output_shape();
+  on_draw(request.distribution->public_name(), c10::asIntArrayRefUnchecked(shape).vec(),
+          request.dtype, job.output.device(), source, name_of(stream),
           std::pair(position.seed, position.offset),
-          source == std::string_view("per_sample") ? samples_in(job.request) : py::none());
+          source == std::string_view("per_sample") ? samples_in(request) : py::none());
 }
 
 // Adds or removes one pr.record_draws block. The GIL guards the count.
@@ -126,9 +129,8 @@ void observe_draws(py::handle callback, bool observes) {
   ops::observer = (blocks += observes ? 1 : -1) > 0 ? report_draw : nullptr;
 }
 
-void set_hooks(py::handle compiler_test, py::handle attention) {
+void set_hooks(py::handle compiler_test) {
   is_compiling = compiler_test;
-  fused_attention = attention;
   const auto ask = [] {
     const py::gil_scoped_acquire gil;
     return is_compiling().cast<bool>();
@@ -137,11 +139,7 @@ void set_hooks(py::handle compiler_test, py::handle attention) {
     const py::gil_scoped_acquire gil;
     py::module_::import("warnings").attr("warn")(message);
   };
-  const auto attend = [](auto... arguments) {
-    const py::gil_scoped_acquire gil;
-    return fused_attention(arguments...).template cast<std::optional<at::Tensor>>();
-  };
-  ops::routes::set_hooks({ask, warn, attend});
+  ops::routes::set_hooks({ask, warn});
 }
 
 }  // namespace
@@ -187,6 +185,7 @@ PYBIND11_MODULE(PADDLE_RNG_MODULE_NAME, module) {
   module.attr("has_cuda") = kWithCuda;
   define_stream_constants(module.def_submodule("stream_constants"));
   module.def("direct_calls", direct_calls);
+  define_attention(module);
   define_blocks(module);
   define_samples(module);
   define_torch_states(module.def_submodule("torch_states"));

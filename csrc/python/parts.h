@@ -21,6 +21,9 @@ inline auto definer_for(py::module_& module) {
 //   call(*args, **kwargs)    its result, through `fallback` if it declines
 py::tuple direct_calls(const std::string& name, py::object fallback);
 
+// What the attention route asks of Python.
+void define_attention(py::module_ module);
+
 // The sources and blocks of torch/sources/stack.h.
 void define_blocks(py::module_ module);
 
@@ -33,7 +36,7 @@ py::object samples_in(const ops::Request& request);
 // The functions of torch/sources/torch_states.h, and their like.
 void define_torch_states(py::module_ module);
 
-// The portable stream's constants, for the PTX and Triton kernels that Python writes.
+// The portable stream's constants, for the PTX that Python writes.
 void define_stream_constants(py::module_ module);
 
 // A card as Python holds it: None, or [multiprocessors, threads of each].

@@ -66,10 +66,6 @@ void define_samples(py::module_ module) {
   module.def("axis_hint", [] { return int(ops::Hinting::current().kind); });
   module.attr("attention_hint") = int(ops::AxisHint::kAttention);
   module.def("call_with_hint", call_with_hint);
-  module.def("samples_in_mask", torch::wrap_pybind_function([](std::vector<int64_t> shape) {
-               return samples_in({&portable::distribution_named("dropout_mask"),
-                                  c10::SymDimVector(shape.begin(), shape.end())});
-             }));
 }
 
 }  // namespace paddle_rng::python

@@ -44,7 +44,7 @@ struct Request {
   std::string why_portable() const;
 
   // The shape of the region, or of the whole. It throws if either is malformed.
-  c10::SymDimVector output_shape() const;
+  EXPORTED c10::SymDimVector output_shape() const;
   Slice slice_of(size_t axis) const;
 
   // Whether the first axis can hold a batch. That of one permutation, for example, cannot.

@@ -4,7 +4,6 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -57,18 +56,6 @@ def _caller() -> tuple[str, str]:
 
 
 _records: dict[int, Draws] = {}  # By id.
-_Kind = tuple[str, Sequence[int], torch.dtype]
-_stands_for: ContextVar[_Kind | None] = ContextVar("stands_for", default=None)
-
-
-@contextmanager
-def recorded_as(operator: str, shape: Sequence[int], dtype: torch.dtype) -> Iterator[None]:
-    """Records a key that is taken inside as the mask that some other kernel makes from it."""
-    before = _stands_for.set((operator, shape, dtype))
-    try:
-        yield
-    finally:
-        _stands_for.reset(before)
 
 
 def _samples_in(
@@ -103,9 +90,6 @@ def _samples_in(
 @not_compiled
 def _observe(name: str, shape: Sequence[int], dtype: Any, device: Any, *origin: Any) -> None:
     source, stream, position, samples = origin
-    if mask := _stands_for.get():
-        name, shape, dtype = mask
-        samples = samples and control.samples_in_mask(shape)
     of_samples = _samples_in(*samples) if samples else {}
     kind = name, tuple(shape), dtype
     draw = Draw(*kind, stream, position, source, device, *_caller(), **of_samples)

@@ -6,19 +6,20 @@ from contextlib import ExitStack
 
 import torch
 
+from .._attention import hooks
 from .._compiler import guards
 from .._extension.library import control
 from .._sources import children, tapes, torch_seeding
 from .._torch_private.eager import is_loaded, not_compiled
 from .._torch_private.names import TAKE_OVER
 from . import paddle_composites, routing
-from .attention import fused_attention
 
 _attention: str | None = None  # The argument of the take-over that is in force.
 _undo = ExitStack()
 _lock = threading.RLock()
 
-control.set_hooks(guards.is_compiler_at_work, fused_attention)
+control.set_hooks(guards.is_compiler_at_work)
+hooks.install()
 
 
 @not_compiled

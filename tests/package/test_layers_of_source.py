@@ -8,7 +8,8 @@ from importlib.util import resolve_name
 from support import ROOT
 
 PYTHON = [
-    *("_torch_private", "_extension", "_sources", "_compiler", "_samplers", "_take_over"),
+    *("_torch_private", "_extension", "_sources", "_compiler", "_samplers", "_attention"),
+    "_take_over",
     *(
         "data",
         "init",
@@ -24,7 +25,7 @@ PYTHON = [
 ]
 CPP = [
     *("core", "torch", "torch/private_api", "torch/sources", "torch/dispatch", "torch/operators"),
-    *("torch/take_over", "python"),
+    *("torch/attention", "torch/take_over", "python"),
 ]
 
 

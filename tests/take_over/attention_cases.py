@@ -10,7 +10,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 
 import paddle_rng as pr
-from paddle_rng._take_over import attention
+from paddle_rng._attention import hooks
 
 
 def _padding(batch, length):
@@ -25,6 +25,11 @@ def _least_floats(queries, length):
     return ~_with_an_empty_row(queries, length) * torch.finfo(torch.float16).min
 
 
+def _learnt(*shape):
+    return pr.gaussian(shape, key=pr.key(9)).requires_grad_()
+
+
+_GROUPED = {"enable_gqa": True}
 # name: the sizes (batch, heads, key heads, queries, keys, features), and the keywords.
 CASES = {
     "whole tiles": ((2, 2, 2, 64, 128, 16), {}),
@@ -40,6 +45,19 @@ CASES = {
     "a row that sees nothing": ((2, 2, 2, 5, 70, 16), {"attn_mask": _with_an_empty_row(5, 70)}),
     "a bias": ((2, 2, 2, 5, 70, 16), {"attn_mask": _least_floats(5, 70) + torch.arange(70) / 32}),
     "wide heads": ((1, 2, 2, 33, 40, 256), {}),
+    "a negative scale": ((1, 2, 2, 9, 70, 16), {"scale": -0.3}),
+    "long enough for descriptors": ((1, 4, 2, 200, 261, 104), {"is_causal": True, **_GROUPED}),
+    "a learnt bias": ((2, 2, 2, 70, 67, 16), {"attn_mask": _learnt(2, 2, 70, 67)}),
+    "a bias for each head": ((3, 4, 2, 9, 72, 16), {"attn_mask": _learnt(4, 9, 72), **_GROUPED}),
+    "a bias for each sample": ((2, 3, 3, 9, 12, 16), {"attn_mask": _learnt(2, 1, 1, 12)}),
+    "a bias for each query": ((2, 2, 2, 9, 12, 16), {"attn_mask": _learnt(9, 1)}),
+    "a causal bias": ((2, 2, 2, 70, 140, 16), {"attn_mask": _learnt(70, 140), "is_causal": True}),
+}
+# These are too long for their masks to be saved, or have more samples than a bias has programs.
+LARGE_CASES = {
+    "strips": ((1, 2, 1, 2049, 2179, 16), {"attn_mask": _learnt(2, 2049, 2179)}),
+    "causal strips": ((1, 1, 1, 2179, 2051, 16), {"is_causal": True}),
+    "many windows": ((301, 2, 2, 7, 7, 16), {"attn_mask": _learnt(1, 2, 7, 7)}),
 }
 # With more keys than queries, only the queries have positions.
 POSITIONED = [
@@ -72,6 +90,8 @@ def written_out(
     scores = query @ key.mT * (scale or query.shape[-1] ** -0.5)
     if is_causal:
         earlier = torch.ones_like(scores, dtype=torch.bool).tril()
+        if attn_mask is not None and attn_mask.is_floating_point():
+            scores, attn_mask = scores + attn_mask, None
         attn_mask = earlier if attn_mask is None else earlier & attn_mask
     if attn_mask is not None and attn_mask.dtype == torch.bool:
         least = torch.finfo(scores.dtype).min
@@ -102,8 +122,8 @@ def block_for(scoped, batch, length):
 
 
 def results(function, name, device, dtype, scoped, in_dtype=None):
-    """The output, the three gradients and the next draw."""
-    (batch, heads, key_heads, queries, length, width), options = CASES[name]
+    """The output, the gradients and the next draw."""
+    (batch, heads, key_heads, queries, length, width), options = (CASES | LARGE_CASES)[name]
     shapes = [
         (batch, n, h, width)
         for n, h in [(queries, heads), *[(length, key_heads)] * 2, (queries, heads)]
@@ -112,16 +132,15 @@ def results(function, name, device, dtype, scoped, in_dtype=None):
         pr.gaussian(shape, key=pr.key(seed), dtype=dtype).to(device, in_dtype).transpose(1, 2)
         for seed, shape in enumerate(shapes)
     )
+    wanted = [x.requires_grad_() for x in inputs]
     if (mask := options.get("attn_mask")) is not None:
-        mask = mask.to(dtype).to(in_dtype) if mask.is_floating_point() else mask
-        options = {**options, "attn_mask": mask.to(device)}
+        own = mask.detach().to(dtype).to(in_dtype) if mask.is_floating_point() else mask
+        options = {**options, "attn_mask": own.to(device).requires_grad_(mask.requires_grad)}
+        wanted += [options["attn_mask"]] * mask.requires_grad
     torch.manual_seed(1)
     with block_for(scoped, batch, queries):
-        output, after = (
-            function(*(x.requires_grad_() for x in inputs), 0.3, **options),
-            pr.uniform(()),
-        )
-    return [x.double() for x in (output, *torch.autograd.grad(output, inputs, gradient), after)]
+        output, after = function(*inputs, 0.3, **options), pr.uniform(())
+    return [x.double() for x in (output, *torch.autograd.grad(output, wanted, gradient), after)]
 
 
 def check(name, device, dtype, scoped, function=routed):
@@ -173,6 +192,8 @@ def check_higher_derivatives(device):
         torch.manual_seed(1)
         with block_for(scoped, 2, 5):
             shared = x[:, :2] if options.get("enable_gqa") else x
+            if options.pop("learns_bias", False):
+                options["attn_mask"] = x[0, :, :, :5]
             found = [function(x, shared, shared, 0.3, **options)]
         assert function is written_out or "PortableAttention" in found[0].grad_fn.name()
         # The first gradient that backward gets is a constant in one case, and not in the other.
@@ -184,7 +205,7 @@ def check_higher_derivatives(device):
     for scoped, options in [
         (False, {"enable_gqa": True, "is_causal": True}),
         (True, {"attn_mask": _with_an_empty_row(5, 5).to(device), "scale": 0.6}),
-        ("packed", {}),
+        ("packed", {"learns_bias": True}),
     ]:
         actual = derivatives(routed, torch.float32, scoped, **options)
         expected = derivatives(written_out, torch.float64, scoped, **options)
@@ -210,6 +231,25 @@ def check_expanded_mask(device):
     assert [each.nbytes for each in saved if each.shape[-1] == 9 and len(each) == 3] == [3 * 9 * 4]
     expected = written_out(*[x.double()] * 3, 0.3, attn_mask=mask)
     torch.testing.assert_close(output.double(), expected, rtol=2e-5, atol=2e-5)
+
+
+def check_a_boolean_mask_may_be_overwritten_before_backward(device):
+    x = pr.gaussian((3, 2, 16, 8), key=pr.key(1, device)).requires_grad_()
+    mask = _padding(3, 16).to(device)
+    with pr.fork_rng():
+        output = routed(x, x, x, 0.3, attn_mask=mask)
+    expected = torch.autograd.grad(written_out(x, x, x, 0.3, attn_mask=mask).sum(), x)
+    mask.fill_(True)
+    torch.testing.assert_close(torch.autograd.grad(output.sum(), x), expected, rtol=1e-4, atol=1e-4)
+
+
+def check_each_element_of_an_expanded_bias_has_its_own_gradient(device):
+    x = pr.gaussian((3, 2, 9, 8), key=pr.key(1, device))
+    bias = x[0, 0, :, :1].expand(3, 2, 9, 9).requires_grad_()
+    with pr.fork_rng():
+        actual = torch.autograd.grad(routed(x, x, x, 0.3, attn_mask=bias).sum(), bias)
+    expected = torch.autograd.grad(written_out(x, x, x, 0.3, attn_mask=bias).sum(), bias)
+    torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4)
 
 
 def _queries(device):
@@ -265,6 +305,8 @@ OTHER_CHECKS = [
     check_higher_derivatives,
     check_no_weights_are_saved_for_a_second_derivative,
     check_expanded_mask,
+    check_a_boolean_mask_may_be_overwritten_before_backward,
+    check_each_element_of_an_expanded_bias_has_its_own_gradient,
     check_cudnn_is_served_by_the_kernels,
 ]
 
@@ -288,7 +330,7 @@ def check_around_the_compiler(device):
 
 
 if __name__ == "__main__":
-    attention.has_kernels = lambda _: True
+    hooks.has_kernels = lambda _: True
     pr.take_over_torch()
     if sys.argv[1] == "every case":
         with choosing(SDPBackend.EFFICIENT_ATTENTION):
@@ -298,10 +340,16 @@ if __name__ == "__main__":
                 check(case, "cpu", torch.float32, scoped)
         for name in BACKENDS:
             check_strides("cpu", name)
+    elif sys.argv[1] == "large":
+        with choosing(SDPBackend.EFFICIENT_ATTENTION):
+            for case in LARGE_CASES:
+                check(case, "cpu", torch.float16, scoped="packed" if "causal" in case else False)
+            check("long enough for descriptors", "cpu", torch.float16, scoped=False)
     elif sys.argv[1] == "eager":
         with choosing(SDPBackend.EFFICIENT_ATTENTION):
             check("padded and causal", "cpu", torch.float32, scoped=True)
             check("causal", "cpu", torch.float32, "packed")
+            check("a bias for each head", "cpu", torch.float32, scoped=False)
         check("grouped", "cpu", torch.float16, False, checkpointed)
         for one_check in OTHER_CHECKS:
             one_check("cpu")
@@ -309,6 +357,7 @@ if __name__ == "__main__":
         compiled = torch.compile(checkpointed, fullgraph=True, dynamic=True)
         for case, in_block in ("padded", True), ("grouped", False), ("causal", "packed"):
             check(case, "cpu", torch.float32, in_block, compiled)
+        check("a bias for each head", "cpu", torch.float32, False, compiled)
         check_around_the_compiler("cpu")
         compiled = torch.compile(routed, fullgraph=True, dynamic=True, backend="aot_eager")
         check_strides("cpu", "FLASH_ATTENTION", function=compiled)

@@ -9,17 +9,16 @@ import pytest
 import torch
 from packaging.version import Version
 from support import ROOT, run_python, slow, slow_except
-from support.offline import compile_for, philox_multiplications
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import paddle_rng as pr
-from paddle_rng._take_over import attention
+from paddle_rng._attention import hooks
 from take_over.attention_cases import (
     BACKENDS,
     CASES,
+    LARGE_CASES,
     OTHER_CHECKS,
     POSITIONED,
-    block_for,
     check,
     check_around_the_compiler,
     check_strides,
@@ -31,6 +30,7 @@ from take_over.attention_cases import (
 )
 
 triton = pytest.importorskip("triton")
+compilation = pytest.importorskip("paddle_rng._attention.compilation")
 DTYPES = [torch.float32, torch.bfloat16, torch.float16]
 
 
@@ -43,7 +43,7 @@ def _taken_over():
     Version(triton.__version__) < Version("3.7") and Version(np.__version__) >= Version("2.4"),
     reason="this Triton's interpreter cannot run a loop with this NumPy",
 )
-@pytest.mark.parametrize("mode", slow_except(["eager", "every case", "compiled"], "eager"))
+@pytest.mark.parametrize("mode", slow_except(["eager", "every case", "large", "compiled"], "eager"))
 def test_in_tritons_interpreter(mode):
     run_python(ROOT / "tests/take_over/attention_cases.py", mode, TRITON_INTERPRET="1")
 
@@ -53,6 +53,25 @@ def test_in_tritons_interpreter(mode):
 @pytest.mark.parametrize(("dtype", "scoped"), [(torch.float32, False), (torch.bfloat16, True)])
 def test_on_the_gpu(name, dtype, scoped):
     check(name, "cuda", dtype, scoped)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("name", LARGE_CASES)
+@pytest.mark.parametrize("scoped", [False, "packed"])
+def test_large_cases_on_the_gpu(name, scoped):
+    check(name, "cuda", torch.float16, scoped)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("width", [40, 64, 128, 256])
+@pytest.mark.parametrize("length", [128, 449, 1030])
+def test_the_tuned_tiles_are_right_and_repeat(width, length, monkeypatch):
+    sizes = 3, 6, 3, length, length, width
+    for options in {"is_causal": True}, {"attn_mask": torch.arange(length)[None] % 7 < 5}:
+        monkeypatch.setitem(CASES, "tuned", (sizes, {"enable_gqa": True, **options}))
+        check("tuned", "cuda", torch.float16, scoped=False)
+        once, again = (results(routed, "tuned", "cuda", torch.float16, False) for _ in range(2))
+        assert all(map(torch.equal, once, again))
 
 
 @pytest.mark.cuda
@@ -216,14 +235,26 @@ def test_an_expanded_boolean_mask_needs_no_more_memory_than_in_stock_torch():
 
 
 @pytest.mark.cuda
-def test_a_mask_of_more_than_2_to_the_34_elements_is_right_and_never_held():
-    length, last = 2**15, slice(-2, None)
-    x = pr.gaussian((1, 17, length, 16), std=2.0, key=pr.key(1, "cuda"), dtype=torch.float16)
+@pytest.mark.parametrize("is_causal", [False, True])
+@pytest.mark.parametrize("length", [4096, 4097, 2**14])
+def test_the_mask_has_its_stated_share_of_memory(length, is_causal):
+    x = torch.ones(1, 8, length, 64, device="cuda", dtype=torch.bfloat16, requires_grad=True)
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
+    output = routed(x, x, x, 0.1, is_causal=is_causal)
+    saved = (torch.cuda.memory_allocated() - before) / x.nbytes - 1
+    assert saved < 0.2 + (0 if length > 4096 else 2 if is_causal else 4)
+    output.backward(x)
+    # Beside the mask or its strip, there are the output, three gradients and their sum.
+    assert (torch.cuda.max_memory_allocated() - before) / x.nbytes < 5.3 + max(saved, 2)
+
+
+@pytest.mark.cuda
+def test_a_mask_of_more_than_2_to_the_34_elements_is_right():
+    length, last = 2**15 + 1, slice(-2, None)
+    x = pr.gaussian((1, 17, length, 16), std=2.0, key=pr.key(1, "cuda"), dtype=torch.float16)
     with pr.fork_rng():
         output = routed(x, x.flip(2), x, 0.5)
-    assert torch.cuda.max_memory_allocated() - before < 3 * x.nbytes
     whole, rows = (1, 17, length, length), (slice(None), slice(None), last)
     weights = (x[rows].double() @ x.flip(2).double().mT / 4).softmax(-1)
     expected = pr.dropout(weights, 0.5, region=rows, full_shape=whole) @ x.double()
@@ -251,7 +282,6 @@ LEFT_TO_THE_WRITTEN_OUT_FORM = {
     "very wide heads": lambda: routed(*[_ones(1, 1, 2, 257)] * 3, 0.5),
     "values of another width": lambda: routed(_ones(), _ones(), _ones(2, 2, 4, 3), 0.5),
     "keys that broadcast": lambda: routed(_ones(), *[_ones(1, 2, 4, 8)] * 2, 0.5),
-    "a learnt bias": lambda: routed(*[_ones()] * 3, 0.5, attn_mask=_ones(4, 4, requires_grad=True)),
     "a rate of one": lambda: routed(*[_ones()] * 3, 1.0),
     "vmap": lambda: torch.vmap(lambda x: routed(x, x, x, 0.5), randomness="same")(_ones()[None]),
     "forward mode": _with_tangent,
@@ -262,71 +292,53 @@ LEFT_TO_THE_WRITTEN_OUT_FORM = {
 
 @pytest.mark.parametrize("name", LEFT_TO_THE_WRITTEN_OUT_FORM)
 def test_what_the_kernels_cannot_serve_is_written_out(name, monkeypatch):
-    monkeypatch.setattr(attention, "has_kernels", lambda _: True)
-    monkeypatch.setattr(attention, "_Launches", lambda *_: 1 / 0)
+    monkeypatch.setattr(hooks, "has_kernels", lambda _: True)
+    monkeypatch.setattr(compilation, "interpret", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         routed(_ones(), _ones(), _ones(), 0.5)
     LEFT_TO_THE_WRITTEN_OUT_FORM[name]()
 
 
-def _described(value, path, aligned):
-    """An argument's type, with what Triton would find out about it at a launch."""
-    if isinstance(value, tuple):
-        return tuple(_described(each, (*path, i), aligned) for i, each in enumerate(value))
-    if isinstance(value, torch.Tensor):
-        aligned[path] = None
-        return "*" + {"bfloat16": "bf16", "float32": "fp32", "int64": "i64"}[str(value.dtype)[6:]]
-    if value == 1 or value % 16 == 0:
-        aligned[path] = 1 if value == 1 else None
-    return (
-        "fp32"
-        if isinstance(value, float)
-        else "constexpr"
-        if value == 1
-        else "i64"
-        if value >> 31
-        else "i32"
-    )
+def _kind(argument):
+    """As csrc/torch/attention/triton.cpp names it, if every size is treated as a stride."""
+    if isinstance(argument, torch.Tensor):
+        return f"*{str(argument.dtype)[6:].replace('float', 'fp').replace('int', 'i')}:16".replace(
+            "bfp", "bf"
+        )
+    if isinstance(argument, float):
+        return "fp32"
+    return "1" if argument == 1 else "i32:8" if argument % 8 == 0 else "i32"
 
 
-SHARED_KIB = {89: 99, 90: 227}  # The most that such a card gives a program.
+SHARED_KIB = {80: 163, 86: 99, 89: 99, 90: 227, 100: 227, 120: 99}  # The most for a program.
+QUICK = [(90, torch.bfloat16, 128, False), (86, torch.bfloat16, 64, True)]
 
 
+@pytest.mark.every_torch
 @pytest.mark.parametrize(
-    ("capability", "dtype", "width", "length", "scoped"),
+    ("capability", "dtype", "width", "has_bias"),
     [
-        (90, torch.bfloat16, 64, 1024, False),
-        slow(90, torch.bfloat16, 64, 1023, True),
-        slow(89, torch.bfloat16, 128, 1023, False),
-        slow(89, torch.bfloat16, 128, 1023, "packed"),
-        slow(89, torch.bfloat16, 256, 64, False),
-        slow(89, torch.float32, 32, 64, False),
-        slow(89, torch.float32, 64, 64, False),
-        slow(89, torch.float32, 256, 64, False),
+        case if case in QUICK else slow(*case)
+        for case in itertools.product(SHARED_KIB, DTYPES[:2], [64, 128, 256], [False, True])
     ],
     ids=str,
 )
-def test_the_kernels_compile_and_fit(
-    capability, dtype, width, length, scoped, tmp_path, monkeypatch
-):
-    def compile_instead(kernel, *arguments, grid, warmup, **options):
-        *numbers, plan = arguments
-        known = {}
-        types = [*_described(tuple(numbers), (), known), "constexpr"]
-        constants = {**{path: 1 for path in known if known[path]}, (len(numbers),): plan}
-        aligned = [path for path in known if not known[path]]
-        signature = dict(zip(kernel.arg_names, types, strict=True))
-        compiled.append(compile_for(capability, kernel, signature, constants, aligned, **options))
+def test_the_kernels_compile_and_fit(capability, dtype, width, has_bias, monkeypatch):
+    def compile_instead(name, groups, facts, _):
+        kinds = [[*map(_kind, group)] for group in groups]
+        kernel = compilation.compile_for(card, name, kinds, facts)
+        assert kernel.shared_bytes <= card.shared_bytes
+        # The launcher passes these, and then two pointers that Triton adds.
+        passed = [8 if kind[0] == "*" else 4 for group in kinds for kind in group if kind != "1"]
+        assert kernel.parameter_bytes == [*passed, 8, 8]
+        assert (kernel.scratch_bytes > 0) <= (capability == 90)
+        compiled.append(name)
 
-    compiled = []
-    monkeypatch.setattr(triton.JITFunction, "run", compile_instead)
-    monkeypatch.setattr(attention, "has_kernels", lambda _: True)
-    x = torch.zeros(2, 4, length, width, dtype=dtype, requires_grad=True)
-    options = {"is_causal": True} if capability == 90 else {"attn_mask": torch.ones(length, length)}
-    with block_for(scoped, 2, length):
-        routed(x, x, x, 0.1, **options).backward(x)
-    assert len(compiled) == 3
-    for kernel in compiled:
-        assert kernel.metadata.shared <= SHARED_KIB[capability] * 1024
-        if capability == 90:  # A thread has 32 weights of a tile, which is 8 blocks.
-            assert 8 * 15 <= philox_multiplications(kernel, tmp_path) <= 8 * 20
+    compiled, card = [], compilation.Card(capability, SHARED_KIB[capability] * 1024)
+    monkeypatch.setattr(compilation, "interpret", compile_instead)
+    monkeypatch.setattr(hooks, "has_kernels", lambda _: True)
+    x = torch.zeros(2, 4, 2048, width, dtype=dtype, requires_grad=True)
+    bias = torch.zeros(2048, 2048, requires_grad=True)
+    options = {"attn_mask": bias} if has_bias else {"is_causal": True}
+    routed(x, x[:, :2], x[:, :2], 0.1, enable_gqa=True, **options).backward(x)
+    assert len(compiled) == 3 + has_bias

@@ -40,7 +40,36 @@ struct Gaussian : Unchecked {
     }
   };
 
+  // These two give what Pair does in the commonest draws, with fewer instructions and registers.
+  struct StandardPair : RealSampler<float, 2, 2> {
+    static constexpr int kGroupsAtOnce = 8;
+
+    HOST_DEVICE void operator()(const uint32_t* words, float* values) const {
+      standard_normal_pair(words, values);
+    }
+  };
+
+  struct PairAroundInputs : RealSampler<float, 2, 2> {
+    static constexpr bool kReadsInput = true;
+    float std;
+
+    HOST_DEVICE void operator()(const uint32_t* words, float* means) const {
+      float noise[2];
+      standard_normal_pair(words, noise);
+      for (int i = 0; i < 2; ++i) {
+        means[i] = std::isfinite(means[i]) ? math::fma(noise[i], std, means[i]) : NAN;
+      }
+    }
+  };
+
   static void launch(const Draw& draw, const auto& device) {
+    if (draw.dtype() != Dtype::kFloat64 && !draw.has(kParameter + 1)) {
+      const float mean = draw.scalars.real[0], std = draw.scalars.real[1];
+      if (draw.has(kParameter) ? device.try_dense_groups(PairAroundInputs{{}, std})
+                               : mean == 0 && std == 1 && device.try_dense_groups(StandardPair{})) {
+        return;
+      }
+    }
     in_groups<Gaussian, Pair>(draw, device);
   }
 };

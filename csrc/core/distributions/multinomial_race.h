@@ -17,6 +17,14 @@ inline double scale_of_weights(int64_t classes) {
 // This bound keeps a positive weight positive, whatever it is divided by.
 inline constexpr double kLeastWeight = 0x1p-900;
 
+// For a weight that has not been scaled. One of zero races behind all the others.
+HOST_DEVICE double speed_of(double weight, double top, double scale, uint64_t word) {
+  // Two exponentials differ by a factor below 2^72, and this stays normal when divided by one.
+  constexpr double kForZero = 0x1p-1000;
+  const double scaled = math::mul(weight / top, scale);
+  return (weight > 0 ? math::max(scaled, +kLeastWeight) : kForZero) / fine_exponential(word);
+}
+
 struct MultinomialRace : Unchecked {
   static constexpr Spec kSpec = {
       .name = "multinomial_race",

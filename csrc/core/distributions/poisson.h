@@ -2,8 +2,14 @@
 // rejection (PTRS, 1993) from there on. The stages only save work; none changes a value.
 #pragma once
 
+#include <array>
+
 #include "core/portable/counting.h"
 #include "core/portable/layouts.h"
+
+#ifdef __CUDACC__
+#include "core/portable/poisson_estimates.cuh"
+#endif
 
 namespace paddle_rng::portable {
 
@@ -50,10 +56,6 @@ class PoissonProposal {
   // in which no large terms cancel.
   HOST_DEVICE bool passes_test() const {
     using math::fma, math::mul;
-#ifdef __CUDA_ARCH__
-    if (count_ < 0) return false;
-    if (const int verdict = estimate_test()) return verdict > 0;
-#endif
     const double n = count_ + 1, inverse_n = 1 / n;
     const double log_mass =
         fma(-inverse_n, math::stirling_series(inverse_n), -deviance(n, rate_, excess_));
@@ -66,26 +68,6 @@ class PoissonProposal {
   }
 
  private:
-#ifdef __CUDA_ARCH__
-  // The test in float32, at a third of the cost: 1 for a pass, -1 for a failure, and 0 if the
-  // margin is too small to tell. The bound is several times the estimate's error.
-  __device__ int estimate_test() const {
-    const float rate = rate_, n = count_ + 1, excess = excess_, b = b_, edge = edge_;
-    const float inverse_n = __fdividef(1, n), t = __fdividef(excess, rate);
-    const float near =
-        excess * t * math::horner(t, 1 / 2.f, -1 / 6.f, 1 / 12.f, -1 / 20.f, 1 / 30.f);
-    const float deviance = fabsf(t) < 0.25f ? near : n * __logf(__fdividef(n, rate)) - excess;
-    const float log_mass = -inverse_n * (1 / 12.f - inverse_n * inverse_n / 360) - deviance;
-    const float square = edge * edge, c = b - 3.4f;
-    const float height =
-        __fdividef(float(v_) * square * (c * 1.1352f + 1.1442f), c * (b * square + float(a_)));
-    const float scaled = height * rate * height * (rate * inverse_n * 6.2831853f);
-    const float margin = log_mass - 0.5f * __logf(scaled), bound = 0.002f + 0.001f * deviance;
-    const bool in_range = rate < 1e18f && edge > 1e-6f && scaled > 1e-30f;
-    return in_range ? (margin > bound) - (margin < -bound) : 0;
-  }
-#endif
-
   double rate_, v_, edge_, a_, b_, count_;
   double excess_;  // count + 1 - rate
 };
@@ -125,11 +107,44 @@ struct Poisson : Unchecked {
     }
   };
 
+#ifdef __CUDACC__
+  // On a GPU, float32 decides nearly every element, and the stages above decide the rest.
+  template <class T>
+  struct OnThisDevice : StagedSampler<T, uint64_t> {
+    enum Stage { kSearch, kSqueeze, kTest, kStages };
+
+    static __device__ int stage_of(const T* rate) {
+      return *rate < 10 ? kSearch : *rate < estimate::kRateLimit ? kTest : kSqueeze;
+    }
+
+    // The count, or kRejected.
+    template <int kStage>
+    static __device__ __noinline__ T exactly(uint64_t first, uint64_t second, T rate) {
+      const uint64_t words[] = {first, second};
+      double value = rate;
+      return Stages::run<kStage>(words, &value) ? value : estimate::kRejected;
+    }
+
+    template <int kStage>
+    static __device__ bool run(const uint64_t* words, T* value) {
+      constexpr int kExact = std::array{Stages::kFullSearch, Stages::kSqueeze, Stages::kTest}[kStage];
+      T count = estimate::kUnsure;
+      if (kStage == kSearch) count = estimate::poisson_search(words[0], *value);
+      if (kStage == kTest && *value < estimate::kRateLimit) {
+        count = estimate::poisson_attempt(words[0], words[1], *value);
+      }
+      if (count == estimate::kUnsure) count = exactly<kExact>(words[0], words[1], *value);
+      if (count >= 0) *value = count;
+      return count >= 0;
+    }
+  };
+#else
   template <class>
-  using ForAnyType = Stages;
+  using OnThisDevice = Stages;
+#endif
 
   static void launch(const Draw& draw, const auto& device) {
-    in_stages<Poisson, ForAnyType>(draw, device);
+    in_stages<Poisson, OnThisDevice>(draw, device);
   }
 };
 

@@ -21,11 +21,7 @@ struct TorchMultinomialRace : Unchecked {
     double scale;
 
     HOST_DEVICE double operator()(const double* parameters, const uint64_t* word, int) const {
-      // Two exponentials differ by a factor below 2^72, and this stays normal when divided by one.
-      constexpr double kForZero = 0x1p-1000;
-      const double scaled = math::mul(parameters[0] / parameters[1], scale);
-      const double weight = parameters[0] > 0 ? math::max(scaled, +kLeastWeight) : kForZero;
-      return weight / fine_exponential(*word);
+      return speed_of(parameters[0], parameters[1], scale, *word);
     }
   };
 

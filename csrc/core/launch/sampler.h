@@ -27,6 +27,8 @@ struct Sampler {
   // one answer for many, since a branch at each would keep their arithmetic from overlapping.
   static constexpr bool kAsserts = false;
   static constexpr bool kWantsRegisters = false;  // That kernel then has fewer threads at a time.
+  // A thread of the dense kernel takes so many at a time, whose loads and arithmetic overlap.
+  static constexpr int kGroupsAtOnce = 4;
 };
 
 // Runs a sampler once. The result is the mask byte, or else whether the words were accepted.

@@ -40,10 +40,23 @@ struct Survey {
   Candidate best;
   float top = -INFINITY;  // The greatest logit.
   bool has_nan = false;
+
+  HOST_DEVICE Survey with(const Survey& other) const {
+    return {other.best.beats(best) ? other.best : best, fmaxf(top, other.top),
+            has_nan || other.has_nan};
+  }
 };
 
 struct Masses {
   uint64_t total = 0, above_pivot = 0;
+
+  HOST_DEVICE void add(float logit, uint32_t weight, float floor, float pivot) {
+    total += logit >= floor ? weight : 0;
+    above_pivot += logit > pivot ? weight : 0;
+  }
+  HOST_DEVICE Masses with(const Masses& other) const {
+    return {total + other.total, above_pivot + other.above_pivot};
+  }
 };
 
 // Integers in the order of their floats, and back.

@@ -8,11 +8,11 @@ namespace paddle_rng::math {
 
 inline constexpr double kLn2 = 0x1.62e42fefa39efp-1;
 inline constexpr uint32_t kRootHalf32 = 0x3F3504F3;  // The bits of float(sqrt(1/2)).
+inline constexpr uint32_t kExponentBits32 = 0xFF800000;
 
 // For positive normal x = (1 + f) 2^e, with 1 + f in [sqrt(1/2), sqrt(2)).
 HOST_DEVICE float log(float x) {
-  constexpr uint32_t kExponentBits = 0xFF800000;
-  const uint32_t exponent = (bit_cast<uint32_t>(x) - kRootHalf32) & kExponentBits;
+  const uint32_t exponent = (bit_cast<uint32_t>(x) - kRootHalf32) & kExponentBits32;
   const float f = bit_cast<float>(bit_cast<uint32_t>(x) - exponent) - 1;
   return fma(float(int32_t(exponent)), float(kLn2) * 0x1p-23f, fma(mul(f, f), log_series(f), f));
 }
@@ -26,6 +26,20 @@ HOST_DEVICE double log(double x) {
   const double f = bit_cast<double>(shifted % kUnit + kRootHalf) - 1;
   const double s = f / (2 + f), square = mul(s, s);
   return fma(exponent, kLn2, fma(mul(s, square), atanh_series(square), s + s));
+}
+
+// -2 log(x), with the same bits as that product. Scaling by powers of two is exact, so in float the
+// factor goes into the constants.
+HOST_DEVICE double minus_two_log(double x) { return mul(-2.0, log(x)); }
+
+HOST_DEVICE float minus_two_log(float x) {
+  constexpr float c[] = {PADDLE_RNG_LOG_SERIES_FLOAT};
+  static_assert(sizeof(c) == 8 * sizeof(float));
+  const uint32_t exponent = (bit_cast<uint32_t>(x) - kRootHalf32) & kExponentBits32;
+  const float g = fma(bit_cast<float>(bit_cast<uint32_t>(x) - exponent), -2.f, 2.f);
+  const float series = horner(g, c[0] / -2, c[1] / 4, c[2] / -8, c[3] / 16, c[4] / -32, c[5] / 64,
+                              c[6] / -128, c[7] / 256);
+  return fma(float(int32_t(exponent)), float(kLn2) * -0x1p-22f, fma(mul(g, g), series, g));
 }
 
 // log(1 - p), for p in [0, 1). The last term is what rounding took from 1 - p.

@@ -37,7 +37,12 @@ struct GammaAttempt {
     fall = is_small ? fine_exponential(words[3]) / math::max(concentration, T(0x1p-100)) : 0;
   }
 
-  HOST_DEVICE T value() const { return math::mul(base, math::wide_exp(-fall)); }
+  HOST_DEVICE T value() const {
+#ifdef __CUDA_ARCH__  // On the CPU a branch would keep the loop from vectorising.
+    if (fall == 0) return base;
+#endif
+    return math::mul(base, math::wide_exp(-fall));
+  }
 };
 
 // One stage, with an attempt for each of its inputs.

@@ -18,9 +18,9 @@ template <class T>
 HOST_DEVICE void standard_normal_pair(const math::BitsOf<T>* words, T* pair) {
   using Word = math::BitsOf<T>;
   const T length =
-      math::moderate_sqrt</*kMayBeZero=*/false>(math::mul(T(-2), math::log(open_unit(words[0]))));
+      math::moderate_sqrt</*kMayBeZero=*/false>(math::minus_two_log(open_unit(words[0])));
   const T radius =
-      math::bit_cast<T>(math::bit_cast<Word>(length) ^ words[0] << (8 * sizeof(T) - 1));
+      math::bit_cast<T>(math::bit_cast<Word>(length) + (words[0] << (8 * sizeof(T) - 1)));
   const auto [sine, cosine] = math::sincos_of_eighth_turns(signed_unit(words[1]));
   const bool swapped = words[1] & 1;
   pair[0] = math::mul(radius, swapped ? cosine : sine);

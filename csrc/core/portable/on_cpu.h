@@ -12,6 +12,7 @@
 #include "core/launch/cpu/rows.h"
 #include "core/launch/cpu/staged.h"
 #include "core/launch/cpu/tokens.h"
+#include "core/multinomial/rows.h"
 #include "core/portable/check_scalars.h"
 #include "core/portable/layouts.h"
 
@@ -32,6 +33,7 @@ struct OnCpu {
   Key draw_key = key_at(position, origin);
 
   void groups(const auto& sampler) const { cpu::fill_groups(draw, draw_key, seeder, sampler); }
+  bool try_dense_groups(const auto&) const { return false; }  // One loop serves every layout.
   void varying_groups(const auto& sampler) const {
     cpu::fill_varying_groups(draw, draw_key, seeder, sampler);
   }
@@ -45,6 +47,7 @@ struct OnCpu {
   void tokens() const {
     cpu::fill_tokens<S>(draw, draw_key, seeder);
   }
+  void classes() const { multinomial::draw_on_cpu(draw, draw_key, seeder); }
   void key() const {
     Key* keys = static_cast<Key*>(draw.array[kOutput].data);
     for (int64_t i = 0; i < draw.grid.count() / 2; ++i) keys[i] = later_key(position, origin, i);

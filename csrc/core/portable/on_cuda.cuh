@@ -1,10 +1,11 @@
 // Launches a distribution's kernels.
 #pragma once
 
+#include "core/launch/cuda/any_groups.cuh"
 #include "core/launch/cuda/rows.cuh"
 #include "core/launch/cuda/staged.cuh"
-#include "core/launch/cuda/tiled_groups.cuh"
 #include "core/launch/cuda/tokens.cuh"
+#include "core/multinomial/rows.h"
 #include "core/portable/keys.h"
 #include "core/portable/layouts.h"
 
@@ -43,6 +44,9 @@ struct OnCuda {
   Seeder seeder;
 
   void groups(const auto& sampler) const { cuda::fill_groups(draw, ticket, seeder, sampler); }
+  bool try_dense_groups(const auto& sampler) const {
+    return cuda::try_dense_groups(draw, ticket, seeder, sampler);
+  }
   void varying_groups(const auto& sampler) const {
     cuda::fill_varying_groups(draw, ticket, seeder, sampler);
   }
@@ -56,6 +60,7 @@ struct OnCuda {
   void tokens() const {
     cuda::fill_tokens<S>(draw, ticket, seeder);
   }
+  void classes() const { multinomial::draw_on_cuda(draw, ticket, seeder); }
   void key() const {
     write_keys_on_cuda(ticket, seeder.origin, draw.grid.count() / 2,
                        static_cast<Key*>(draw.array[kOutput].data));

@@ -106,6 +106,17 @@ SourceOptions take_key(const Request& request, c10::Device device, const SourceO
   return {.key = draw_values(key, key.shape, source), .is_for_samples = is_for_samples};
 }
 
+SampleTables attention_tables(const Request& weights) {
+  static const auto op = find_operator("_sample_table", sample_table_kernel);
+  const std::shared_ptr<SampleKeys> keys = sample_keys_in_force();
+  if (!is_traced()) return keys->tables(weights, *weights.device);
+  const auto table = [&](int axes) {
+    return op.call(empty_on(*weights.device, at::kLong), weights.shape, std::nullopt, axes,
+                   AxisHint::kAttention, std::nullopt, 0, std::nullopt);
+  };
+  return keys->samples->shape.length ? SampleTables{table(3), table(0)} : SampleTables{table(1)};
+}
+
 TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
   const auto keys_schema = [](const char* name, const char* source) {
     return c10::str(name, "(Tensor like, int count, int room, ", source, ") -> Tensor");

@@ -26,6 +26,9 @@ at::Tensor draw_in_any_stream(const Request& request, c10::Device device,
 // The source's next key, as a source that gives the request the same numbers each time.
 SourceOptions take_key(const Request& request, c10::Device device, const SourceOptions& source);
 
+// The tables of the pr.per_sample block in force, for attention's weights of one head.
+SampleTables attention_tables(const Request& weights);
+
 // The kernel of _sample and the _draw operators. It checks the request again, since a stored
 // program may hold any arguments.
 at::Tensor draw_stored(Request& request, SourceOptions& source);

@@ -7,7 +7,7 @@
 #include <ATen/ops/minimum.h>
 #include <ATen/ops/searchsorted.h>
 
-#include "core/distributions/multinomial_race.h"
+#include "core/multinomial/rows.h"
 #include "torch/dispatch/call.h"
 #include "torch/dispatch/sample.h"
 #include "torch/registration.h"
@@ -56,20 +56,47 @@ at::Tensor multinomial(Call& call) {
     return deliver(paddle_multinomial(given, count, replaces, request, call.source), call.out);
   }
 
-  const at::Tensor weights = scaled.call(given.detach(), replaces ? 1 : count.max(1));
   request.dtype = at::kDouble;
+  request.tensors[0].reset();
   if (replaces) {
     request.distribution = &kPoints;
     request.shape.back() = count;
-    request.tensors[0].reset();
-    return deliver(draw_with_replacement(weights, sample(request, call.source)), call.out);
   }
+  if (const auto classes = classes_at_once(given.detach(), count, replaces, /*is_for_torch=*/false,
+                                           request, call.source)) {
+    return deliver(*classes, call.out);
+  }
+  const at::Tensor weights = scaled.call(given.detach(), replaces ? 1 : count.max(1));
+  if (replaces) return deliver(draw_with_replacement(weights, sample(request, call.source)), call.out);
   request.tensors[0] = weights;
   const auto [speeds, classes] = sample(request, call.source).topk_symint(count);
   return deliver(classes.masked_fill(speeds < 0, -1), call.out);
 }
 
 }  // namespace
+
+std::optional<at::Tensor> classes_at_once(const at::Tensor& weights, const c10::SymInt& count,
+                                          bool replaces, bool is_for_torch, const Request& noise,
+                                          SourceOptions& source) {
+  static const Distribution& kClasses = portable::distribution_named("multinomial_classes");
+  const int64_t samples = count.maybe_as_int().value_or(0);
+  if (!kWithCuda || !weights.is_cuda() || samples == 0 ||
+      (!replaces && samples > portable::multinomial::kMostLeaders)) {
+    return std::nullopt;
+  }
+  Request request = {&kClasses,        noise.shape,  at::kLong,
+                     weights.device(), noise.region, {0, double(samples), double(replaces), double(is_for_torch)}};
+  if (!replaces) {  // The samples stand in the places of each row's first classes.
+    c10::SymDimVector& region = request.region ? *request.region : request.region.emplace();
+    while (std::ssize(region) < 3 * weights.dim()) region.append({0, INT64_MAX, 1});
+    region.end()[-2] = samples;
+  }
+  c10::SymDimVector shape(weights.sym_sizes());
+  shape.insert(shape.end() - 1, samples);
+  request.tensors[0] = weights.unsqueeze(-2).expand_symint(shape);
+  const RecordedAs steps(noise);
+  return sample(request, source);
+}
 
 void check_has_classes(const at::Tensor& weights) {
   TORCH_CHECK_VALUE(weights.dim() > 0 && holds(weights.sym_size(-1).sym_gt(0)),

@@ -15,6 +15,12 @@ at::Tensor check_weights(const at::Tensor& weights, const c10::SymInt& needed);
 // weights.
 at::Tensor classes_at(const at::Tensor& ends, const at::Tensor& points);
 
+// On a GPU, draws all the classes at once. It gives nothing for a call that must go in steps.
+// `noise` is the draw of those steps: it has their shape, region and distribution.
+std::optional<at::Tensor> classes_at_once(const at::Tensor& weights, const c10::SymInt& count,
+                                          bool replaces, bool is_for_torch, const Request& noise,
+                                          SourceOptions& source);
+
 // For the route of torch's operator, which has checked the shapes. The stream is portable.
 at::Tensor torch_multinomial(const at::Tensor& weights, const c10::SymInt& count, bool replaces,
                              SourceOptions& source);

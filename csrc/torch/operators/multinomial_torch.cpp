@@ -96,13 +96,15 @@ at::Tensor torch_multinomial(const at::Tensor& weights, const c10::SymInt& count
   static const auto search = find_operator("_search_weights", search_weights_kernel);
   static const Distribution& kPoints = portable::distribution_named("multinomial_points");
   static const Distribution& kRace = portable::distribution_named("torch_multinomial_race");
-  const at::Tensor greatest = greatest_of.call(weights);
   Request request = {replaces ? &kPoints : &kRace, c10::SymDimVector(weights.sym_sizes()),
                      at::kDouble, weights.device()};
-  if (replaces) {
-    request.shape.back() = count;
-    return search.call(weights, greatest, sample(request, source));
+  if (replaces) request.shape.back() = count;
+  if (const auto classes =
+          classes_at_once(weights, count, replaces, /*is_for_torch=*/true, request, source)) {
+    return *classes;
   }
+  const at::Tensor greatest = greatest_of.call(weights);
+  if (replaces) return search.call(weights, greatest, sample(request, source));
   request.last = weights.sym_size(-1);
   request.tensors = {weights, greatest};
   const auto each = rows_in_a_block(weights, sizeof(double));

@@ -41,8 +41,10 @@ bool has_saved_tensor_hooks() {
   return !at::SavedTensorDefaultHooks::get_tls_state().stack.empty();
 }
 
+bool has_tangent(const at::Tensor& tensor) { return tensor._fw_grad(0).defined(); }
+
 bool has_derivative(const at::Tensor& tensor) {
-  return (tensor.requires_grad() && at::GradMode::is_enabled()) || tensor._fw_grad(0).defined();
+  return (tensor.requires_grad() && at::GradMode::is_enabled()) || has_tangent(tensor);
 }
 
 bool may_have_derivative(const at::Tensor& tensor) {

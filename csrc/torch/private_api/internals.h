@@ -34,7 +34,8 @@ std::optional<NodeNumber> running_node_number();
 // Whether hooks would pack the tensors that autograd saves now, as in a checkpoint.
 bool has_saved_tensor_hooks();
 
-// Whether autograd, in either mode, is following the tensor.
+// Whether autograd is following the tensor in forward mode, and whether in either mode.
+bool has_tangent(const at::Tensor& tensor);
 bool has_derivative(const at::Tensor& tensor);
 
 // A torch.func wrapper may hide a derivative that an outer transform takes.

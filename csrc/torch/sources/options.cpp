@@ -32,9 +32,15 @@ void check_agreement(const SourceOptions& options, const Source& source) {
                     " has another. Choose a card with seed=, pr.seed or a Generator");
 }
 
+thread_local const Request* recorded_as = nullptr;
+
 }  // namespace
 
 std::atomic<Observer> observer = nullptr;
+
+RecordedAs::RecordedAs(const Request& request) { recorded_as = &request; }
+RecordedAs::~RecordedAs() { recorded_as = nullptr; }
+const Request* RecordedAs::current() { return recorded_as; }
 
 void SourceOptions::check() const {
   TORCH_CHECK_VALUE(has_seed() + !!seed_tensor + !!key + !!state + !!generator <= 1,

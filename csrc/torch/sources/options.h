@@ -53,4 +53,15 @@ struct SourceOptions {
 using Observer = void (*)(const Job& job, const char* source, Stream stream, Position position);
 EXPORTED extern std::atomic<Observer> observer;
 
+// While it lives, this thread's draws are recorded as `request`. A kernel that fuses that request
+// with other work then has the same record as the steps that it replaces on other devices.
+class EXPORTED RecordedAs {
+ public:
+  explicit RecordedAs(const Request& request);
+  RecordedAs(const RecordedAs&) = delete;
+  ~RecordedAs();
+
+  static const Request* current();
+};
+
 }  // namespace paddle_rng::ops

@@ -37,6 +37,16 @@ c10::IntArrayRef real_shape(const Request& request) {
       .slice(0, request.shape.size() - request.is_complex);
 }
 
+// Whether the whole draw's strides into the tables serve its region: it cuts only the ends off axes
+// other than the first, which counts as two.
+bool keeps_strides(const Request& request) {
+  for (size_t axis = 0; request.region && axis < request.shape.size(); ++axis) {
+    const auto [start, count, step] = request.slice_of(axis);
+    if (start != 0 || step != 1 || (axis == 0 && count != request.shape[0])) return false;
+  }
+  return true;
+}
+
 // Whether the hint is of a jagged tensor, and the block has no positions for its tokens.
 bool needs_offsets(const AxisHint& hint, const Request& request, const BatchShape& batch) {
   if (!hint.offsets.defined()) return false;
@@ -169,7 +179,7 @@ std::optional<Placement> SampleKeys::place(const Request& request, c10::Device d
   const Unobserved unobserved;
   const Placement whole = place_by(reading, request, device);
   if (request.distribution == &kRandperm) return with_index_in_keys(whole, request);
-  return request.region ? placement_of(tables_of(whole, request), request) : whole;
+  return keeps_strides(request) ? whole : placement_of(tables_of(whole, request), request);
 }
 
 SampleTables SampleKeys::tables(const Request& request, c10::Device device) {
@@ -178,13 +188,14 @@ SampleTables SampleKeys::tables(const Request& request, c10::Device device) {
     return tables_of(place_by(read(request), request, device), request);
   };
   if (Hinting::current().kind != AxisHint::kAttention || request.region) return work_out();
-  const std::tuple question(current_stream_of(device), real_shape(request).vec());
-  if (const StateLock lock(this); last_attention_.question == question)
-    return last_attention_.answer;
+  const c10::Stream stream = current_stream_of(device);
+  const std::tuple question(device.index(), stream.id(), real_shape(request).vec());
+  if (const StateLock lock(this); attention_tables_.contains(question))
+    return attention_tables_[question];
   const SampleTables answer = work_out();
   const StateLock lock(this);
-  last_attention_ = {question, answer};
-  return answer;
+  if (attention_tables_.size() >= 8) attention_tables_.clear();  // As when a sequence grows.
+  return attention_tables_[question] = answer;
 }
 
 at::Tensor SampleKeys::stored_row_keys(int64_t rows, c10::Device device) const {

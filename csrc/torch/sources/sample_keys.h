@@ -38,11 +38,9 @@ class SampleKeys {
                      c10::Device device);
 
   std::unordered_map<c10::Stream, at::Tensor> tables_;
-  // Each attention layer of a model asks for the same tables.
-  struct {
-    std::optional<std::tuple<c10::Stream, std::vector<int64_t>>> question;
-    SampleTables answer;
-  } last_attention_;
+  // A model's attention layers ask for the same few tables, by stream and shape.
+  std::map<std::tuple<c10::DeviceIndex, c10::StreamId, std::vector<int64_t>>, SampleTables>
+      attention_tables_;
 };
 
 }  // namespace paddle_rng::ops

@@ -6,13 +6,16 @@
 #include <ATen/ops/ones.h>
 #include <ATen/ops/where.h>
 
+#include "torch/attention/operators.h"
 #include "torch/private_api/attention_backend.h"
 #include "torch/private_api/internals.h"
 #include "torch/sources/sample_axes.h"
-#include "torch/take_over/route.h"
+#include "torch/take_over/take_over.h"
 
 namespace paddle_rng::ops::routes {
 namespace {
+
+AttentionHooks in_python;
 
 AxisOrder layout_of_result(at::SDPBackend backend, const at::Tensor& query) {
   if (backend == at::SDPBackend::efficient_attention) return {0, 2, 1, 3};
@@ -42,7 +45,17 @@ at::Tensor with_layout(const at::Tensor& result, const AxisOrder& order) {
   return result.permute(order).contiguous().movedim({0, 1, 2, 3}, order);
 }
 
-void scaled_dot_product_attention(FusedAttention in_python, Routed& call) {
+bool can_fuse(const std::vector<at::Tensor>& tensors, bool is_plain) {
+  if (std::ranges::any_of(tensors, has_tangent)) return false;
+  const c10::Device device = tensors[0].device();
+  if (!is_plain || !device.is_cuda()) return in_python.can_fuse(tensors);
+  // For plain tensors the answer depends only on the card.
+  static std::array<std::atomic<bool>, 128> has_fused;
+  std::atomic<bool>& can = has_fused[device.index()];
+  return can || (can = in_python.can_fuse(tensors));
+}
+
+void scaled_dot_product_attention(Routed& call) {
   const at::Tensor &query = call.tensor(0), &key = call.tensor(1), &value = call.tensor(2);
   std::optional<at::Tensor> mask = call.arguments[3].toOptional<at::Tensor>();
   const double p = call.number(4);
@@ -65,10 +78,22 @@ void scaled_dot_product_attention(FusedAttention in_python, Routed& call) {
   const at::Context& settings = at::globalContext();
   const bool may_fuse = call.is_portable() && (!is_math || settings.userEnabledFlashSDP() ||
                                                settings.userEnabledMemEfficientSDP());
-  if (may_fuse || is_traced(query)) {
-    const auto result =
-        in_python(query, key, value, mask, p, is_causal, scale, is_grouped, layout, may_fuse);
+  std::vector<at::Tensor> tensors = {query, key, value};
+  if (mask) tensors.push_back(*mask);
+  const bool heads_agree = query.dim() == 4 && key.dim() == 4 &&
+                           (is_grouped || key.sym_size(1) == query.sym_size(1) || key.sym_size(1) == 1);
+  const bool is_plain =
+      !is_traced() && std::ranges::none_of(tensors, [](const auto& x) { return is_traced(x); });
+  if (is_traced(query)) {
+    const bool is_usual = heads_agree && attention::has_usual_shapes(query, key, value, mask);
+    const auto result = in_python.on_dtensors(tensors, is_usual, is_causal, p, scale, layout);
     if (result) return call.results.push_back(*result);
+  }
+  if (may_fuse && p < 1 && can_fuse(tensors, is_plain) && heads_agree &&
+      attention::fits_kernels(query, key, value, mask)) {
+    const double factor = scale ? *scale : 1 / std::sqrt(query.sym_size(3).guard_int(__FILE__, __LINE__));
+    call.results = {attention::fused(query, key, value, mask, p, is_causal, factor, layout)};
+    return;
   }
 
   if (mask && mask->dim() == 4 && query.dim() == 3 && key.dim() == 3 && value.dim() == 3) {
@@ -87,9 +112,10 @@ void scaled_dot_product_attention(FusedAttention in_python, Routed& call) {
 
 }  // namespace
 
-std::vector<Route> attention(FusedAttention fused) {
-  return {
-      {"scaled_dot_product_attention", {""}, std::bind_front(scaled_dot_product_attention, fused)}};
+void set_attention_hooks(AttentionHooks hooks) { in_python = hooks; }
+
+std::vector<Route> attentions() {
+  return {{"scaled_dot_product_attention", {""}, scaled_dot_product_attention}};
 }
 
 }  // namespace paddle_rng::ops::routes

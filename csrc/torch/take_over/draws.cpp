@@ -201,8 +201,9 @@ void native_dropout(Routed& call) {
   }
 }
 
-// paddle_cpu draws a slope for each negative element only, in float32.
-at::Tensor rrelu_slopes(Routed& call) {
+// It may return `noise`. paddle_cpu draws a slope for each negative element only, in float32.
+at::Tensor rrelu_slopes(Routed& call, const at::Tensor& noise) {
+  static const Distribution& kFused = portable::distribution_named("torch_slopes");
   static const Distribution& kSlope = portable::distribution_named("uniform");
   const at::Tensor& x = call.tensor(0);
   const double lower = call.arguments[2].toScalar().toDouble();
@@ -220,6 +221,13 @@ at::Tensor rrelu_slopes(Routed& call) {
   }
   const bool is_one_value =
       !portable::Clamp<double>::half_open(*core_dtype(x.scalar_type()), lower, upper).has_values();
+  if (stream == Stream::kPortable && !is_one_value && !is_traced() && !is_traced(x) &&
+      noise.dtype() == x.dtype()) {
+    request.distribution = &kFused;
+    request.scalars = {0, lower, upper};
+    request.tensors[0] = x;
+    return sample(request, call.source, noise);
+  }
   if (is_one_value) request.scalars = {0, 1};
   const at::Tensor slopes = sample(request, call.source);
   if (is_one_value) slopes.fill_(lower);
@@ -243,7 +251,7 @@ void rrelu(Routed& call) {
   check_floating("x", x);
   if (!has_finite_slopes(call) && !is_traced(x)) return;
   TORCH_CHECK_VALUE(noise.sym_sizes() == x.sym_sizes(), "noise must have the shape of the input");
-  noise.copy_(rrelu_slopes(call));
+  noise.copy_(rrelu_slopes(call, noise));
   call.results = {kInPlace ? x.mul_(noise) : x.mul(noise).contiguous()};
 }
 

@@ -3,6 +3,8 @@
 #include <ATen/ops/native_dropout.h>
 #include <ATen/ops/rand_like.h>
 
+#include "torch/dispatch/sample.h"
+#include "torch/private_api/internals.h"
 #include "torch/take_over/route.h"
 
 namespace paddle_rng::ops::routes {
@@ -22,20 +24,29 @@ void element_dropout(Routed& call) {
   call.results = {kInPlace ? x.copy_(result) : result};
 }
 
-// 1 or 0 in the input's dtype, for each element or else for each channel of each sample.
-at::Tensor kept_of(const Routed& call, bool by_channel) {
+// `factor` or 0 in the input's dtype, for each element or else for each channel of each sample.
+at::Tensor kept_of(Routed& call, bool by_channel, double factor) {
+  static const Distribution& kKept = portable::distribution_named("torch_kept");
   const at::Tensor& x = call.tensor(0);
-  c10::SymDimVector shape(x.sym_sizes());
-  if (by_channel) std::fill(shape.begin() + 2, shape.end(), 1);
-  const at::Tensor like = by_channel ? x.new_empty_symint(shape) : x;
-  return at::rand_like(like, at::kFloat).ge(call.number(1)).to(x.scalar_type());
+  const double p = call.number(1);
+  Request request = {&kKept, c10::SymDimVector(x.sym_sizes()), x.scalar_type(), x.device(),
+                     std::nullopt, {p, factor}};
+  if (by_channel) std::fill(request.shape.begin() + 2, request.shape.end(), 1);
+  if (!by_channel) request.like = x;
+  if (call.is_portable() && !is_traced() && !is_traced(x) && core_dtype(x.scalar_type())) {
+    return sample(request, call.source);
+  }
+  // These steps serve any stream, and Inductor fuses them.
+  const at::Tensor like = by_channel ? x.new_empty_symint(request.shape) : x;
+  const at::Tensor kept = at::rand_like(like, at::kFloat).ge(p).to(x.scalar_type());
+  return factor == 1 ? kept : kept.mul(factor);
 }
 
 template <bool kInPlace>
 void feature_dropout(Routed& call) {
   const at::Tensor& x = call.tensor(0);
   if (!drops_some(call) || x.dim() < 2) return;
-  const at::Tensor factor = kept_of(call, /*by_channel=*/true).mul(1 / (1 - call.number(1)));
+  const at::Tensor factor = kept_of(call, /*by_channel=*/true, 1 / (1 - call.number(1)));
   call.results = {kInPlace ? x.mul_(factor) : x.mul(factor)};
 }
 
@@ -48,9 +59,9 @@ void alpha_dropout(Routed& call) {
   const bool paddle_draws_anyway = p == 0 && call.arguments[2].toBool() && !call.is_portable();
   if (!(drops_some(call) || paddle_draws_anyway) || (kByChannel && x.dim() < 2)) return;
   const double scale = 1 / std::sqrt((1 - p) * (1 + p * kLimit * kLimit));
-  const at::Tensor kept = kept_of(call, kByChannel), factor = kept.mul(scale);
-  const at::Tensor shift = kept.sub(1).mul(-kLimit * scale).sub(kLimit * scale * p);
-  call.results = {kInPlace ? x.mul_(factor).add_(shift) : x.mul(factor).add(shift)};
+  const at::Tensor kept = kept_of(call, kByChannel, 1), factor = kept.mul(scale);
+  const at::Tensor shift = kept.sub_(1).mul_(-kLimit * scale).sub_(kLimit * scale * p);
+  call.results = {kInPlace ? x.mul_(factor).add_(shift) : x.mul(factor).add_(shift)};
 }
 
 }  // namespace

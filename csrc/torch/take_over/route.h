@@ -32,18 +32,10 @@ struct Route {
   Serve serve;
 };
 
-// Attention's four axes as they lie in memory, from the outermost to the innermost.
-using AxisOrder = std::array<int64_t, 4>;
-
-// The Triton kernels, if `may_fuse`, and attention on DTensors. It gives nothing for other calls.
-using FusedAttention = std::optional<at::Tensor> (*)(
-    at::Tensor query, at::Tensor key, at::Tensor value, std::optional<at::Tensor> mask, double p,
-    bool is_causal, std::optional<double> scale, bool is_grouped, AxisOrder layout, bool may_fuse);
-
 std::vector<Route> fills();
 std::vector<Route> draws();
 std::vector<Route> dropouts();  // These and the next two are composites.
-std::vector<Route> attention(FusedAttention fused);
+std::vector<Route> attentions();
 std::vector<Route> recurrent_layers();
 
 // Runs torch's own CPU kernel on stand-ins, to raise its error for bad arguments. `stand_in` makes

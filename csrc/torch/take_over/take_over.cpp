@@ -202,7 +202,7 @@ std::map<std::string, std::string> install_kernels() {
   install(draws(), true);
   install(dropouts(), false);
   install(recurrent_layers(), false);
-  install(attention(python.attend), false);
+  install(attentions(), false);
 
   for (const c10::OperatorHandle& op : seeded_aten_operators()) {
     const std::string name = c10::toString(op.operator_name());

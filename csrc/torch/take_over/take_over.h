@@ -16,11 +16,23 @@ struct Hooks {
   bool (*is_compiling)();
   // Under torch.ops, a C++ warning would be printed without passing Python's filters.
   void (*warn)(const std::string& message);
-  FusedAttention attend;
 };
 
-// Call it once, before the functions below.
+// Attention's four axes as they lie in memory, from the outermost to the innermost.
+using AxisOrder = std::array<int64_t, 4>;
+
+// The tensors are the query, the key, the value and any mask.
+struct AttentionHooks {
+  bool (*can_fuse)(const std::vector<at::Tensor>& tensors);
+  // It gives nothing for other tensors.
+  std::optional<at::Tensor> (*on_dtensors)(std::vector<at::Tensor> tensors, bool has_usual_shapes,
+                                           bool is_causal, double p, std::optional<double> scale,
+                                           AxisOrder layout);
+};
+
+// Call these once, before the functions below.
 EXPORTED void set_hooks(Hooks hooks);
+EXPORTED void set_attention_hooks(AttentionHooks hooks);
 
 // The result says, for each operator that torch tags as seeded, whether it is a "leaf" or a
 // "composite" with a route, is "made of others", is "silent" since it draws nothing, or "warns".

@@ -1,5 +1,5 @@
 // Layout: block g yields the g-th group of consecutive elements. This is the dense kernel, and
-// tiled_groups.cuh has the general one.
+// any_groups.cuh chooses between it and the general ones.
 //
 // `seeder.at(position)` makes the bits. They have `cursor<kStride>(g)`, whose `next()` gives the
 // blocks g, g + kStride and so on, but need not carry past a multiple of 2^32. Rejecting samplers
@@ -12,9 +12,6 @@
 #include "core/launch/sampler.h"
 
 namespace paddle_rng::cuda {
-
-// A thread takes this many groups at a time, so that their loads and their arithmetic overlap.
-inline constexpr int kGroupsAtOnce = 4;
 
 // One group, whose first `end` slots are the output from `element` on.
 template <class T, class S, class Bits>
@@ -38,21 +35,21 @@ __device__ __forceinline__ void draw_part_of_group(const Arrays& arrays, const B
   }
 }
 
-// kGroupsAtOnce whole groups, kThreads apart, with wide accesses. For all threads of a warp.
+// S::kGroupsAtOnce whole groups, kThreads apart, with wide accesses. For all threads of a warp.
 template <class T, class S, class Bits, class Cursor>
 __device__ __forceinline__ void draw_whole_groups(const Arrays& arrays, const Bits& bits,
                                                   const S& sampler, int64_t index, Cursor& cursor,
                                                   int64_t element) {
   constexpr int kPitch = kThreads * kGroupSize<S>;
-  Group<S> groups[kGroupsAtOnce];
+  Group<S> groups[S::kGroupsAtOnce];
   if constexpr (S::kReadsInput) {
     UNROLL
-    for (int i = 0; i < kGroupsAtOnce; ++i) {
+    for (int i = 0; i < S::kGroupsAtOnce; ++i) {
       load_pack(static_cast<const T*>(arrays.input) + element + i * kPitch, groups[i].value);
     }
   }
   UNROLL
-  for (int i = 0; i < kGroupsAtOnce; ++i) {
+  for (int i = 0; i < S::kGroupsAtOnce; ++i) {
     groups[i].sample_from(sampler, cursor.next());
     if constexpr (S::kRejects) groups[i].retry(sampler, bits, index + i * kThreads);
     store_packs_of_warp(static_cast<T*>(arrays.output) + element + i * kPitch, groups[i].value);
@@ -78,7 +75,7 @@ __global__ void __launch_bounds__(kThreads)
   if (blockIdx.x < whole_blocks) {
     NO_UNROLL
     for (int round = 0; round < per_thread;
-         round += kGroupsAtOnce, group += kGroupsAtOnce * kThreads) {
+         round += S::kGroupsAtOnce, group += S::kGroupsAtOnce * kThreads) {
       draw_whole_groups<T>(arrays, bits, sampler, first_group + group, cursor, group * kSize);
     }
     return;
@@ -98,7 +95,7 @@ void fill_dense_groups(const Arrays& arrays, const Ticket& ticket, const Seeder&
   const int64_t groups = math::ceil_div<int64_t>(arrays.count, kGroupSize<S>);
   // Memory is faster for short blocks, and arithmetic for long ones.
   const int per_thread =
-      kGroupsAtOnce * items_per_thread(groups / kGroupsAtOnce, S::kReadsInput ? 2 : 8);
+      S::kGroupsAtOnce * items_per_thread(groups / S::kGroupsAtOnce, (S::kReadsInput ? 8 : 32) / S::kGroupsAtOnce);
   const unsigned whole_blocks =
       is_aligned(arrays) ? arrays.count / kGroupSize<S> / (per_thread * kThreads) : 0;
   visit_filled_by<typename S::Value>(arrays.dtype, [&]<class T>(T) {

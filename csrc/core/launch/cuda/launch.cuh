@@ -18,6 +18,8 @@ inline int attribute(cudaDeviceAttr which) {
   return value;
 }
 
+inline int knob(const char* name, int usual) { const char* v = getenv(name); return v ? atoi(v) : usual; }  // KNOB
+
 inline int multiprocessors() { return attribute(cudaDevAttrMultiProcessorCount); }
 
 // How many of `items` each thread takes. More of them spread a thread's set-up (claiming the

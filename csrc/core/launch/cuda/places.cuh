@@ -9,6 +9,7 @@ namespace paddle_rng::cuda {
 template <class T, int kInputs>
 struct DensePlaces {
   using Value = WorkingType<T>;
+  static constexpr int kLoadsAtOnce = 8;
 
   int64_t count, first_index;
   T* output;
@@ -38,24 +39,29 @@ struct DensePlaces {
 template <class ValueType>
 struct GridPlaces {
   using Value = ValueType;
+  static constexpr int kLoadsAtOnce = 1;  // Each is a lot of code.
 
   int64_t count;
   Draw draw;
 
   explicit GridPlaces(const Draw& draw) : count(draw.grid.count()), draw(draw) {}
 
+  template <class Parameter>
+  __device__ Parameter parameter(int i, const Offsets& offset) const {
+    const Array& array = draw.array[kParameter + i];
+    Parameter value = draw.scalars.get<Parameter>(i);
+    if (!array.data) return value;
+    visit_loaded<Parameter>(array.dtype, [&]<class T>(T) {
+      value = Parameter(static_cast<const T*>(array.data)[offset[kParameter + i]]);
+    });
+    return value;
+  }
+
   template <class Parameter, int kCount>
   __device__ void load(int64_t element, Parameter (&values)[kCount]) const {
     const Offsets offset = draw.grid.locate(element);
     UNROLL
-    for (int i = 0; i < kCount; ++i) {
-      const Array& array = draw.array[kParameter + i];
-      values[i] = draw.scalars.get<Parameter>(i);
-      if (!array.data) continue;
-      visit_loaded<Parameter>(array.dtype, [&]<class T>(T) {
-        values[i] = Parameter(static_cast<const T*>(array.data)[offset[kParameter + i]]);
-      });
-    }
+    for (int i = 0; i < kCount; ++i) values[i] = parameter<Parameter>(i, offset);
   }
 
   template <class Bits, class Use>

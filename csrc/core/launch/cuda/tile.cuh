@@ -50,7 +50,7 @@ struct Tiling {
     // Locating a thread costs as much as drawing a tile, so it takes several: fewer if it loads,
     // which is faster for short threads. Along memory, enough are left side by side for two
     // sectors.
-    const int most = std::clamp<int64_t>(crosses ? tiles_along : tiles_along / 8, 1,
+    const int most = std::clamp<int64_t>(crosses ? tiles_along : tiles_along / knob("SIDE", 8), 1,
                                          draw.has_array_parameters() ? 4 : 16);
     const int per_thread = items_per_thread(4 * tiles_along * runs.starts.count(), most);
     const int64_t parts = math::ceil_div<int64_t>(tiles_along, per_thread);
@@ -58,6 +58,14 @@ struct Tiling {
     column_step = parts * width;
     end_column = tiles_along * width;
     threads = runs.starts.count();
+  }
+
+ bool has_only_packs() const {
+    for (int operand = kOutput; operand < kArrays; ++operand) {
+      const bool is_packs = access[operand] == kRowPacks || access[operand] == kColumnPacks;
+      if (operands.has(operand) && !is_packs) return false;
+    }
+    return true;
   }
 
  private:
@@ -86,7 +94,7 @@ struct Tiling {
 };
 
 // A thread's tiles, one after another.
-template <int kWidth>
+template <int kWidth, bool kHasOnlyPacks = false>
 class Tile {
  public:
   template <class Value>
@@ -200,7 +208,7 @@ class Tile {
     if (tiling_.access[operand] == Tiling::kRowPacks) {
       const PackedLines<T, kTileRows, kWidth> rows(row_at);
       for_each([&](int row, int column) { values[row][column] = Value(rows.at(row, column)); });
-    } else if (tiling_.access[operand] == Tiling::kColumnPacks) {
+    } else if (kHasOnlyPacks || tiling_.access[operand] == Tiling::kColumnPacks) {
       const PackedLines<T, kWidth, kTileRows> columns(column_at);
       for_each([&](int row, int column) { values[row][column] = Value(columns.at(column, row)); });
     } else if (tiling_.access[operand] == Tiling::kRowValues) {
@@ -223,7 +231,7 @@ class Tile {
         if (row == 0 || has_row(row))
           store_pack(first + row * tiling_.row_step[operand], values[row]);
       }
-    } else if (tiling_.access[operand] == Tiling::kColumnPacks) {
+    } else if (kHasOnlyPacks || tiling_.access[operand] == Tiling::kColumnPacks) {
       Value columns[kWidth][kTileRows];
       for_each([&](int row, int column) { columns[column][row] = values[row][column]; });
       UNROLL

@@ -1,4 +1,4 @@
-// The layout of groups.cuh, for any keys, strides and dtype. The bits need `at(g, attempt)`.
+// The layout of groups.cuh, in tiles. The bits need `at(g, attempt)`.
 #pragma once
 
 #include "core/launch/cuda/groups.cuh"
@@ -6,13 +6,14 @@
 
 namespace paddle_rng::cuda {
 
+// For a tiling that has only packs.
 template <class S, class Seeder>
 __global__ void __launch_bounds__(kThreads, kTileBlocksPerSm)
     tiled_groups(const __grid_constant__ Tiling tiling, Ticket ticket, Seeder seeder, S sampler) {
   constexpr int kWidth = kGroupSize<S>;
   const auto& shared_bits = claim(ticket, seeder);
   if (first_item() >= tiling.threads) return;
-  Tile<kWidth> tile(tiling);
+  Tile<kWidth, /*kHasOnlyPacks=*/true> tile(tiling);
   const auto bits = bits_for(tiling.operands, tile.key_offset(), shared_bits);
   NO_UNROLL
   for (; tile.is_left(); tile.advance()) {
@@ -67,23 +68,6 @@ __global__ void __launch_bounds__(kThreads, kTileBlocksPerSm - S::kWantsRegister
     tile.store(kOutput, values);
   }
   if constexpr (S::kAsserts) S::insist(takes_all);
-}
-
-template <class S, class Seeder>
-void fill_groups(const Draw& draw, const Ticket& ticket, const Seeder& seeder, const S& sampler) {
-  constexpr int64_t kWidth = kGroupSize<S>;
-  // From group 0, blocks start at multiples of a power of two, and so no cursor has to carry.
-  const int64_t first_group = draw.grid.first_index / kWidth;
-  const bool carries =
-      first_group != 0 && uint32_t(first_group) + draw.grid.count() / kWidth > UINT32_MAX;
-  const bool has_dense_kernel =
-      std::is_floating_point_v<typename S::Value> || is_array_of<typename S::Value>(draw.dtype());
-  if (draw.is_dense() && has_dense_kernel && draw.grid.first_index % kWidth == 0 && !carries) {
-    return fill_dense_groups(draw.dense(), ticket, seeder, sampler, first_group);
-  }
-  const Tiling tiling(draw, kWidth);
-  launch(tiled_groups<S, Seeder>, blocks_for(tiling.threads), kThreads, tiling, ticket, seeder,
-         sampler);
 }
 
 // For a sampler whose elements have parameters of their own: see PerElement in portable/layouts.h.

@@ -13,6 +13,7 @@
 
 #include "core/launch/cuda/pack.cuh"
 #include "core/launch/cuda/places.cuh"
+#include "core/launch/cuda/short_rows.cuh"
 #include "core/launch/tokens.h"
 
 namespace paddle_rng::cuda {
@@ -38,10 +39,6 @@ __device__ Value combined_in_block(Value value, Combine combine) {
   return of_warp[kWarp];
 }
 
-__device__ inline Survey combined(const Survey& a, const Survey& b) {
-  return {b.best.beats(a.best) ? b.best : a.best, fmaxf(a.top, b.top), a.has_nan || b.has_nan};
-}
-
 // Makes a block's survey, and a thread's own top, what they would be had it surveyed the row alone.
 __device__ inline void pool_with_cluster(Survey& survey, float& own_top) {
 #if __CUDA_ARCH__ >= 900
@@ -53,7 +50,7 @@ __device__ inline void pool_with_cluster(Survey& survey, float& own_top) {
   const auto cluster = cooperative_groups::this_cluster();
   cluster.sync();
   for (unsigned rank = 0; rank < cluster.num_blocks(); ++rank) {
-    survey = combined(survey, Survey(*cluster.map_shared_rank(of_block, rank)));
+    survey = survey.with(Survey(*cluster.map_shared_rank(of_block, rank)));
     own_top = fmaxf(own_top, cluster.map_shared_rank(tops, rank)[threadIdx.x]);
   }
   cluster.sync();
@@ -133,7 +130,7 @@ struct TokenRow {
     own.best = leaders.best[threadIdx.x];
     own_top = own.top;
     Survey all =
-        combined_in_block(own, [](const Survey& a, const Survey& b) { return combined(a, b); });
+        combined_in_block(own, [](const Survey& a, const Survey& b) { return a.with(b); });
     if (sharing_blocks > 1) pool_with_cluster(all, own_top);
     sharing_blocks = 1;
     return all;
@@ -141,14 +138,8 @@ struct TokenRow {
 
   __device__ Masses masses(float floor, float pivot, const auto& weight_of) const {
     Masses own;
-    for_each_token([&](int64_t, float logit) {
-      const uint32_t weight = weight_of(logit);
-      own.total += logit >= floor ? weight : 0;
-      own.above_pivot += logit > pivot ? weight : 0;
-    });
-    return combined_in_block(own, [](const Masses& a, const Masses& b) {
-      return Masses{a.total + b.total, a.above_pivot + b.above_pivot};
-    });
+    for_each_token([&](int64_t, float logit) { own.add(logit, weight_of(logit), floor, pivot); });
+    return combined_in_block(own, [](const Masses& a, const Masses& b) { return a.with(b); });
   }
 
   __device__ float kth_greatest(int64_t k, float top) {
@@ -253,6 +244,7 @@ __global__ void __launch_bounds__(kMostRowThreads)
 
 template <class S, class Seeder>
 void fill_tokens(const Draw& draw, const Ticket& ticket, const Seeder& seeder) {
+  if (try_short_rows<S>(draw, ticket, seeder)) return;
   constexpr int kTokensPerThread = 16, kMostBlocks = 1 << 20, kCluster = 4;
   const GridPlaces<int64_t> places(draw);
   const uint64_t wanted = std::bit_ceil<uint64_t>(draw.scalars.integer[0] / kTokensPerThread);

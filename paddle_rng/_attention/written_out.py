@@ -13,15 +13,11 @@ from .._torch_private.names import DTENSOR
 from .._torch_private.operators import argument_names
 
 
-def as_bias(mask: Tensor, dtype: torch.dtype) -> Tensor:
+def _as_bias(mask: Tensor, dtype: torch.dtype) -> Tensor:
     """What the mask adds to the scores."""
     if mask.dtype != torch.bool:
         return mask
     return torch.full_like(mask, -math.inf, dtype=dtype).masked_fill_(mask, 0)
-
-
-def scale_or_default(scale: float | None, query: Tensor) -> float:
-    return 1 / math.sqrt(int(query.shape[3])) if scale is None else scale
 
 
 def _causal_mask(query: Tensor, key: Tensor) -> Tensor:
@@ -39,31 +35,32 @@ def _weights_and_values(
         key, value = (x.repeat_interleave(query.shape[1] // x.shape[1], 1) for x in (key, value))
     scores = (query * scale) @ key.mT
     for mask in masks:
-        scores = scores + as_bias(mask, query.dtype)
+        scores = scores + _as_bias(mask, query.dtype)
     sees_nothing = scores.isneginf().all(-1, keepdim=True)  # As in torch, such a row gives 0.
     weights = scores.masked_fill(sees_nothing, 0).softmax(-1).masked_fill(sees_nothing, 0)
     return weights.to(value.dtype), value
 
 
-def second_derivative(*arguments: Any) -> tuple[Tensor, ...]:
-    """The derivative of ``_attention_backward`` by its ``grad``, query, key and value."""
-    d_gradients, inputs = arguments[:3], arguments[3:7]
-    bias, keys, samples, shifts, p, is_causal, scale = arguments[7:]
+def second_derivative(d_gradients: list[Tensor], *arguments: Any) -> list[Tensor]:
+    """The derivative of ``_attention_backward`` by its ``grad``, query, key, value and any bias."""
+    *given, keys, samples, shifts, p, is_causal, scale = arguments
     has_third = torch.is_grad_enabled()
     with torch.enable_grad():
         # Each becomes a tensor of its own, since one may have been passed twice.
-        d_output, query, key, value = inputs = tuple(
+        d_output, query, key, value, *masks = (
             x.view_as(x) if has_third and x.requires_grad else x.detach().requires_grad_()
-            for x in inputs
+            for x in given
+            if x is not None
         )
-        masks = [] if bias is None else [bias]
+        inputs = d_output, query, key, value, *masks
         masks += [_causal_mask(query, key)] if is_causal else []
         weights, values = _weights_and_values(query, key, value, masks, scale)
         request = "dropout_mask", weights.shape, None, [p], 0, 0, keys, *[None] * 5
         kept = ops._sample(weights.new_empty(0, dtype=torch.uint8), *request, 0, samples, shifts)
         output = (ops._masked(weights, kept, p, False) @ values).to(query.dtype)
-        gradients = torch.autograd.grad(output, inputs[1:], d_output, create_graph=True)
-    return torch.autograd.grad(gradients, inputs, d_gradients, create_graph=has_third)
+        wanted = inputs[1 : 1 + len(d_gradients)]
+        gradients = torch.autograd.grad(output, wanted, d_output, create_graph=True)
+    return list(torch.autograd.grad(gradients, inputs, d_gradients, create_graph=has_third))
 
 
 def refuse_context_parallelism(query: Any) -> None:
@@ -111,8 +108,8 @@ def on_dtensors(
     key: Any,
     value: Any,
     mask: Any,
-    p: float,
     is_causal: bool,
+    p: float,
     scale: float | None,
     layout: list[int],
 ) -> Tensor:
@@ -144,7 +141,8 @@ def on_dtensors(
         part(x, [axis for axis in range(3) if x.shape[axis] < query.shape[axis]]) for x in masks
     ]
     inputs = part(query, []), part(key, [2]), part(value, [2])
-    weights, values = _weights_and_values(*inputs, masks, scale_or_default(scale, query))
+    scale = 1 / math.sqrt(int(query.shape[3])) if scale is None else scale
+    weights, values = _weights_and_values(*inputs, masks, scale)
     kept = part(torch.dropout(whole(weights), p, True), [])
     output: Tensor = whole((kept @ values).to(query.dtype))
     return output.permute(layout).contiguous().permute([layout.index(axis) for axis in range(4)])

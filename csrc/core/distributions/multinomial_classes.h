@@ -1,0 +1,29 @@
+// See core/multinomial/rows.h. Only the multinomial operators ask for this.
+#pragma once
+
+#include "core/multinomial/rows.h"
+
+namespace paddle_rng::portable {
+
+struct MultinomialClasses : Unchecked {
+  static constexpr Spec kSpec = {
+      .name = "multinomial_classes",
+      .domain = MultinomialRace::kSpec.domain,
+      .parameters = {{.name = "weights", .kind = Parameter::kRows},
+                     {"num_samples"},
+                     {"replacement"},
+                     {"is_for_torch"}},
+      .dtypes = {Dtype::kInt64},
+      .has_rows = true,
+  };
+
+  template <class Require, class T>
+  static HOST_DEVICE void check(Require& require, Dtype, T, T samples, T replaces, T) {
+    require((samples >= 1) & (samples <= (replaces != 0 ? 0x1p53 : multinomial::kMostLeaders)),
+            "cannot draw {num_samples} samples at once, with replacement={replacement}");
+  }
+
+  static void launch(const Draw&, const auto& device) { device.classes(); }
+};
+
+}  // namespace paddle_rng::portable

@@ -1,0 +1,37 @@
+// Chooses the kernel for the layout of groups.cuh: the dense one, tiles, or boxes.
+#pragma once
+
+#include "core/launch/cuda/boxed_groups.cuh"
+#include "core/launch/cuda/tiled_groups.cuh"
+
+namespace paddle_rng::cuda {
+
+// False if the draw needs a general kernel.
+template <class S, class Seeder>
+bool try_dense_groups(const Draw& draw, const Ticket& ticket, const Seeder& seeder,
+                      const S& sampler) {
+  constexpr int64_t kWidth = kGroupSize<S>;
+  // From group 0, blocks start at multiples of a power of two, and so no cursor has to carry.
+  const int64_t first_group = draw.grid.first_index / kWidth;
+  const bool carries =
+      first_group != 0 && uint32_t(first_group) + draw.grid.count() / kWidth > UINT32_MAX;
+  const bool has_dense_kernel =
+      std::is_floating_point_v<typename S::Value> || is_array_of<typename S::Value>(draw.dtype());
+  const bool fits = draw.is_dense() && is_aligned(draw.dense()) && has_dense_kernel &&
+                    draw.grid.first_index % kWidth == 0 && !carries;
+  if (fits) fill_dense_groups(draw.dense(), ticket, seeder, sampler, first_group);
+  return fits;
+}
+
+template <class S, class Seeder>
+void fill_groups(const Draw& draw, const Ticket& ticket, const Seeder& seeder, const S& sampler) {
+  if (try_dense_groups(draw, ticket, seeder, sampler)) return;
+  const Tiling tiling(draw, kGroupSize<S>);
+  if (tiling.threads > 0 && (!tiling.has_only_packs() || knob("BOX", 0))) {
+    return fill_boxed_groups(draw, ticket, seeder, sampler);
+  }
+  launch(tiled_groups<S, Seeder>, blocks_for(tiling.threads), kThreads, tiling, ticket, seeder,
+         sampler);
+}
+
+}  // namespace paddle_rng::cuda

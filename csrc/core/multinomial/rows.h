@@ -1,0 +1,70 @@
+// All of multinomial in one draw. It picks the classes that operators/multinomial.cpp picks in
+// steps, and makes no float64 copy of the weights.
+//
+// The output has `samples` elements for each row, side by side. Without replacement, the first of
+// them has the logical index of the row's first class. The Draw's integers are the row's length and
+// its stride.
+#pragma once
+
+#include "core/distributions/multinomial_race.h"
+#include "core/launch/ticket.h"
+
+namespace paddle_rng::portable::multinomial {
+
+// Without replacement, a warp holds a row's leaders in its lanes.
+inline constexpr int kMostLeaders = 32;
+
+struct Rows {
+  int64_t samples, count, length, stride;
+  bool replaces;
+  // Then a bad row stops the device, and classes of weight zero follow when the others run out.
+  // Otherwise those samples are -1.
+  bool is_for_torch;
+  double scale;
+
+  explicit Rows(const Draw& draw)
+      : samples(draw.scalars.real[1]),
+        count(draw.grid.count() / samples),
+        length(draw.scalars.integer[0]),
+        stride(draw.scalars.integer[1]),
+        replaces(draw.scalars.real[2] != 0),
+        is_for_torch(draw.scalars.real[3] != 0),
+        scale(scale_of_weights(length)) {}
+};
+
+// What must be known of a whole row before any of it is drawn.
+struct Summary {
+  double top = 0;  // The greatest weight. It is infinite if any is negative or NaN.
+  unsigned long long positives = 0;
+
+  HOST_DEVICE bool is_good() const { return top > 0 && top < INFINITY; }
+};
+
+// The order is total, so the leaders are the same however a row is split.
+struct Entrant {
+  double speed = -1;
+  int64_t choice = -1;
+
+  HOST_DEVICE bool beats(const Entrant& other) const {
+    return speed > other.speed || (speed == other.speed && choice < other.choice);
+  }
+};
+
+// With replacement, a class has this many places along its row.
+HOST_DEVICE int64_t whole_weight(double weight, double top, double scale) {
+  return math::mul(weight / top, scale);
+}
+
+HOST_DEVICE int64_t place_of(uint64_t word, int64_t total) {
+  return math::min(int64_t(math::mul(half_open_unit(word), double(total))), total - 1);
+}
+
+HOST_DEVICE uint64_t word_at(const Bits& bits, uint64_t index) {
+  const Block block = bits.at(index / 2);
+  return index % 2 ? block.high() : block.low();
+}
+
+void draw_on_cpu(const Draw& draw, Key key, const Seeder& seeder);
+void draw_on_cuda(const Draw& draw, const Ticket& ticket, const Seeder& seeder);
+
+}  // namespace paddle_rng::portable::multinomial

@@ -1,0 +1,42 @@
+// Attention with the portable stream's dropout, below autograd. These serve meta tensors too.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+namespace paddle_rng::ops::attention {
+
+using MaybeTensor = const std::optional<at::Tensor>&;
+
+// Whether there are four axes that agree, but that heads may share keys and the mask may broadcast.
+bool has_usual_shapes(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
+                      MaybeTensor mask);
+
+// Whether the kernels take such tensors, on a device that has them.
+bool fits_kernels(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
+                  MaybeTensor mask);
+
+// With size 1 along each axis that repeats one element.
+at::Tensor unexpanded(const at::Tensor& bias);
+
+// The bias in `dtype`, laid out so that it can be read in packs. It is copied only if need be.
+at::Tensor with_padded_rows(const at::Tensor& bias, at::ScalarType dtype);
+
+// `keys` is the mask's key. Inside pr.per_sample, `samples` and `shifts` are its SampleTables.
+// `layout` lists the output's axes from the outermost in memory. After the output come two numbers
+// for each query, from which backward gets its weights, and the mask unless that is too large.
+std::tuple<at::Tensor, at::Tensor, at::Tensor> forward(const at::Tensor& query,
+                                                       const at::Tensor& key,
+                                                       const at::Tensor& value, MaybeTensor bias,
+                                                       const at::Tensor& keys, MaybeTensor samples,
+                                                       MaybeTensor shifts, double p, bool is_causal,
+                                                       double scale, c10::IntArrayRef layout);
+
+// The gradients of the query, the key, the value and, `with_bias`, the bias.
+std::vector<at::Tensor> backward(const at::Tensor& d_output, const at::Tensor& output,
+                                 const at::Tensor& totals, const at::Tensor& mask,
+                                 const at::Tensor& query, const at::Tensor& key,
+                                 const at::Tensor& value, MaybeTensor bias, const at::Tensor& keys,
+                                 MaybeTensor samples, MaybeTensor shifts, double p, bool is_causal,
+                                 double scale, bool with_bias);
+
+}  // namespace paddle_rng::ops::attention

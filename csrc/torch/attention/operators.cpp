@@ -1,0 +1,179 @@
+// The operators of attention with the portable stream's dropout, and their derivatives.
+#include "torch/attention/operators.h"
+
+#include <torch/autograd.h>
+
+#include "torch/dispatch/traced.h"
+#include "torch/private_api/internals.h"
+#include "torch/registration.h"
+
+namespace paddle_rng::ops::attention {
+namespace {
+
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+
+at::Tensor or_none(MaybeTensor tensor) { return tensor.value_or(at::Tensor()); }
+
+std::optional<at::Tensor> if_defined(const at::Tensor& tensor) {
+  return tensor.defined() ? std::optional(tensor) : std::nullopt;
+}
+
+void save_numbers(AutogradContext* context, double p, bool is_causal, double scale) {
+  context->saved_data["p"] = p;
+  context->saved_data["is_causal"] = is_causal;
+  context->saved_data["scale"] = scale;
+}
+
+const auto& forward_operator() {
+  static const auto op = find_operator("_attention", forward);
+  return op;
+}
+
+const auto& backward_operator() {
+  static const auto op = find_operator("_attention_backward", backward);
+  return op;
+}
+
+// Its derivative is written out, so the weights are held only while a second derivative is taken.
+struct PortableAttentionGradients : torch::autograd::Function<PortableAttentionGradients> {
+  static variable_list with_autograd(const at::Tensor& d_output, const at::Tensor& output,
+                                     const at::Tensor& totals, const at::Tensor& mask,
+                                     const at::Tensor& query, const at::Tensor& key,
+                                     const at::Tensor& value, MaybeTensor bias,
+                                     const at::Tensor& keys, MaybeTensor samples,
+                                     MaybeTensor shifts, double p, bool is_causal, double scale,
+                                     bool with_bias) {
+    if (has_derivative(d_output) || has_derivative(query) || has_derivative(key) ||
+        has_derivative(value) || (bias && has_derivative(*bias))) {
+      // The derivative computes the output again from the inputs, so none flows through this one.
+      return apply(d_output, query, key, value, bias, output.detach(), totals, mask, keys, samples,
+                   shifts, p, is_causal, scale, with_bias);
+    }
+    const BelowAutograd below;
+    return backward_operator().call(d_output, output, totals, mask, query, key, value, bias, keys,
+                                    samples, shifts, p, is_causal, scale, with_bias);
+  }
+
+  static variable_list forward(AutogradContext* context, const at::Tensor& d_output,
+                               const at::Tensor& query, const at::Tensor& key,
+                               const at::Tensor& value, MaybeTensor bias, const at::Tensor& output,
+                               const at::Tensor& totals, const at::Tensor& mask,
+                               const at::Tensor& keys, MaybeTensor samples, MaybeTensor shifts,
+                               double p, bool is_causal, double scale, bool with_bias) {
+    context->save_for_backward(
+        {d_output, query, key, value, or_none(bias), keys, or_none(samples), or_none(shifts)});
+    save_numbers(context, p, is_causal, scale);
+    const BelowAutograd below;
+    return backward_operator().call(d_output, output, totals, mask, query, key, value, bias, keys,
+                                    samples, shifts, p, is_causal, scale, with_bias);
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& d_results) {
+    static const auto derivative = c10::Dispatcher::singleton().findSchemaOrThrow(
+        "paddle_rng::_attention_double_backward", "");
+    torch::jit::Stack stack = {d_results};
+    for (const at::Tensor& saved : context->get_saved_variables()) {
+      stack.emplace_back(if_defined(saved));
+    }
+    for (const char* name : {"p", "is_causal", "scale"}) stack.push_back(context->saved_data[name]);
+    derivative.callBoxed(stack);
+    variable_list d_arguments = stack[0].toTensorVector();
+    d_arguments.resize(15);
+    return d_arguments;
+  }
+};
+
+struct PortableAttention : torch::autograd::Function<PortableAttention> {
+  static constexpr bool is_traceable = true;  // By compiled autograd.
+  using Results = std::tuple<at::Tensor, at::Tensor, at::Tensor>;
+
+  static Results with_autograd(const at::Tensor& query, const at::Tensor& key,
+                               const at::Tensor& value, MaybeTensor bias, const at::Tensor& keys,
+                               MaybeTensor samples, MaybeTensor shifts, double p, bool is_causal,
+                               double scale, c10::IntArrayRef layout) {
+    Results results;
+    std::get<0>(results) = apply(query, key, value, bias, keys, samples, shifts, p, is_causal,
+                                 scale, layout, &results);
+    return results;
+  }
+
+  // The others go out through a pointer: compiled autograd refuses a result with no derivative.
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& query,
+                            const at::Tensor& key, const at::Tensor& value, MaybeTensor bias,
+                            const at::Tensor& keys, MaybeTensor samples, MaybeTensor shifts,
+                            double p, bool is_causal, double scale, c10::IntArrayRef layout,
+                            Results* results) {
+    const BelowAutograd below;
+    auto& [output, totals, mask] = *results = forward_operator().call(
+        query, key, value, bias, keys, samples, shifts, p, is_causal, scale, layout);
+    context->save_for_backward({output, totals, mask, query, key, value, or_none(bias), keys,
+                                or_none(samples), or_none(shifts)});
+    save_numbers(context, p, is_causal, scale);
+    return std::move(output);
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& d_results) {
+    const variable_list saved = context->get_saved_variables();
+    auto& numbers = context->saved_data;
+    variable_list d_arguments = backward_operator().call(
+        d_results[0], saved[0], saved[1], saved[2], saved[3], saved[4], saved[5],
+        if_defined(saved[6]), saved[7], if_defined(saved[8]), if_defined(saved[9]),
+        numbers["p"].toDouble(), numbers["is_causal"].toBool(), numbers["scale"].toDouble(),
+        /*with_bias=*/saved[6].defined() && context->needs_input_grad(3));
+    d_arguments.resize(12);
+    return d_arguments;
+  }
+};
+
+// What the mask adds to the scores. The logarithms of true and false are 0 and -inf.
+at::Tensor bias_of(const at::Tensor& mask, at::ScalarType dtype) {
+  if (has_derivative(mask)) return mask;
+  const bool is_boolean = mask.scalar_type() == at::kBool;
+  const at::Tensor own = unexpanded(mask);
+  if (is_traced() || is_traced(mask)) return is_boolean ? own.to(dtype).log() : own;
+  return is_boolean ? with_padded_rows(own, dtype).log_()
+                    : with_padded_rows(own, mask.scalar_type());
+}
+
+}  // namespace
+
+at::Tensor fused(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
+                 MaybeTensor mask, double p, bool is_causal, double scale,
+                 c10::IntArrayRef layout) {
+  const auto bias = mask ? std::optional(bias_of(*mask, query.scalar_type())) : std::nullopt;
+  Request weights = {&kDropout,
+                     {query.sym_size(0), query.sym_size(1), query.sym_size(2), key.sym_size(2)},
+                     at::kFloat,
+                     query.device()};
+  const SourceOptions keyed = [&] {
+    const RecordedAs written_out(weights);
+    return take_key(weights, query.device(), {});
+  }();
+  weights.shape[1] = 1;  // The same tables serve every head.
+  const SampleTables tables = keyed.is_for_samples ? attention_tables(weights) : SampleTables();
+  return std::get<0>(forward_operator().call(query, key, value, bias, *keyed.key,
+                                             if_defined(tables.rows), if_defined(tables.shifts), p,
+                                             is_causal, scale, layout));
+}
+
+TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
+  const std::string arguments =
+      "Tensor query, Tensor key, Tensor value, Tensor? bias, Tensor keys, Tensor? samples, "
+      "Tensor? shifts, float p, bool is_causal, float scale";
+  define_differentiable(library,
+                        "_attention(" + arguments + ", int[] layout) -> (Tensor, Tensor, Tensor)",
+                        forward, &PortableAttention::with_autograd);
+  define_differentiable(library,
+                        "_attention_backward(Tensor grad, Tensor output, Tensor totals, "
+                        "Tensor mask, " +
+                            arguments + ", bool with_bias) -> Tensor[]",
+                        backward, &PortableAttentionGradients::with_autograd);
+  // paddle_rng/_attention/hooks.py adds its kernel.
+  define_schema(
+      library,
+      "_attention_double_backward(Tensor[] d_gradients, Tensor grad, " + arguments + ") -> Tensor[]",
+      Effect::kInSchema, /*is_composite=*/true);
+}
+
+}  // namespace paddle_rng::ops::attention

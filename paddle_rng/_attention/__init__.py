@@ -1,0 +1,1 @@
+"""The Python side of attention with dropout. csrc/torch/attention calls it."""
