@@ -37,6 +37,8 @@ void set_attention_hooks(py::handle fusing_test, py::handle sharded, py::handle 
 
 }  // namespace
 
-void define_attention(py::module_ module) { module.def("set_attention_hooks", set_attention_hooks); }
+void define_attention(py::module_ module) {
+  module.def("set_attention_hooks", set_attention_hooks);
+}
 
 }  // namespace paddle_rng::python

@@ -2,6 +2,7 @@
 
 import math
 import random
+from functools import partial
 
 import pytest
 import torch
@@ -47,7 +48,7 @@ DRAWS = {
         lambda x, **source: pr.randint(-5, 99, x.shape, out=x, **source),
     ),
     "bernoulli": (FLOATS, pr.bernoulli),
-    "stochastic_round": ([torch.float32], pr.stochastic_round),
+    "stochastic_round": ([torch.float32], partial(pr.stochastic_round, dtype=torch.bfloat16)),
     "dropout": (FLOATS, dropout_and_its_gradient),
 }
 

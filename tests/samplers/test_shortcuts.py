@@ -89,7 +89,7 @@ def test_multinomial_with_batches_of_keys_regions_and_samples(classes, replaces)
         yield torch.vmap(lambda w, k: pr.multinomial(w, 2, replaces, key=k))(
             weights, pr.split(KEY, 6)
         )
-        with pr.per_sample(KEY, [4, 9, 2]), pr.record_draws() as draws:
+        with pr.per_sample(KEY, [4, 9, 2], batch_axis=0), pr.record_draws() as draws:
             yield pr.multinomial(weights, 4, replaces)
             yield pr.multinomial(weights[::2, 0], 1, replaces)
         yield torch.tensor([size for draw in draws for size in draw.shape])

@@ -2,13 +2,11 @@
 // rejection (PTRS, 1993) from there on. The stages only save work; none changes a value.
 #pragma once
 
-#include <array>
-
 #include "core/portable/counting.h"
 #include "core/portable/layouts.h"
 
 #ifdef __CUDACC__
-#include "core/portable/poisson_estimates.cuh"
+#include "core/poisson/estimates.cuh"
 #endif
 
 namespace paddle_rng::portable {
@@ -46,6 +44,7 @@ class PoissonProposal {
   }
 
   HOST_DEVICE double count() const { return count_; }
+  HOST_DEVICE double excess() const { return excess_; }
 
   HOST_DEVICE bool passes_squeeze() const {
     return (edge_ >= 0.07) & (math::mul(0.9091 - v_, b_ - 2) >= 3.55);
@@ -56,6 +55,10 @@ class PoissonProposal {
   // in which no large terms cancel.
   HOST_DEVICE bool passes_test() const {
     using math::fma, math::mul;
+#ifdef __CUDA_ARCH__
+    const estimate::Hat hat(rate_, /*u=*/0, edge_);
+    if (const int verdict = hat.verdict({float(count_), float(excess_)}, v_)) return verdict > 0;
+#endif
     const double n = count_ + 1, inverse_n = 1 / n;
     const double log_mass =
         fma(-inverse_n, math::stirling_series(inverse_n), -deviance(n, rate_, excess_));
@@ -107,44 +110,11 @@ struct Poisson : Unchecked {
     }
   };
 
-#ifdef __CUDACC__
-  // On a GPU, float32 decides nearly every element, and the stages above decide the rest.
-  template <class T>
-  struct OnThisDevice : StagedSampler<T, uint64_t> {
-    enum Stage { kSearch, kSqueeze, kTest, kStages };
-
-    static __device__ int stage_of(const T* rate) {
-      return *rate < 10 ? kSearch : *rate < estimate::kRateLimit ? kTest : kSqueeze;
-    }
-
-    // The count, or kRejected.
-    template <int kStage>
-    static __device__ __noinline__ T exactly(uint64_t first, uint64_t second, T rate) {
-      const uint64_t words[] = {first, second};
-      double value = rate;
-      return Stages::run<kStage>(words, &value) ? value : estimate::kRejected;
-    }
-
-    template <int kStage>
-    static __device__ bool run(const uint64_t* words, T* value) {
-      constexpr int kExact = std::array{Stages::kFullSearch, Stages::kSqueeze, Stages::kTest}[kStage];
-      T count = estimate::kUnsure;
-      if (kStage == kSearch) count = estimate::poisson_search(words[0], *value);
-      if (kStage == kTest && *value < estimate::kRateLimit) {
-        count = estimate::poisson_attempt(words[0], words[1], *value);
-      }
-      if (count == estimate::kUnsure) count = exactly<kExact>(words[0], words[1], *value);
-      if (count >= 0) *value = count;
-      return count >= 0;
-    }
-  };
-#else
   template <class>
-  using OnThisDevice = Stages;
-#endif
+  using ForAnyType = Stages;
 
   static void launch(const Draw& draw, const auto& device) {
-    in_stages<Poisson, OnThisDevice>(draw, device);
+    if (!device.try_dense_poisson()) in_stages<Poisson, ForAnyType>(draw, device);
   }
 };
 

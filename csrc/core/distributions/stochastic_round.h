@@ -19,6 +19,8 @@ struct StochasticRound : Unchecked {
   template <class Half>
   struct Rounding : RealSampler<float> {
     static constexpr bool kReadsInput = true;
+    template <class>
+    using InputFor = float;
     static constexpr int kLostBits = std::is_same_v<Half, Float16> ? 13 : 16;
 
     explicit Rounding(Dtype) {}

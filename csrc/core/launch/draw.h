@@ -63,14 +63,21 @@ struct Operands {
 struct Draw : Operands {
   Grid grid;
 
-  // Whether it has one key, consecutive indices, and arrays that Arrays could stand for.
-  bool is_dense() const {
-    const Offsets& stride = grid.axis[0].stride;
+  // Whether Arrays could stand for its arrays.
+  bool has_dense_arrays() const {
     for (int operand = kOutput; operand < kArrays; ++operand) {
-      const bool converts = operand >= kParameter && array[operand].dtype != dtype();
-      if (has(operand) && (stride[operand] != 1 || converts)) return false;
+      if (!has(operand)) continue;
+      if (operand >= kParameter && array[operand].dtype != dtype()) return false;
+      for (int64_t i = 0, inner = 1; i < grid.axes; inner *= grid.axis[i++].size) {
+        if (grid.axis[i].stride[operand] != inner) return false;
+      }
     }
-    return grid.axes == 1 && stride[kIndex] == 1 && !has(kKeys);
+    return true;
+  }
+
+  // Whether it also has one key, and consecutive indices.
+  bool is_dense() const {
+    return grid.axes == 1 && grid.axis[0].stride[kIndex] == 1 && !has(kKeys) && has_dense_arrays();
   }
 
   Arrays dense() const {

@@ -17,6 +17,8 @@ struct Sampler {
   using Value = ValueType;
   using Word = WordType;
   using Parameter = double;  // What its constructor takes.
+  template <class Output>
+  using InputFor = Output;  // The type of the input's elements.
   static constexpr int kWords = kWordCount;
   static constexpr int kValues = kValueCount;
 

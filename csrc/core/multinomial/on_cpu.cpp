@@ -17,7 +17,8 @@ void draw_on_cpu(const Draw& draw, Key key, const Seeder& seeder) {
   std::vector<Entrant> entrants(rows.length);
   for (int64_t row = 0; row < rows.count; ++row) {
     const Offsets start = draw.grid.locate(row * rows.samples);
-    cpu::load({draw.array[kParameter], start[kParameter], rows.length, rows.stride}, weights.data());
+    cpu::load({draw.array[kParameter], start[kParameter], rows.length, rows.stride},
+              weights.data());
     const double top = std::ranges::max(weights);
     require(Summary{top}.is_good() && std::ranges::all_of(weights, [](double x) { return x >= 0; }),
             "weights must be finite, not negative, and not all zero in a row");

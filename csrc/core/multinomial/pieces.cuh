@@ -1,4 +1,5 @@
-// A warp takes one piece of a row of weights. Rows are cut only if they are too few to fill the card.
+// A warp takes one piece of a row of weights. Rows are cut only if they are too few to fill the
+// card.
 #pragma once
 
 #include "core/launch/cuda/launch.cuh"
@@ -22,15 +23,18 @@ struct Pieces : Rows {
   uint32_t in_row;
 
   explicit Pieces(const Draw& draw) : Rows(draw) {
-    constexpr int64_t kWarpsToFill = 96, kMostInRow = 1024, kShortest = 1024;
-    const int64_t wanted = kWarpsToFill * cuda::multiprocessors() / std::max<int64_t>(count, 1);
+    constexpr int64_t kWarpsToFill = 96, kMostInRow = 1024, kShortest = 1024, kLongest = 1 << 24;
+    const int64_t wanted =
+        cuda::knob("FILL", kWarpsToFill) * cuda::multiprocessors() / std::max<int64_t>(count, 1);
     const int64_t even = math::ceil_div(length, std::clamp<int64_t>(wanted, 1, kMostInRow));
-    piece_length = math::ceil_div<int64_t>(std::max(even, kShortest), kStep) * kStep;
+    piece_length = math::ceil_div<int64_t>(std::clamp(even, kShortest, kLongest), kStep) * kStep;
     in_row = math::ceil_div(length, piece_length);
   }
 
   unsigned blocks() const { return cuda::blocks_for(count * in_row * kWarp); }
 };
+
+inline constexpr int kInStep = Pieces::kStep / kWarp;  // A lane's weights.
 
 __device__ inline void assert_good(const Rows& rows, const Summary& summary) {
   KERNEL_ASSERT(summary.is_good() || !rows.is_for_torch,
@@ -47,7 +51,7 @@ struct Piece {
   const int64_t number = cuda::first_item() / kWarp;
   const int64_t row = pieces.in_row == 1 ? number : uint32_t(number) / pieces.in_row;
   const int64_t first = (number - row * pieces.in_row) * pieces.piece_length;
-  const int64_t length = min(pieces.piece_length, pieces.length - first);
+  const int length = min(pieces.piece_length, pieces.length - first);
   Offsets start;  // Of the row.
   const T* weights;
 
@@ -59,34 +63,45 @@ struct Piece {
 
   __device__ bool exists() const { return row < pieces.count; }
 
-  // Zero outside the piece.
-  __device__ T at(int64_t i) const {
-    return uint64_t(i) < uint64_t(length) ? weights[i * pieces.stride] : T{};
+  // A lane's part of the step from `done`: weight i lies own + place(i) into it. Outside the piece
+  // the weights are zero.
+  template <class Place>
+  __device__ void load(T (&loaded)[kInStep], int done, int own, Place place) const {
+    if (pieces.stride == 1 && done >= 0 && done + Pieces::kStep <= length) {
+      const T* from = weights + (done + own);
+      UNROLL
+      for (int i = 0; i < kInStep; ++i) loaded[i] = from[place(i)];
+      return;
+    }
+    UNROLL
+    for (int i = 0; i < kInStep; ++i) {
+      const unsigned at = done + own + place(i);
+      loaded[i] = at < length ? weights[at * pieces.stride] : T{};
+    }
   }
 
   __device__ Summary own_summary() const {
-    constexpr int kAtOnce = Pieces::kStep / kWarp;
     Weight top = 0;
-    unsigned long long positives = 0;
+    bool is_good = true;
+    int positives = 0;
     NO_UNROLL
-    for (int64_t done = 0; done < length; done += Pieces::kStep) {
-      T loaded[kAtOnce];
-      UNROLL
-      for (int i = 0; i < kAtOnce; ++i) loaded[i] = at(done + i * kWarp + lane);
-      int found = 0;
+    for (int done = 0; done < length; done += Pieces::kStep) {
+      T loaded[kInStep];
+      load(loaded, done, lane, [](int i) { return i * kWarp; });
       UNROLL
       for (const Weight weight : loaded) {
-        top = weight >= 0 ? fmax(top, weight) : INFINITY;
-        found += weight > 0;
+        top = fmax(top, weight);
+        is_good &= weight >= 0;
+        positives += weight > 0;
       }
-      positives += found;
     }
+    if (!is_good) top = INFINITY;
     UNROLL
     for (int step = 1; step < kWarp; step *= 2) {
       top = fmax(top, __shfl_xor_sync(kWholeWarp, top, step));
       positives += __shfl_xor_sync(kWholeWarp, positives, step);
     }
-    return {fabs(double(top)), positives};
+    return {fabs(double(top)), unsigned(positives)};
   }
 
   __device__ Summary summary_of_row(const Shared* shared) const {
@@ -99,7 +114,8 @@ struct Piece {
   __device__ bool finishes_last(Shared* shared) const {
     __threadfence();
     __syncwarp();
-    const bool is_last = lane == 0 && atomicAdd(&shared[row].finished_pieces, 1) == pieces.in_row - 1;
+    const bool is_last =
+        lane == 0 && atomicAdd(&shared[row].finished_pieces, 1) == pieces.in_row - 1;
     __threadfence();
     return __any_sync(kWholeWarp, is_last);
   }

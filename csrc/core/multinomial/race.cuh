@@ -7,16 +7,20 @@
 
 namespace paddle_rng::portable::multinomial {
 
+// Below every share, both as a float and by its bits.
+inline constexpr float kOut = -0x1p-126f;
+
 // An exponential is at least its uniform, and that at least the word's high half over 2^32. So a
 // speed is at most weight / top * scale * 2^32 / high. A class is ruled out if that falls short of
-// the slowest leader by a factor of 1 - 2^-12, and the five roundings here add up to less than 2^-20.
+// the slowest leader by a factor of 1 - 2^-12, and the six roundings here add up to less than
+// 2^-20.
 template <class Weight>
 class Screen {
  public:
   __device__ Screen(const Rows& rows, const Summary& summary)
       : inverse_top_(1 / Weight(summary.top)),
         per_speed_(0x1.ffep-33 / rows.scale),
-        takes_zeros_(rows.is_for_torch && summary.positives < rows.samples) {}
+        of_zero_(rows.is_for_torch && summary.positives < rows.samples ? 0 : kOut) {}
 
   // A bar that is almost zero might meet products that have underflowed.
   __device__ void raise_to(double speed) {
@@ -24,21 +28,19 @@ class Screen {
     bar_ = bar < 0x1p-100f ? 0 : bar;
   }
 
-  __device__ bool passes(Weight weight, uint64_t word) const {
-    return weight > 0 ? weight * inverse_top_ >= bar_ * float(uint32_t(word >> 32)) : takes_zeros_;
+  // The weight over the greatest, or kOut for a class that does not race.
+  __device__ float share_of(Weight weight) const {
+    return weight > 0 ? float(weight * inverse_top_) : of_zero_;
   }
+
+  __device__ bool passes(float share, float high) const { return share >= bar_ * high; }
 
  private:
   const Weight inverse_top_;
   const double per_speed_;
-  const bool takes_zeros_;
+  const float of_zero_;
   float bar_ = 0;
 };
-
-static __device__ __noinline__ double exact_speed(double weight, double top, double scale,
-                                                  uint64_t word) {
-  return speed_of(weight, top, scale, word);
-}
 
 // Lane i holds the entrant of rank i.
 struct Leaders {
@@ -64,31 +66,52 @@ struct Leaders {
 template <class T>
 __device__ void race_piece(const Piece<T>& piece, const Summary& summary, const Bits& bits,
                            uint64_t first_index, Leaders& leaders) {
-  constexpr int kAtOnce = Pieces::kStep / kWarp;
   Screen<WorkingType<T>> screen(piece.pieces, summary);
+  // A lane has both classes of each of its blocks.
+  const auto place = [](auto i) { return i / 2 * 2 * kWarp + i % 2; };
+  uint64_t block_index = first_index / 2 + piece.lane;
   NO_UNROLL
-  for (int64_t done = -(first_index % 2); done < piece.length; done += Pieces::kStep) {
-    // A lane has both classes of each of its blocks.
-    const auto place = [&](int i) { return done + i / 2 * 2 * kWarp + 2 * piece.lane + i % 2; };
-    T weights[kAtOnce];
-    uint64_t words[kAtOnce];
-    bool any_passes = false;
+  for (int done = -(first_index % 2); done < piece.length; done += Pieces::kStep) {
+    T weights[kInStep];
+    float shares[kInStep], highs[kInStep];
+    piece.load(weights, done, 2 * piece.lane, place);
     UNROLL
-    for (int i = 0; i < kAtOnce; ++i) weights[i] = piece.at(place(i));
-    UNROLL
-    for (int i = 0; i < kAtOnce; i += 2) {
-      const Block block = bits.at((first_index + place(i)) / 2);
-      words[i] = block.low(), words[i + 1] = block.high();
-      any_passes |= screen.passes(weights[i], words[i]) | screen.passes(weights[i + 1], words[i + 1]);
+    for (int i = 0; i < kInStep; i += 2, block_index += kWarp) {
+      const Block block = bits.at(block_index);
+      highs[i] = block.word[1], highs[i + 1] = block.word[3];
     }
-    if (!__any_sync(kWholeWarp, any_passes)) continue;
     UNROLL
-    for (int i = 0; i < kAtOnce; ++i) {
-      const bool passes = uint64_t(place(i)) < piece.length && screen.passes(weights[i], words[i]);
-      if (!__any_sync(kWholeWarp, passes)) continue;
-      const double speed =
-          exact_speed(WorkingType<T>(weights[i]), summary.top, piece.pieces.scale, words[i]);
-      leaders.offer(passes ? Entrant{speed, piece.first + place(i)} : Entrant{});
+    for (int i = 0; i < kInStep; ++i) shares[i] = screen.share_of(weights[i]);
+    const auto any_passes = [&] {
+      bool any = false;
+      UNROLL
+      for (int i = 0; i < kInStep; ++i) any |= screen.passes(shares[i], highs[i]);
+      return __any_sync(kWholeWarp, any);
+    };
+    // Each lane offers its likeliest class first, which raises the bar for the others.
+    NO_UNROLL
+    while (any_passes()) {
+      int likeliest = INT32_MIN;  // A float's bits are roughly its logarithm. The last bits are i.
+      UNROLL
+      for (int i = 0; i < kInStep; ++i) {
+        const int promise = (__float_as_int(shares[i]) >> 1) - (__float_as_int(highs[i]) >> 1);
+        likeliest = max(likeliest, promise & -kInStep | i);
+      }
+      const int chosen = likeliest & (kInStep - 1);
+      bool races = false;
+      UNROLL
+      for (int i = 0; i < kInStep; ++i) {
+        if (i == chosen) races = shares[i] != kOut, shares[i] = kOut;
+      }
+      const unsigned at = done + 2 * piece.lane + place(unsigned(chosen));
+      Entrant entrant;
+      if (races && at < piece.length) {
+        const WorkingType<T> weight = piece.weights[at * piece.pieces.stride];
+        entrant = {
+            speed_of(weight, summary.top, piece.pieces.scale, word_at(bits, first_index + at)),
+            piece.first + at};
+      }
+      leaders.offer(entrant);
       screen.raise_to(leaders.last.speed);
     }
   }
@@ -162,7 +185,7 @@ __global__ void __launch_bounds__(cuda::kThreads)
     if (i == 0 || index % 2 == 0) block = bits.at(index / 2);
     const uint64_t word = index % 2 ? block.high() : block.low();
     const Weight weight = weights[i * rows.stride];
-    if (!screen.passes(weight, word)) continue;
+    if (!screen.passes(screen.share_of(weight), uint32_t(word >> 32))) continue;
     const Entrant next = {speed_of(weight, top, rows.scale, word), i};
     if (next.beats(best)) screen.raise_to((best = next).speed);
   }

@@ -8,7 +8,7 @@
 
 namespace paddle_rng::portable::multinomial {
 
-inline constexpr int kStretch = Pieces::kStep / kWarp;
+inline constexpr int kStretch = kInStep;
 
 struct Ends {
   int64_t *of_stretches, *of_pieces;
@@ -35,14 +35,14 @@ __global__ void __launch_bounds__(cuda::kThreads)
   const Summary summary = piece.summary_of_row(shared);
   if (pieces.in_row == 1 && piece.lane == 0) shared[piece.row].summary = summary;
   if (!summary.is_good()) return;
-  int64_t* const own = ends.of_stretches + piece.row * ends.stretches_in_row + piece.first / kStretch;
+  int64_t* const own =
+      ends.of_stretches + piece.row * ends.stretches_in_row + piece.first / kStretch;
   int64_t total = 0;
   NO_UNROLL
-  for (int64_t done = 0; done < piece.length; done += Pieces::kStep) {
-    const int64_t first = done + piece.lane * kStretch;
+  for (int done = 0; done < piece.length; done += Pieces::kStep) {
+    const int first = done + piece.lane * kStretch;
     T weights[kStretch];
-    UNROLL
-    for (int i = 0; i < kStretch; ++i) weights[i] = piece.at(first + i);
+    piece.load(weights, done, piece.lane * kStretch, [](int i) { return i; });
     int64_t sum = 0;
     UNROLL
     for (const WorkingType<T> weight : weights) {
@@ -83,7 +83,8 @@ __global__ void __launch_bounds__(cuda::kThreads)
   const Summary summary = shared[row].summary;
   if (!summary.is_good()) return void(output = -1);
   const Offsets offset = draw.grid.locate(element);
-  const uint64_t word = word_at(cuda::bits_for(draw, offset[kKeys], claimed), draw.index_at(offset));
+  const uint64_t word =
+      word_at(cuda::bits_for(draw, offset[kKeys], claimed), draw.index_at(offset));
   const int64_t* const of_pieces = ends.of_pieces + row * pieces.in_row;
   int64_t place = place_of(word, of_pieces[pieces.in_row - 1]);
   const int64_t in_piece = pieces.piece_length / kStretch;
@@ -93,7 +94,8 @@ __global__ void __launch_bounds__(cuda::kThreads)
   const T* weights = static_cast<const T*>(draw.array[kParameter].data) + offset[kParameter];
   int64_t choice = stretch * kStretch;
   for (const int64_t last = min(choice + kStretch, pieces.length) - 1; choice < last; ++choice) {
-    place -= whole_weight(WorkingType<T>(weights[choice * pieces.stride]), summary.top, pieces.scale);
+    place -=
+        whole_weight(WorkingType<T>(weights[choice * pieces.stride]), summary.top, pieces.scale);
     if (place < 0) break;
   }
   output = choice;

@@ -47,6 +47,7 @@ struct OnCpu {
   void tokens() const {
     cpu::fill_tokens<S>(draw, draw_key, seeder);
   }
+  bool try_dense_poisson() const { return false; }
   void classes() const { multinomial::draw_on_cpu(draw, draw_key, seeder); }
   void key() const {
     Key* keys = static_cast<Key*>(draw.array[kOutput].data);

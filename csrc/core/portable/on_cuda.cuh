@@ -6,6 +6,7 @@
 #include "core/launch/cuda/staged.cuh"
 #include "core/launch/cuda/tokens.cuh"
 #include "core/multinomial/rows.h"
+#include "core/poisson/dense.h"
 #include "core/portable/keys.h"
 #include "core/portable/layouts.h"
 
@@ -59,6 +60,11 @@ struct OnCuda {
   template <class S>
   void tokens() const {
     cuda::fill_tokens<S>(draw, ticket, seeder);
+  }
+  bool try_dense_poisson() const {
+    const bool fits = draw.is_dense() && draw.dtype() != Dtype::kFloat64;
+    if (fits) dense_poisson_on_cuda(draw, ticket, seeder);
+    return fits;
   }
   void classes() const { multinomial::draw_on_cuda(draw, ticket, seeder); }
   void key() const {

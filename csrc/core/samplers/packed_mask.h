@@ -68,8 +68,8 @@ class MaskRow {
     words_ = mask.words + (whole_head * window.blocks() + first_block) * kWordsInMaskBlock + within;
     count = 2 * (window.blocks_before(block_row + 1) - first_block);
     seen_ = mask.is_causal ? math::min(window.width, top + kMaskBlock - window.left) : window.width;
-    first_index_ = batch_ * mask.batch_pitch + (whole_head - batch_ * mask.heads) * mask.head_pitch +
-                   query * mask.query_pitch;
+    first_index_ = batch_ * mask.batch_pitch +
+                   (whole_head - batch_ * mask.heads) * mask.head_pitch + query * mask.query_pitch;
     Key key = *mask.key;
     if (mask.queries.words) {
       const uint64_t* entry = mask.queries.at(batch_, query);

@@ -6,12 +6,12 @@
 #include "torch/attention/driver.h"
 
 // Linking to the driver would keep the library from loading on a machine without a GPU.
-#define CALL_DRIVER(name, ...)                                                                  \
-  {                                                                                             \
-    static const auto call =                                                                    \
-        reinterpret_cast<decltype(name)*>(dlsym(dlopen("libcuda.so.1", RTLD_LAZY), #name));     \
-    const CUresult error = call(__VA_ARGS__);                                                   \
-    TORCH_CHECK(error == CUDA_SUCCESS, #name ": ", cudaGetErrorString(cudaError_t(error)));     \
+#define CALL_DRIVER(name, ...)                                                              \
+  {                                                                                         \
+    static const auto call =                                                                \
+        reinterpret_cast<decltype(name)*>(dlsym(dlopen("libcuda.so.1", RTLD_LAZY), #name)); \
+    const CUresult error = call(__VA_ARGS__);                                               \
+    TORCH_CHECK(error == CUDA_SUCCESS, #name ": ", cudaGetErrorString(cudaError_t(error))); \
   }
 
 namespace paddle_rng::cuda {

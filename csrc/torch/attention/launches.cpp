@@ -35,8 +35,8 @@ c10::SymInt blocks_for(const c10::SymInt& tokens) { return (tokens + kMaskBlock 
 // It has no branch on a size, which would be a guard in a compiled graph.
 c10::SymInt words_of_saved_mask(const at::Tensor& query, const at::Tensor& key, bool is_causal) {
   const c10::SymInt across = blocks_for(seen_keys(query, key, is_causal));
-  const c10::SymInt of_head = portable::blocks_in_rows<c10::SymInt>(
-      blocks_for(query.sym_size(2)), is_causal ? across : 0, across);
+  const c10::SymInt of_head = portable::blocks_in_rows<c10::SymInt>(blocks_for(query.sym_size(2)),
+                                                                    is_causal ? across : 0, across);
   const c10::SymInt is_saved = (longest_saved(query) / seen_keys(query, key, true)).min(1);
   const c10::SymInt blocks = query.sym_size(0) * query.sym_size(1) * of_head * is_saved;
   return (blocks + 1) * portable::kWordsInMaskBlock;
@@ -57,7 +57,7 @@ triton::Parameter with_strides(const at::Tensor& tensor) {
   if (!tensor.defined()) return parameter;
   parameter.push_back(tensor);
   for (int axis = 0; axis < 4; ++axis) {
-    parameter.push_back(Argument::stride(stride_of(tensor, axis)));
+    parameter.push_back(Argument::stride(stride_of(tensor, axis), /*is_in_tile=*/axis >= 2));
   }
   return parameter;
 }
@@ -87,19 +87,19 @@ class Launches {
         scale_(scale) {
     if (bias) inputs_[3] = with_padded_rows(unexpanded(*bias), bias->scalar_type());
     const uint64_t all_keys = key.size(2);
-    mask_.emplace(portable::PackedMask{
-        .window = {0, queries, 0, length, is_causal},
-        .batches = batches,
-        .heads = heads,
-        .is_causal = is_causal,
-        .keeps = portable::Keep(p),
-        .key = static_cast<const portable::Key*>(key_.const_data_ptr()),
-        .batch_pitch = samples ? pitch_of(3) : heads * queries * all_keys,
-        .head_pitch = samples ? pitch_of(2) : queries * all_keys,
-        .query_pitch = samples ? pitch_of(1) : all_keys,
-        .queries = table_of(samples, 2),
-        .keys = table_of(shifts, 3),
-        .shift_unit = kPitchUnit});
+    mask_.emplace(
+        portable::PackedMask{.window = {0, queries, 0, length, is_causal},
+                             .batches = batches,
+                             .heads = heads,
+                             .is_causal = is_causal,
+                             .keeps = portable::Keep(p),
+                             .key = static_cast<const portable::Key*>(key_.const_data_ptr()),
+                             .batch_pitch = samples ? pitch_of(3) : heads * queries * all_keys,
+                             .head_pitch = samples ? pitch_of(2) : queries * all_keys,
+                             .query_pitch = samples ? pitch_of(1) : all_keys,
+                             .queries = table_of(samples, 2),
+                             .keys = table_of(shifts, 3),
+                             .shift_unit = kPitchUnit});
   }
 
   const int64_t batches, heads, queries, length;
@@ -179,7 +179,9 @@ class Launches {
 struct BiasSums {
   BiasSums(const Launches& call, const at::Tensor& bias, int64_t keys) {
     constexpr int64_t kEnoughPrograms = 512;
-    const auto is_shared = [&](int axis) { return bias.dim() < 4 - axis || bias.size(axis - 4) == 1; };
+    const auto is_shared = [&](int axis) {
+      return bias.dim() < 4 - axis || bias.size(axis - 4) == 1;
+    };
     heads_each = is_shared(1) ? call.heads : 1;
     const int64_t tiles = (blocks_for(call.queries) * blocks_for(call.length)).expect_int();
     const int64_t wanted = math::ceil_div(kEnoughPrograms, tiles * call.heads / heads_each);
@@ -203,9 +205,9 @@ void check_inputs(const at::Tensor& query, const at::Tensor& key, const at::Tens
                     "the attention kernels cannot take these arguments");
   const auto check_words = [&](MaybeTensor words, c10::SymIntArrayRef shape) {
     TORCH_CHECK_VALUE(
-        !words || (words->scalar_type() == at::kLong && words->device() == query.device() &&
-                   words->dim() == std::ssize(shape) &&
-                   at::is_expandable_to(words->sym_sizes(), shape)),
+        !words ||
+            (words->scalar_type() == at::kLong && words->device() == query.device() &&
+             words->dim() == std::ssize(shape) && at::is_expandable_to(words->sym_sizes(), shape)),
         "attention's key or tables do not fit it");
   };
   check_words(keys, {2});
@@ -224,9 +226,9 @@ bool has_usual_shapes(const at::Tensor& query, const at::Tensor& key, const at::
   const c10::SymIntArrayRef queries = query.sym_sizes(), keys = key.sym_sizes();
   return keys[0] == queries[0] && keys[1] > 0 && queries[1] % keys[1] == 0 &&
          keys[3] == queries[3] && value.sym_sizes().slice(0, 3).equals(keys.slice(0, 3)) &&
-         (!mask || (mask->device() == query.device() && mask->dim() >= 2 &&
-                    at::is_expandable_to(mask->sym_sizes(),
-                                         {queries[0], queries[1], queries[2], keys[2]})));
+         (!mask ||
+          (mask->device() == query.device() && mask->dim() >= 2 &&
+           at::is_expandable_to(mask->sym_sizes(), {queries[0], queries[1], queries[2], keys[2]})));
 }
 
 bool fits_kernels(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,

@@ -170,10 +170,10 @@ TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
                             arguments + ", bool with_bias) -> Tensor[]",
                         backward, &PortableAttentionGradients::with_autograd);
   // paddle_rng/_attention/hooks.py adds its kernel.
-  define_schema(
-      library,
-      "_attention_double_backward(Tensor[] d_gradients, Tensor grad, " + arguments + ") -> Tensor[]",
-      Effect::kInSchema, /*is_composite=*/true);
+  define_schema(library,
+                "_attention_double_backward(Tensor[] d_gradients, Tensor grad, " + arguments +
+                    ") -> Tensor[]",
+                Effect::kInSchema, /*is_composite=*/true);
 }
 
 }  // namespace paddle_rng::ops::attention

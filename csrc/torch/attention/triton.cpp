@@ -97,11 +97,11 @@ Argument Argument::often_one(int64_t size) {
 }
 
 // Offsets within a tile have the stride's type, and no tile has more than 256 rows or columns.
-Argument Argument::stride(int64_t stride) {
+Argument Argument::stride(int64_t stride, bool is_in_tile) {
   Argument argument = often_one(std::min<int64_t>(stride, 2));
   argument.integer = stride;
   argument.is_aligned = stride % 8 == 0;
-  if (stride > INT32_MAX / 512) argument.type = kInt64;
+  if (!is_in_tile || stride > INT32_MAX / 512) argument.type = kInt64;
   return argument;
 }
 

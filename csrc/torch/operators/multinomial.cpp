@@ -67,7 +67,8 @@ at::Tensor multinomial(Call& call) {
     return deliver(*classes, call.out);
   }
   const at::Tensor weights = scaled.call(given.detach(), replaces ? 1 : count.max(1));
-  if (replaces) return deliver(draw_with_replacement(weights, sample(request, call.source)), call.out);
+  if (replaces)
+    return deliver(draw_with_replacement(weights, sample(request, call.source)), call.out);
   request.tensors[0] = weights;
   const auto [speeds, classes] = sample(request, call.source).topk_symint(count);
   return deliver(classes.masked_fill(speeds < 0, -1), call.out);
@@ -84,8 +85,9 @@ std::optional<at::Tensor> classes_at_once(const at::Tensor& weights, const c10::
       (!replaces && samples > portable::multinomial::kMostLeaders)) {
     return std::nullopt;
   }
-  Request request = {&kClasses,        noise.shape,  at::kLong,
-                     weights.device(), noise.region, {0, double(samples), double(replaces), double(is_for_torch)}};
+  Request request = {&kClasses,    noise.shape,
+                     at::kLong,    weights.device(),
+                     noise.region, {0, double(samples), double(replaces), double(is_for_torch)}};
   if (!replaces) {  // The samples stand in the places of each row's first classes.
     c10::SymDimVector& region = request.region ? *request.region : request.region.emplace();
     while (std::ssize(region) < 3 * weights.dim()) region.append({0, INT64_MAX, 1});

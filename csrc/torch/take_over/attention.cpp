@@ -80,8 +80,9 @@ void scaled_dot_product_attention(Routed& call) {
                                                settings.userEnabledMemEfficientSDP());
   std::vector<at::Tensor> tensors = {query, key, value};
   if (mask) tensors.push_back(*mask);
-  const bool heads_agree = query.dim() == 4 && key.dim() == 4 &&
-                           (is_grouped || key.sym_size(1) == query.sym_size(1) || key.sym_size(1) == 1);
+  const bool heads_agree =
+      query.dim() == 4 && key.dim() == 4 &&
+      (is_grouped || key.sym_size(1) == query.sym_size(1) || key.sym_size(1) == 1);
   const bool is_plain =
       !is_traced() && std::ranges::none_of(tensors, [](const auto& x) { return is_traced(x); });
   if (is_traced(query)) {
@@ -91,7 +92,8 @@ void scaled_dot_product_attention(Routed& call) {
   }
   if (may_fuse && p < 1 && can_fuse(tensors, is_plain) && heads_agree &&
       attention::fits_kernels(query, key, value, mask)) {
-    const double factor = scale ? *scale : 1 / std::sqrt(query.sym_size(3).guard_int(__FILE__, __LINE__));
+    const double factor =
+        scale ? *scale : 1 / std::sqrt(query.sym_size(3).guard_int(__FILE__, __LINE__));
     call.results = {attention::fused(query, key, value, mask, p, is_causal, factor, layout)};
     return;
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/launch/cuda/boxed_groups.cuh"
+#include "core/launch/cuda/group_map.cuh"
 #include "core/launch/cuda/tiled_groups.cuh"
 
 namespace paddle_rng::cuda {
@@ -19,13 +20,19 @@ bool try_dense_groups(const Draw& draw, const Ticket& ticket, const Seeder& seed
       std::is_floating_point_v<typename S::Value> || is_array_of<typename S::Value>(draw.dtype());
   const bool fits = draw.is_dense() && is_aligned(draw.dense()) && has_dense_kernel &&
                     draw.grid.first_index % kWidth == 0 && !carries;
-  if (fits) fill_dense_groups(draw.dense(), ticket, seeder, sampler, first_group);
+  if (fits)
+    fill_dense_groups(draw.dense(), ticket, seeder, sampler, ConsecutiveGroups{first_group});
   return fits;
 }
 
 template <class S, class Seeder>
 void fill_groups(const Draw& draw, const Ticket& ticket, const Seeder& seeder, const S& sampler) {
   if (try_dense_groups(draw, ticket, seeder, sampler)) return;
+  if constexpr (S::kMasks && std::is_same_v<typename S::Value, float>) {
+    if (const auto map = GroupMap::of(draw, kGroupSize<S>)) {
+      return fill_dense_groups(draw.dense(), ticket, seeder, sampler, *map);
+    }
+  }
   const Tiling tiling(draw, kGroupSize<S>);
   if (tiling.threads > 0 && (!tiling.has_only_packs() || knob("BOX", 0))) {
     return fill_boxed_groups(draw, ticket, seeder, sampler);

@@ -15,32 +15,36 @@ struct Divisor {
   uint32_t value, factor;
 
   Divisor(uint32_t value = 1) : value(value), factor((1u << 31) / value + 1) {}
-  __device__ int quotient(uint32_t n) const { return __umulhi(2 * n, factor); }
-  __device__ int remainder(uint32_t n) const { return n - quotient(n) * value; }
+  __device__ uint32_t quotient(uint32_t n) const { return __umulhi(2 * n, factor); }
+  __device__ uint32_t remainder(uint32_t n) const { return n - quotient(n) * value; }
+};
+
+// One of a box's three axes. Threads lie side by side along `lanes` of its elements, and then step
+// on by that many.
+struct Side {
+  Axis axis = {1, {}};
+  Divisor extent, lanes, inner_lanes;
+  int cell_step = 0;
+  uint32_t boxes = 1, inner_boxes = 1;
+
+  int steps() const { return math::ceil_div(extent.value, lanes.value); }
 };
 
 struct Boxing {
-  // One of a box's three axes. Threads lie side by side along `lanes` of its elements, and then
-  // step on by that many.
-  struct Side {
-    Axis axis = {1, {}};
-    Divisor extent, lanes, inner_lanes;
-    int cell_step = 0;
-    uint32_t boxes = 1, inner_boxes = 1;
-
-    int steps() const { return math::ceil_div(extent.value, lanes.value); }
-  };
-
   Operands operands;
-  Side side[3];        // The runs, and two axes along which they are stacked.
-  int by_steps[3];     // The sides, from the most steps to the fewest, which is 1.
-  Divisor stack_lanes; // So many threads start on different runs.
-  Grid corners;        // An element for each box.
+  Grid corners;     // An element for each box.
+  Side side[3];     // From the most steps to the fewest, which is 1.
+  int role[3];      // Which side holds the runs, and along which two they are stacked.
+  bool joins_runs;  // Whether those along the first of the two continue each other, as one run.
+  Divisor runs_in_box, runs_at_once, near_runs;
+  Offsets run_stride[3];  // By role, as are the cells between neighbours.
+  int run_pitch;
 
-  Boxing(const Draw& draw, int group_size, int most_cells) : operands(draw) {
+  Boxing(const Draw& draw, int group_size, int most_cells)
+      : operands(draw), padding_(2 * (group_size - 1)) {
     const Runs runs(draw.grid, group_size, draw.has(kShifts));
     corners = runs.starts;
-    int place[3] = {runs.along_axis, runs.along_axis == 0, runs.along_axis <= 1 ? 2 : 1};
+    const int place[3] = {runs.along_axis, runs.along_axis == 0, runs.along_axis <= 1 ? 2 : 1};
     side[0].axis = runs.along;
     for (int i = 1; i < 3 && place[i] < corners.axes; ++i) side[i].axis = corners.axis[place[i]];
 
@@ -49,28 +53,12 @@ struct Boxing {
     if (runs.along_axis > 0) std::swap(order[0], order[1]);
     if (runs.along_axis > 1 && side[1].axis.size < kWarp) std::swap(order[1], order[2]);
     deal_lanes(order);
-    grow(std::min(most_cells, 2 * kThreads * items_per_thread(draw.grid.count(), kWarp)));
-
-    side[0].cell_step = 1;
-    side[1].cell_step = side[0].extent.value | 1;  // Odd, so that runs start in different banks.
-    side[2].cell_step = side[1].cell_step * side[1].extent.value;
-    stack_lanes = std::min<int>(runs_in_box(), kThreads);
-    for (int i = 0; i < 3; ++i) {
-      by_steps[i] = i;
-      if (place[i] >= corners.axes) continue;
-      Axis& of_boxes = corners.axis[place[i]] = side[i].axis;
-      side[i].boxes = of_boxes.size = math::ceil_div<int64_t>(of_boxes.size, side[i].extent.value);
-      for (int64_t& stride : of_boxes.stride.of) stride *= uint64_t{side[i].extent.value};
-    }
-    for (int i = 0; i < 3; ++i) {
-      for (int axis = 0; axis < std::min(place[i], corners.axes); ++axis) {
-        side[i].inner_boxes *= corners.axis[axis].size;
-      }
-    }
-    std::ranges::sort(by_steps, std::greater(), [&](int i) { return side[i].steps(); });
+    joins_runs = can_join_runs(/*is_innermost=*/runs.along_axis == 0);
+    grow(kThreads * items_per_thread(8 * draw.grid.count(), kWarp), most_cells);
+    lay_out_cells();
+    cut_corners(place);
+    sort_sides();
   }
-
-  HOST_DEVICE int runs_in_box() const { return side[1].extent.value * side[2].extent.value; }
 
  private:
   // The size of the fewest equal parts of at most `most`.
@@ -91,115 +79,174 @@ struct Boxing {
     }
   }
 
-  // Two sides at most get more than one step.
-  void grow(int cells) {
+  // Only for runs that a box holds whole. Lanes that cross runs of even length would share banks.
+  bool can_join_runs(bool is_innermost) const {
+    const Axis &run = side[0].axis, &next = side[1].axis;
+    return run.stride[kIndex] == 1 && next.stride[kIndex] == run.size && next.stride[kKeys] == 0 &&
+           next.stride[kShifts] == 0 && run.size <= 16 * side[0].lanes.value &&
+           (is_innermost || run.size % 2 == 1) && run.size * side[1].lanes.value <= 2048;
+  }
+
+  // A group may overhang a run at either end. The pitch is odd, so runs start in different banks.
+  int pitch() const {
+    return (side[0].extent.value * (joins_runs ? side[1].extent.value : 1) + padding_) | 1;
+  }
+  int run_count() const { return (joins_runs ? 1 : side[1].extent.value) * side[2].extent.value; }
+
+  // Two sides at most get more than one step. A step must fit in 32 bits.
+  void grow(int elements, int cells) {
     for (int i = 0, grown = 0; i < 3 && grown < 2; ++i) {
-      const int64_t size = side[i].axis.size, lanes = side[i].lanes.value;
-      const int64_t most = i == 0 ? (cells / runs_in_box() - 1) / lanes
-                                  : cells / runs_in_box() / (side[0].extent.value | 1);
-      const int64_t steps = even_part(math::ceil_div(size, lanes), std::max<int64_t>(most, 1));
-      side[i].extent = std::min(size, steps * lanes);
-      grown += steps > 1;
+      Side& own = side[i];
+      const int64_t lanes = own.lanes.value, all = math::ceil_div(own.axis.size, lanes);
+      const int volume = side[0].extent.value * side[1].extent.value * side[2].extent.value;
+      const int64_t longest =
+          std::ranges::max(std::span(own.axis.stride.of + kOutput, kParameter + 1 - kOutput));
+      int64_t most = longest * lanes < 1 << 24 ? std::max(1, elements / volume) : 1;
+      if (i == 0 && joins_runs && longest * lanes < 1 << 24) most = all;
+      joins_runs &= i > 0 || most >= all;
+      for (;; most = most * 7 / 8) {
+        own.extent = std::min(own.axis.size, even_part(all, most) * lanes);
+        if (most == 1 || pitch() * run_count() <= cells) break;
+      }
+      grown += own.steps() > 1;
     }
   }
+
+  void lay_out_cells() {
+    run_pitch = pitch();
+    side[0].cell_step = 1;
+    side[1].cell_step = joins_runs ? side[0].extent.value : run_pitch;
+    near_runs = joins_runs ? 1 : side[1].extent.value;
+    side[2].cell_step = run_pitch * near_runs.value;
+    runs_in_box = run_count();
+    runs_at_once = std::min(run_count(), kThreads);
+  }
+
+  void cut_corners(const int (&place)[3]) {
+    for (int i = 0; i < 3 && place[i] < corners.axes; ++i) {
+      Axis& of_boxes = corners.axis[place[i]] = side[i].axis;
+      side[i].boxes = of_boxes.size = math::ceil_div<int64_t>(of_boxes.size, side[i].extent.value);
+      for (int64_t& stride : of_boxes.stride.of) stride *= uint64_t{side[i].extent.value};
+    }
+    for (int i = 0; i < 3 && place[i] < corners.axes; ++i) {
+      for (int axis = 0; axis < place[i]; ++axis) side[i].inner_boxes *= corners.axis[axis].size;
+    }
+  }
+
+  void sort_sides() {
+    const Side by_role[3] = {side[0], side[1], side[2]};
+    int order[3] = {0, 1, 2};
+    std::ranges::sort(order, std::greater(), [&](int i) { return by_role[i].steps(); });
+    for (int i = 0; i < 3; ++i) {
+      side[i] = by_role[order[i]];
+      role[order[i]] = i;
+      run_stride[i] = by_role[i].axis.stride;
+    }
+  }
+
+  int padding_;
 };
 
 // Where this block's box starts, and how much of it lies in the grid.
 struct Box {
   Offsets corner;
-  int size[3];
+  uint32_t size[3];
 
   // It is ready after the next barrier.
   static __device__ const Box& of(const Boxing& boxing) {
     __shared__ Box box;
     if (threadIdx.x == kWarp) box.corner = boxing.corners.locate(blockIdx.x);
     if (const unsigned i = threadIdx.x - 2 * kWarp; i < 3) {
-      const Boxing::Side& side = boxing.side[i];
-      const int64_t before = int64_t{blockIdx.x / side.inner_boxes % side.boxes} * side.extent.value;
+      const Side& side = boxing.side[i];
+      const int64_t before =
+          int64_t{blockIdx.x / side.inner_boxes % side.boxes} * side.extent.value;
       box.size[i] = min(side.axis.size - before, int64_t{side.extent.value});
     }
     return box;
   }
 };
 
-// Calls visit(offsets, cell, first, step) for each run that this thread helps to draw. The offsets
-// and the cell are those of the run's start. The thread has the groups first, first + step, ...
+// The groups first, first + step and so on of a run.
+struct RunPart {
+  Offsets start;
+  int cell, length, first, step;
+};
+
+// Calls visit(part) for each run that this thread helps to draw.
 template <class Visit>
 __device__ void for_each_run(const Boxing& boxing, const Box& box, const Visit& visit) {
-  const int first = boxing.stack_lanes.quotient(threadIdx.x);
-  const int step = boxing.stack_lanes.quotient(kThreads);
-  if (first >= step) return;
+  const uint32_t near_size = box.size[boxing.role[1]], far_size = box.size[boxing.role[2]];
+  RunPart part = {.length = int(box.size[boxing.role[0]] * (boxing.joins_runs ? near_size : 1)),
+                  .first = int(boxing.runs_at_once.quotient(threadIdx.x)),
+                  .step = int(boxing.runs_at_once.quotient(kThreads))};
+  if (part.first >= part.step) return;
   NO_UNROLL
-  for (int run = boxing.stack_lanes.remainder(threadIdx.x); run < boxing.runs_in_box();
+  for (uint32_t run = boxing.runs_at_once.remainder(threadIdx.x); run < boxing.runs_in_box.value;
        run += kThreads) {
-    const uint32_t near = boxing.side[1].extent.remainder(run),
-                   far = boxing.side[1].extent.quotient(run);
-    if (near >= box.size[1] || far >= box.size[2]) continue;
-    Offsets start;
+    const uint32_t near = boxing.near_runs.remainder(run), far = boxing.near_runs.quotient(run);
+    if (near >= near_size || far >= far_size) continue;
     UNROLL
-    for (int operand = 0; operand < kOperands; ++operand) {
-      start[operand] = box.corner[operand] + uint64_t{near} * boxing.side[1].axis.stride[operand] +
-                       uint64_t{far} * boxing.side[2].axis.stride[operand];
+    for (const int operand : {kKeys, kShifts, kIndex}) {
+      part.start[operand] = box.corner[operand] + uint64_t{near} * boxing.run_stride[1][operand] +
+                            uint64_t{far} * boxing.run_stride[2][operand];
     }
-    visit(start, run * boxing.side[1].cell_step, first, step);
+    part.cell = run * boxing.run_pitch;
+    visit(part);
   }
 }
 
-// Some of one thread's elements, evenly spaced in the cells and in each array.
-struct Line {
-  static constexpr int kLength = 8;
+// Evenly spaced elements in global memory.
+template <class T>
+struct Walk {
+  T* first;
+  uint32_t bytes;
 
-  Offsets start;
-  const Offsets& stride;
-  uint32_t lanes;
-  int cell, cell_step, count;  // The count may be above kLength.
-
-  template <class T, class Body>
-  __device__ void for_each(T* array, int operand, const Body& body) const {
-    T* element = array + start[operand];
-    const int64_t step = stride[operand] * lanes;
-    UNROLL
-    for (int i = 0; i < kLength; ++i, element += step) {
-      if (i < count) body(i, *element);
-    }
+  __device__ T& operator[](uint32_t i) const {
+    T* element;  // nvcc would take three to five instructions.
+    asm("mad.wide.u32 %0, %1, %2, %3;" : "=l"(element) : "r"(i), "r"(bytes), "l"(first));
+    __builtin_assume(__isGlobal(element));
+    return *element;
   }
+};
+
+// A thread's elements along the side with the most steps.
+struct Line {
+  const Boxing& boxing;
+  const Box& box;
+  uint32_t position[3];
+  int count;
+
+  template <class T>
+  __device__ Walk<T> in(int operand) const {
+    int64_t offset = box.corner[operand];
+    UNROLL
+    for (int i = 0; i < 3; ++i) offset += position[i] * boxing.side[i].axis.stride[operand];
+    const Side& side = boxing.side[0];
+    return {static_cast<T*>(boxing.operands.array[operand].data) + offset,
+            uint32_t(side.axis.stride[operand] * sizeof(T)) * side.lanes.value};
+  }
+
+  __device__ int first_cell() const {
+    const auto& [fast, slow, fixed] = boxing.side;
+    return position[0] * fast.cell_step + position[1] * slow.cell_step +
+           position[2] * fixed.cell_step;
+  }
+  __device__ int cell_step() const { return boxing.side[0].lanes.value * boxing.side[0].cell_step; }
 };
 
 // Calls visit(line) for all of this thread's elements.
 template <class Visit>
 __device__ void for_each_line(const Boxing& boxing, const Box& box, const Visit& visit) {
-  const Boxing::Side &fast = boxing.side[boxing.by_steps[0]], &slow = boxing.side[boxing.by_steps[1]],
-                     &fixed = boxing.side[boxing.by_steps[2]];
-  const auto lane_on = [](const Boxing::Side& side) -> uint32_t {
+  const auto& [fast, slow, fixed] = boxing.side;
+  const auto lane_on = [](const Side& side) {
     return side.lanes.remainder(side.inner_lanes.quotient(threadIdx.x));
   };
-  const uint32_t x = lane_on(fast), z = lane_on(fixed);
-  const int count = fast.lanes.quotient(box.size[boxing.by_steps[0]] + fast.lanes.value - 1 - x);
+  Line line = {boxing, box, {lane_on(fast), lane_on(slow), lane_on(fixed)}};
+  line.count = fast.lanes.quotient(box.size[0] + fast.lanes.value - 1 - line.position[0]);
   const bool is_spare = threadIdx.x >= fast.lanes.value * slow.lanes.value * fixed.lanes.value;
-  if (is_spare || z >= box.size[boxing.by_steps[2]]) return;
+  if (is_spare || line.position[2] >= box.size[2]) return;
   NO_UNROLL
-  for (uint32_t y = lane_on(slow); y < box.size[boxing.by_steps[1]]; y += slow.lanes.value) {
-    Line line = {{},
-                 fast.axis.stride,
-                 fast.lanes.value,
-                 int(x * fast.cell_step + y * slow.cell_step + z * fixed.cell_step),
-                 int(fast.lanes.value * fast.cell_step),
-                 count};
-    UNROLL
-    for (int operand = kOutput; operand <= kParameter; ++operand) {
-      line.start[operand] = box.corner[operand] + x * fast.axis.stride[operand] +
-                            y * slow.axis.stride[operand] + z * fixed.axis.stride[operand];
-    }
-    NO_UNROLL
-    for (; line.count > 0; line.count -= Line::kLength) {
-      visit(line);
-      line.cell += Line::kLength * line.cell_step;
-      UNROLL
-      for (int operand = kOutput; operand <= kParameter; ++operand) {
-        line.start[operand] += fast.axis.stride[operand] * line.lanes * Line::kLength;
-      }
-    }
-  }
+  for (; line.position[1] < box.size[1]; line.position[1] += slow.lanes.value) visit(line);
 }
 
 }  // namespace paddle_rng::cuda

@@ -59,11 +59,21 @@ __device__ __forceinline__ void draw_whole_groups(const Arrays& arrays, const Bi
   }
 }
 
+// The draw's groups from `first` on, in the order of memory.
+struct ConsecutiveGroups {
+  int64_t first = 0;
+
+  template <int kWidth, class Bits>
+  __device__ auto cursor(const Bits& bits, int64_t group) const {
+    return bits.template cursor<kThreads>(first + group);
+  }
+};
+
 // Blocks from `whole_blocks` on have the tail, or a misaligned view.
-template <class T, class S, class Seeder>
+template <class T, class S, class Seeder, class Groups>
 __global__ void __launch_bounds__(kThreads)
-    dense_groups(Arrays arrays, Ticket ticket, Seeder seeder, S sampler, int64_t first_group,
-                 unsigned whole_blocks, int per_thread) {
+    dense_groups(Arrays arrays, Ticket ticket, Seeder seeder, S sampler,
+                 const __grid_constant__ Groups groups, unsigned whole_blocks, int per_thread) {
   constexpr int64_t kSize = kGroupSize<S>;
   // With a constant, the compiler drops a comparison that takes a twentieth of an exponential.
   if constexpr (requires { sampler.float16_floor; } && !std::is_same_v<T, Float16>) {
@@ -71,36 +81,37 @@ __global__ void __launch_bounds__(kThreads)
   }
   const auto bits = claim(ticket, seeder);
   int64_t group = first_item(per_thread);
-  auto cursor = bits.template cursor<kThreads>(first_group + group);
+  auto cursor = groups.template cursor<kSize>(bits, group);
   if (blockIdx.x < whole_blocks) {
     NO_UNROLL
     for (int round = 0; round < per_thread;
          round += S::kGroupsAtOnce, group += S::kGroupsAtOnce * kThreads) {
-      draw_whole_groups<T>(arrays, bits, sampler, first_group + group, cursor, group * kSize);
+      draw_whole_groups<T>(arrays, bits, sampler, groups.first + group, cursor, group * kSize);
     }
     return;
   }
   NO_UNROLL
   for (int round = 0; round < per_thread && group * kSize < arrays.count;
        ++round, group += kThreads) {
-    draw_part_of_group<T>(arrays, bits, sampler, first_group + group, cursor.next(), group * kSize,
+    draw_part_of_group<T>(arrays, bits, sampler, groups.first + group, cursor.next(), group * kSize,
                           min(arrays.count - group * kSize, kSize));
   }
 }
 
-// The output is the draw's elements from group `first_group` on.
-template <class S, class Seeder>
+template <class S, class Seeder, class Groups = ConsecutiveGroups>
 void fill_dense_groups(const Arrays& arrays, const Ticket& ticket, const Seeder& seeder,
-                       const S& sampler, int64_t first_group = 0) {
+                       const S& sampler, const Groups& order = {}) {
   const int64_t groups = math::ceil_div<int64_t>(arrays.count, kGroupSize<S>);
   // Memory is faster for short blocks, and arithmetic for long ones.
   const int per_thread =
-      S::kGroupsAtOnce * items_per_thread(groups / S::kGroupsAtOnce, (S::kReadsInput ? 8 : 32) / S::kGroupsAtOnce);
+      S::kGroupsAtOnce *
+      items_per_thread(groups / S::kGroupsAtOnce,
+                       (S::kReadsInput ? knob("IN", 8) : knob("LONG", 32)) / S::kGroupsAtOnce);
   const unsigned whole_blocks =
       is_aligned(arrays) ? arrays.count / kGroupSize<S> / (per_thread * kThreads) : 0;
   visit_filled_by<typename S::Value>(arrays.dtype, [&]<class T>(T) {
-    launch(dense_groups<T, S, Seeder>, blocks_for(groups, per_thread * kThreads), kThreads, arrays,
-           ticket, seeder, sampler, first_group, whole_blocks, per_thread);
+    launch(dense_groups<T, S, Seeder, Groups>, blocks_for(groups, per_thread * kThreads), kThreads,
+           arrays, ticket, seeder, sampler, order, whole_blocks, per_thread);
   });
 }
 

@@ -18,7 +18,10 @@ inline int attribute(cudaDeviceAttr which) {
   return value;
 }
 
-inline int knob(const char* name, int usual) { const char* v = getenv(name); return v ? atoi(v) : usual; }  // KNOB
+inline int knob(const char* name, int usual) {
+  const char* v = getenv(name);
+  return v ? atoi(v) : usual;
+}  // KNOB
 
 inline int multiprocessors() { return attribute(cudaDevAttrMultiProcessorCount); }
 
@@ -37,6 +40,14 @@ inline unsigned blocks_for(int64_t items, int per_block = kThreads) {
 // This thread's first item, when each block takes `per_thread` rounds of consecutive items.
 __device__ inline int64_t first_item(int per_thread = 1) {
   return int64_t{blockIdx.x} * (per_thread * kThreads) + threadIdx.x;
+}
+
+// The same address in shared memory. nvcc would otherwise work it out anew in each branch.
+template <class T>
+__device__ T* in_a_register(T* shared) {
+  uint32_t address = __cvta_generic_to_shared(shared);
+  asm volatile("" : "+r"(address));
+  return static_cast<T*>(__cvta_shared_to_generic(address));
 }
 
 template <class... Parameters, class... Arguments>

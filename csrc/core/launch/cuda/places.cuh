@@ -9,7 +9,6 @@ namespace paddle_rng::cuda {
 template <class T, int kInputs>
 struct DensePlaces {
   using Value = WorkingType<T>;
-  static constexpr int kLoadsAtOnce = 8;
 
   int64_t count, first_index;
   T* output;
@@ -39,7 +38,6 @@ struct DensePlaces {
 template <class ValueType>
 struct GridPlaces {
   using Value = ValueType;
-  static constexpr int kLoadsAtOnce = 1;  // Each is a lot of code.
 
   int64_t count;
   Draw draw;

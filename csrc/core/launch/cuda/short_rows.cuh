@@ -35,8 +35,9 @@ struct ShortRow {
       }
       NO_UNROLL
       for (int turn = 0; turn < kTokensPerBlock; ++turn) {
-        const float most = fmaxf(fmaxf(estimates[0], estimates[1]), fmaxf(estimates[2], estimates[3]));
-        if (!__any_sync(peers(), most >= bar)) break;
+        const float most =
+            fmaxf(fmaxf(estimates[0], estimates[1]), fmaxf(estimates[2], estimates[3]));
+        if (!(most >= bar)) break;
         int place = 0;
         float logit = x[0];
         uint32_t word = block.word[0];
@@ -47,9 +48,9 @@ struct ShortRow {
         UNROLL
         for (int i = 0; i < kTokensPerBlock; ++i) estimates[i] = i == place ? NAN : estimates[i];
         const Candidate next = scoring.candidate(group * kTokensPerBlock + place, logit, word);
-        if (most >= bar && next.beats(own.best)) own.best = next;
-        bar = combined(own.best.bar(), [](float a, float b) { return fmaxf(a, b); });
+        if (next.beats(own.best)) bar = fmaxf(bar, (own.best = next).bar());
       }
+      bar = combined(bar, [](float a, float b) { return fmaxf(a, b); });
     });
     return combined(own, [](const Survey& a, const Survey& b) { return a.with(b); });
   }
@@ -118,23 +119,26 @@ struct ShortRow {
 template <class T, class S, class Seeder>
 __global__ void __launch_bounds__(kThreads, 3)
     short_token_rows(const __grid_constant__ GridPlaces<int64_t> places, Ticket ticket,
-                     Seeder seeder, int lane_bits) {
+                     Seeder seeder, int lane_bits, int per_thread) {
   const auto& shared_bits = claim(ticket, seeder);
   using Bits = std::remove_cvref_t<decltype(shared_bits)>;
   const Draw& draw = places.draw;
-  const int64_t element = first_item() >> lane_bits;
-  if (element >= places.count) return;
-  const Offsets offset = draw.grid.locate(element);
-  double parameters[kMaxParameters] = {};
-  UNROLL
-  for (int i = 1; i < kMaxParameters; ++i) parameters[i] = places.parameter<double>(i, offset);
-  const ShortRow<T, Bits> row = {
-      static_cast<const T*>(draw.array[kParameter].data) + offset[kParameter],
-      int(draw.scalars.integer[0]), draw.scalars.integer[1],
-      S::row_bits(bits_for(draw, offset[kKeys], shared_bits), draw.index_at(offset)), 1 << lane_bits};
-  const int64_t token = S::choose(row, parameters);
-  if ((threadIdx.x & (row.lanes - 1)) == 0) {
-    static_cast<int64_t*>(draw.array[kOutput].data)[offset[kOutput]] = token;
+  int64_t element = first_item(per_thread) >> lane_bits;
+  NO_UNROLL
+  for (; per_thread > 0 && element < places.count; --per_thread, element += kThreads >> lane_bits) {
+    const Offsets offset = draw.grid.locate(element);
+    double parameters[kMaxParameters] = {};
+    UNROLL
+    for (int i = 1; i < kMaxParameters; ++i) parameters[i] = places.parameter<double>(i, offset);
+    const ShortRow<T, Bits> row = {
+        static_cast<const T*>(draw.array[kParameter].data) + offset[kParameter],
+        int(draw.scalars.integer[0]), draw.scalars.integer[1],
+        S::row_bits(bits_for(draw, offset[kKeys], shared_bits), draw.index_at(offset)),
+        1 << lane_bits};
+    const int64_t token = S::choose(row, parameters);
+    if ((threadIdx.x & (row.lanes - 1)) == 0) {
+      static_cast<int64_t*>(draw.array[kOutput].data)[offset[kOutput]] = token;
+    }
   }
 }
 
@@ -143,14 +147,17 @@ template <class S, class Seeder>
 bool try_short_rows(const Draw& draw, const Ticket& ticket, const Seeder& seeder) {
   const int64_t rows = draw.grid.count(), length = draw.scalars.integer[0];
   // The more rows there are, the fewer lanes each needs to keep the card full.
-  const int64_t to_fill = math::ceil_div<int64_t>(1024 * multiprocessors(), std::max<int64_t>(rows, 1));
+  const int64_t to_fill =
+      math::ceil_div<int64_t>(1024 * multiprocessors(), std::max<int64_t>(rows, 1));
   if (length > (to_fill <= 2 * kWarp ? 8192 : 256)) return false;
   const int64_t groups = math::ceil_div<int64_t>(length, kTokensPerBlock);
-  const int64_t lanes = std::clamp<int64_t>(std::max(to_fill, groups / 8), 1, std::min<int64_t>(groups, kWarp));
+  const int64_t lanes =
+      std::clamp<int64_t>(std::max(to_fill, groups / 8), 1, std::min<int64_t>(groups, kWarp));
   const int lane_bits = std::bit_width(uint64_t(lanes - 1));
+  const int per_thread = items_per_thread(rows << (lane_bits + knob("ROWS", 2)), 8);
   visit_floating(draw.array[kParameter].dtype, [&]<class T>(T) {
-    launch(short_token_rows<T, S, Seeder>, blocks_for(rows << lane_bits), kThreads,
-           GridPlaces<int64_t>(draw), ticket, seeder, lane_bits);
+    launch(short_token_rows<T, S, Seeder>, blocks_for(rows << lane_bits, per_thread * kThreads),
+           kThreads, GridPlaces<int64_t>(draw), ticket, seeder, lane_bits, per_thread);
   });
   return true;
 }

@@ -1,6 +1,5 @@
-// Runs a staged sampler (see launch/sampler.h). A warp holds a tile in shared memory and queues it
-// stage by stage, so that it runs one method at a time. In the last stage a lane whose element is
-// done takes the next, so none waits for another's rejections.
+// Runs a staged sampler (see launch/sampler.h). A block queues its tile by stage in shared memory,
+// so that a warp runs one method at a time, and no lane waits for another's rejections.
 #pragma once
 
 #include <utility>
@@ -11,162 +10,134 @@
 
 namespace paddle_rng::cuda {
 
-inline constexpr int kStagedWarps = 4;
+inline constexpr int kNoStage = -1;
+
+template <class S, class Value>
+__device__ int starting_stage(const Value (&inputs)[S::kInputs]) {
+  return S::accepts(inputs) ? S::stage_of(inputs) : kNoStage;
+}
+
+template <class Value, class S>
+struct StagedTile {
+  static constexpr int kQueues = std::max<int>(S::kStages, 2);
+  // All that fits in a block's shared memory: the last few rejections take as long in any tile.
+  static constexpr int kMostPerThread =
+      std::min<int>(20, 44 * 1024 / (S::kInputs * sizeof(Value) + 2 * kQueues) / kThreads);
+  static constexpr int kElements = kThreads * kMostPerThread;
+
+  Value values[S::kInputs][kElements];  // The first becomes the result.
+  uint16_t queues[kQueues][kElements];
+  // One for each stage, then one for each further attempt, so that none is ever reset.
+  int lengths[S::kStages + kMaxAttempts];
+
+  // The compiler turns these atomics into one for each warp.
+  __device__ void push(int queue, int counter, int element) {
+    queues[queue][atomicAdd(&lengths[counter], 1)] = element;
+  }
+
+  // For a whole warp, whose lanes may name different stages, or kNoStage.
+  __device__ void push_to_stage(int stage, int element) {
+    const unsigned peers = __match_any_sync(kWholeWarp, stage);
+    if (stage == kNoStage) return;
+    const int rank = __popc(peers & ((1u << threadIdx.x % kWarp) - 1));
+    const int start = rank == 0 ? atomicAdd(&lengths[stage], __popc(peers)) : 0;
+    queues[stage][__shfl_sync(peers, start, __ffs(peers) - 1) + rank] = element;
+  }
+};
 
 // Here the sampler fetches its own words: it has `run<kStage>(bits, index, attempt, inputs)`. An
 // element becomes NaN unless it `accepts(inputs)`.
-template <class S, class Places>
-class StagedTile {
- public:
+template <class S, class Places, class Seeder>
+__global__ void __launch_bounds__(kThreads, 4)
+    staged_tiles(const __grid_constant__ Places places, Ticket ticket, Seeder seeder,
+                 int per_thread, Dtype dtype) {
   using Value = typename Places::Value;
-  using Inputs = Value[S::kInputs];
-
-  // A round is an element for each lane. The last few rejections take as long in any tile, so it
-  // has all the memory that leaves room for 32 warps.
-  static constexpr int kMostRounds = std::min<int>(32, 6144 / kWarp / (sizeof(Inputs) + 2));
-
-  struct Memory {
-    Value values[S::kInputs][kMostRounds * kWarp];  // The first becomes the result.
-    uint16_t queue[kMostRounds * kWarp];
+  using Tile = StagedTile<Value, S>;
+  constexpr int kLast = S::kStages - 1;
+  __shared__ Tile tile;
+  const int64_t first = int64_t{blockIdx.x} * per_thread * kThreads;
+  const int count = min(places.count - first, int64_t{per_thread * kThreads});
+  const auto load = [&](int i, Value(&inputs)[S::kInputs]) {
+    UNROLL
+    for (Value& input : inputs) input = NAN;
+    if (i < count) places.load(first + i, inputs);
   };
 
-  __device__ StagedTile(const Places& places, Memory& memory, int64_t first, int count)
-      : places_(places), memory_(memory), first_(first), count_(count) {}
+  Value inputs[Tile::kMostPerThread][S::kInputs], first_inputs[S::kInputs];
+  UNROLL
+  for (int round = 0; round < Tile::kMostPerThread; ++round) {
+    load(round * kThreads + threadIdx.x, inputs[round]);
+  }
+  load(0, first_inputs);
+  const int first_stage = starting_stage<S>(first_inputs);
+  for (int i = threadIdx.x; i < S::kStages + kMaxAttempts; i += kThreads) tile.lengths[i] = 0;
+  const auto& shared_bits = claim(ticket, seeder);
 
-  __device__ void load() {
-    constexpr int kAtOnce = Places::kLoadsAtOnce;
-    NO_UNROLL
-    for (int done = 0; done * kWarp < count_; done += kAtOnce) {
-      Inputs inputs[kAtOnce];
-      UNROLL
-      for (int i = 0; i < kAtOnce; ++i) {
-        places_.load(first_ + min((done + i) * kWarp + lane_, count_ - 1), inputs[i]);
-      }
-      UNROLL
-      for (int i = 0; i < kAtOnce; ++i) {
-        const int element = (done + i) * kWarp + lane_;
-        if (element >= count_) continue;
-        const bool is_good = S::accepts(inputs[i]);
-        stages_ |= 1u << (is_good ? S::stage_of(inputs[i]) : S::kStages);
-        waiting_ |= uint32_t{is_good} << (done + i);
-        UNROLL
-        for (int input = 0; input < S::kInputs; ++input) {
-          memory_.values[input][element] = is_good ? inputs[i][input] : Value(NAN);
-        }
-      }
-    }
+  int stages[Tile::kMostPerThread];
+  bool alike = true;
+  UNROLL
+  for (int round = 0; round < Tile::kMostPerThread; ++round) {
+    const int i = round * kThreads + threadIdx.x;
+    stages[round] = i < count ? starting_stage<S>(inputs[round]) : kNoStage;
     UNROLL
-    for (int step = 1; step < kWarp; step *= 2) stages_ |= __shfl_xor_sync(kWholeWarp, stages_, step);
-  }
-
-  template <int kStage, class Bits>
-  __device__ void run_stage(const Bits& bits) {
-    // Smooth inputs often put a whole tile in one stage, which then needs no queue.
-    const bool takes_all = stages_ == 1u << kStage;
-    if (!takes_all && stages_ >> kStage & 1) queue_starters(kStage);
-    const int length = takes_all ? count_ : queued_;
-    __syncwarp();
-    const auto element_at = [&](int slot) { return takes_all ? slot : memory_.queue[slot]; };
-    if constexpr (kStage + 1 < S::kStages) {
-      queued_ = 0;  // Those that fail go back to the queue's front, for the next stage.
-      NO_UNROLL
-      for (int slot = lane_; slot - lane_ < length; slot += kWarp) {
-        const int element = slot < length ? element_at(slot) : -1;
-        append_if(element >= 0 && !try_once<kStage>(bits, element, 0), element);
-      }
-    } else {
-      uint32_t attempt = 0;
-      NO_UNROLL
-      for (int slot = lane_, finished = 0; finished < length;) {
-        const bool is_done = slot < length && (try_once<kStage>(bits, element_at(slot), attempt) |
-                                               (++attempt == kMaxAttempts));
-        const unsigned peers = __ballot_sync(kWholeWarp, is_done);
-        if (is_done) slot = kWarp + finished + rank_among(peers), attempt = 0;
-        finished += __popc(peers);
-      }
+    for (int input = 0; input < S::kInputs; ++input) {
+      tile.values[input][i] = stages[round] == kNoStage ? Value(NAN) : inputs[round][input];
     }
-    __syncwarp();
+    alike &= i >= count || stages[round] == first_stage;
   }
-
-  __device__ void store(Dtype dtype) const {
-    for (int element = lane_; element < count_; element += kWarp) {
-      places_.store(first_ + element, S::to_store(memory_.values[0][element], dtype));
-    }
-  }
-
- private:
-  __device__ int rank_among(unsigned peers) const { return __popc(peers & ((1u << lane_) - 1)); }
-
-  __device__ void read(int element, Inputs& inputs) const {
+  // Smooth inputs often put a whole tile in one stage, which then needs no queue.
+  const int only_stage = __syncthreads_and(alike) ? first_stage : kNoStage;
+  if (only_stage == kNoStage) {
     UNROLL
-    for (int input = 0; input < S::kInputs; ++input) inputs[input] = memory_.values[input][element];
-  }
-
-  // For the whole warp.
-  __device__ void append_if(bool condition, int element) {
-    __syncwarp();
-    const unsigned peers = __ballot_sync(kWholeWarp, condition);
-    if (condition) memory_.queue[queued_ + rank_among(peers)] = element;
-    queued_ += __popc(peers);
-  }
-
-  __device__ void queue_starters(int stage) {
-    for (int round = 0; round * kWarp < count_; ++round) {
-      bool starts = waiting_ >> round & 1;
-      if (Inputs inputs; starts) {
-        read(round * kWarp + lane_, inputs);
-        starts = S::stage_of(inputs) == stage;
-      }
-      waiting_ ^= uint32_t{starts} << round;
-      append_if(starts, round * kWarp + lane_);
+    for (int round = 0; round < Tile::kMostPerThread; ++round) {
+      if (round < per_thread) tile.push_to_stage(stages[round], round * kThreads + threadIdx.x);
     }
   }
 
-  template <int kStage, class Bits>
-  __device__ bool try_once(const Bits& shared_bits, int element, uint32_t attempt) {
-    Inputs inputs;
-    read(element, inputs);
-    const auto run = [&](const auto& bits, int64_t index) {
-      return S::template run<kStage>(bits, index, attempt, inputs);
-    };
-    const bool is_done = places_.with_bits(first_ + element, shared_bits, run);
-    if (is_done) memory_.values[0][element] = inputs[0];
-    return is_done;
-  }
-
-  const Places& places_;
-  Memory& memory_;
-  const int64_t first_;
-  const int count_, lane_ = threadIdx.x % kWarp;
-  uint32_t stages_ = 0;   // A bit for each stage in which an element starts, and one for bad inputs.
-  uint32_t waiting_ = 0;  // A bit for each of this lane's elements that has not been queued.
-  int queued_ = 0;
-};
-
-template <class S, class Places, class Seeder>
-__global__ void __launch_bounds__(kStagedWarps * kWarp, 8)
-    staged_tiles(const __grid_constant__ Places places, Ticket ticket, Seeder seeder, int rounds,
-                 Dtype dtype) {
-  using Tile = StagedTile<S, Places>;
-  __shared__ typename Tile::Memory memory[kStagedWarps];
-  const auto& bits = claim(ticket, seeder);
-  const int warp = threadIdx.x / kWarp;
-  const int64_t first = (int64_t{blockIdx.x} * kStagedWarps + warp) * rounds * kWarp;
-  if (first >= places.count) return;
-  Tile tile(places, memory[warp], first, min(places.count - first, int64_t{rounds * kWarp}));
-  tile.load();
+  // Returns whether there was anything to do.
+  const auto drain = [&]<int kStage>(int queue, int next_queue, uint32_t attempt) {
+    __syncthreads();
+    const bool takes_all = kStage == only_stage && attempt == 0;
+    const int length = takes_all ? count : tile.lengths[kStage + attempt];
+    for (int slot = threadIdx.x; slot < length; slot += kThreads) {
+      const int i = takes_all ? slot : tile.queues[queue][slot];
+      // The last of several stages is large. This keeps the round keys out of 20 of its registers.
+      if constexpr (kStage == kLast && kLast > 0) asm volatile("" ::: "memory");
+      Value own[S::kInputs];
+      UNROLL
+      for (int input = 0; input < S::kInputs; ++input) own[input] = tile.values[input][i];
+      const auto run = [&](const auto& bits, int64_t index) {
+        return S::template run<kStage>(bits, index, attempt, own);
+      };
+      if (places.with_bits(first + i, shared_bits, run)) {
+        tile.values[0][i] = own[0];
+      } else {
+        tile.push(next_queue, kStage + attempt + 1, i);
+      }
+    }
+    return length > 0;
+  };
   [&]<int... kStage>(std::integer_sequence<int, kStage...>) {
-    (tile.template run_stage<kStage>(bits), ...);
-  }(std::make_integer_sequence<int, S::kStages>{});
-  tile.store(dtype);
+    (drain.template operator()<kStage>(kStage, kStage + 1, 0), ...);
+  }(std::make_integer_sequence<int, kLast>{});
+  // The last stage's queue and another, which is free by now, take turns.
+  constexpr int kOther = kLast == 0 ? 1 : 0;
+  for (uint32_t attempt = 0, queue = kLast; attempt < kMaxAttempts;
+       ++attempt, queue = kLast + kOther - queue) {
+    if (!drain.template operator()<kLast>(queue, kLast + kOther - queue, attempt)) break;
+  }
+
+  for (int i = threadIdx.x; i < count; i += kThreads) {
+    places.store(first + i, S::to_store(tile.values[0][i], dtype));
+  }
 }
 
 template <class S, class Places, class Seeder>
 void launch_staged(const Places& places, Dtype dtype, const Ticket& ticket, const Seeder& seeder) {
-  constexpr int kBlock = kStagedWarps * kWarp;
-  const int rounds = items_per_thread(4 * places.count, StagedTile<S, Places>::kMostRounds);
-  launch(staged_tiles<S, Places, Seeder>, blocks_for(places.count, rounds * kBlock), kBlock, places,
-         ticket, seeder, rounds, dtype);
+  const int per_thread =
+      items_per_thread(4 * places.count, StagedTile<typename Places::Value, S>::kMostPerThread);
+  launch(staged_tiles<S, Places, Seeder>, blocks_for(places.count, per_thread * kThreads), kThreads,
+         places, ticket, seeder, per_thread, dtype);
 }
 
 // Value is the working type of the draw's dtype.

@@ -50,7 +50,7 @@ struct Tiling {
     // Locating a thread costs as much as drawing a tile, so it takes several: fewer if it loads,
     // which is faster for short threads. Along memory, enough are left side by side for two
     // sectors.
-    const int most = std::clamp<int64_t>(crosses ? tiles_along : tiles_along / knob("SIDE", 8), 1,
+    const int most = std::clamp<int64_t>(crosses ? tiles_along : tiles_along / 8, 1,
                                          draw.has_array_parameters() ? 4 : 16);
     const int per_thread = items_per_thread(4 * tiles_along * runs.starts.count(), most);
     const int64_t parts = math::ceil_div<int64_t>(tiles_along, per_thread);
@@ -60,7 +60,7 @@ struct Tiling {
     threads = runs.starts.count();
   }
 
- bool has_only_packs() const {
+  bool has_only_packs() const {
     for (int operand = kOutput; operand < kArrays; ++operand) {
       const bool is_packs = access[operand] == kRowPacks || access[operand] == kColumnPacks;
       if (operands.has(operand) && !is_packs) return false;

@@ -129,8 +129,7 @@ struct TokenRow {
     });
     own.best = leaders.best[threadIdx.x];
     own_top = own.top;
-    Survey all =
-        combined_in_block(own, [](const Survey& a, const Survey& b) { return a.with(b); });
+    Survey all = combined_in_block(own, [](const Survey& a, const Survey& b) { return a.with(b); });
     if (sharing_blocks > 1) pool_with_cluster(all, own_top);
     sharing_blocks = 1;
     return all;
