@@ -28,6 +28,7 @@ class Tuning(NamedTuple):
     warps: int = 4
     stages: int = 2
     registers: int | None = None
+    has_descriptors: bool = False
 
 
 class Card(NamedTuple):
@@ -48,25 +49,29 @@ class Compiled(NamedTuple):
     parameter_bytes: list[int]
 
 
-# The fastest on an H100, by the kernel and the bytes in a padded row of a head.
-_ON_HOPPER = {
-    ("attend", 128): Tuning(64, 64, stages=3),
-    ("query_gradient", 128): Tuning(64, 64, stages=3),
-    ("key_and_value_gradients", 128): Tuning(64, 64, stages=3),
-    ("attend", 256): Tuning(128, 64, 8, registers=128),
-    ("query_gradient", 256): Tuning(128, 128, 8),
-    ("key_and_value_gradients", 256): Tuning(64, 64),
-}
+# The fastest on an H100, for the queries' kernels and then that of the keys.
+_KERNELS = "attend", "query_gradient", "key_and_value_gradients"
+_NARROW = Tuning(64, 64, 4, 3), Tuning(64, 64, 4, 3, 168), Tuning(64, 64, 4, 3, 168, True)
+_NARROW_WITH_BIAS = Tuning(64, 64, 4, 2, 128), Tuning(64, 32, 4, 3, 128), Tuning(32, 64, 4, 3, 168)
+_NARROW_FLOAT32 = Tuning(128, 32), Tuning(128, 64, 8), Tuning(64, 128, 8, 1)
+_MEDIUM = Tuning(64, 64, 4, 3), *[Tuning(64, 64, has_descriptors=True)] * 2
+_WIDE = tuple(Tuning(64, 64, *each, None, True) for each in [(4, 3), (4, 2), (8, 2)])
 
 
-def _tunings(name: str, width: int, is_float32: bool, card: Card) -> Iterator[Tuning]:
+def _tunings(name: str, plan: Plan, is_float32: bool, card: Card) -> Iterator[Tuning]:
     """From the fastest to the one that needs the least shared memory."""
-    row_bytes = max(128, triton.next_power_of_2(width) * 2)
-    if card.capability == 90 and not is_float32 and (name, row_bytes) in _ON_HOPPER:
-        yield _ON_HOPPER[name, row_bytes]
+    width = plan.width
+    if card.capability == 90 and name in _KERNELS and (width <= 64 or not is_float32):
+        narrow = _NARROW_FLOAT32 if is_float32 else _NARROW if plan.folds_top else _NARROW_WITH_BIAS
+        yield (narrow if width <= 64 else _MEDIUM if width <= 128 else _WIDE)[_KERNELS.index(name)]
     load = width * (4 if is_float32 else 1)
     side = 64 if load <= 128 else 32 if load <= 256 else 16
     yield from (Tuning(side, side), Tuning(side, side, stages=1), Tuning(16, 16, stages=1))
+
+
+def _with_tiles(plan: Plan, tuning: Tuning) -> Plan:
+    has_descriptors = plan.has_descriptors and tuning.has_descriptors
+    return plan._replace(rows=tuning.rows, keys=tuning.keys, has_descriptors=has_descriptors)
 
 
 def _source(name: str, kinds: Sequence[Sequence[str]], plan: Plan) -> Any:
@@ -99,11 +104,10 @@ def _parameter_bytes(ptx: str) -> list[int]:
 
 def compile_for(card: Card, name: str, kinds: Sequence[Sequence[str]], facts: Any) -> Compiled:
     plan = Plan(*facts)
-    plan = plan._replace(has_descriptors=plan.has_descriptors and card.capability == 90)
-    for tuning in _tunings(name, plan.width, kinds[0][0].startswith("*fp32"), card):
+    for tuning in _tunings(name, plan, kinds[0][0].startswith("*fp32"), card):
         options = {"num_warps": tuning.warps, "num_stages": tuning.stages}
         kernel = triton.compile(
-            _source(name, kinds, plan._replace(rows=tuning.rows, keys=tuning.keys)),
+            _source(name, kinds, _with_tiles(plan, tuning)),
             GPUTarget("cuda", card.capability, 32),
             # Triton 3.9 warns unless it is told whether to fuse multiplications with additions.
             {**options, "maxnreg": tuning.registers, "enable_fp_fusion": True},
@@ -124,9 +128,8 @@ def compile_on(device: torch.device, *request: Any) -> Compiled:
 def interpret(name: str, groups: Sequence[Sequence[Any]], facts: Any, extents: Any) -> None:
     """Runs a kernel on the CPU, under TRITON_INTERPRET=1, with the tiles that an H100 has."""
     plan, is_float32 = Plan(*facts), groups[0][0].dtype == torch.float32
-    tuning = next(_tunings(name, plan.width, is_float32, Card(90, 0)))
+    tuning = next(_tunings(name, plan, is_float32, Card(90, 0)))
     copies, rows, keys = extents
     programs = copies * triton.cdiv(rows, tuning.rows) * triton.cdiv(keys, tuning.keys)
     arguments = (tuple(group) if len(group) > 1 else [*group, None][0] for group in groups)
-    plan = plan._replace(rows=tuning.rows, keys=tuning.keys)
-    getattr(kernels, name)[(programs,)](*arguments, plan)
+    getattr(kernels, name)[(programs,)](*arguments, _with_tiles(plan, tuning))

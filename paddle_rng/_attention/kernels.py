@@ -79,19 +79,24 @@ def _per_row(numbers: tl.tensor, whole_head: tl.tensor, queries: tl.tensor) -> t
 
 
 @triton.jit
+def _scores(
+    products: tl.tensor, added: tl.tensor, scale: tl.tensor, PLAN: tl.constexpr
+) -> tl.tensor:
+    """With ``folds_top`` there is no bias, and the scale is left to the exponent."""
+    if PLAN.folds_top:
+        return products
+    else:
+        return products * scale if added is None else products * scale + added
+
+
+@triton.jit
 def _weights(
-    products: tl.tensor,
-    bias: tl.tensor,
-    scale: tl.tensor,
-    top: tl.tensor,
-    log_total: tl.tensor,
-    PLAN: tl.constexpr,
+    scores: tl.tensor, scale: tl.tensor, top: tl.tensor, log_total: tl.tensor, PLAN: tl.constexpr
 ) -> tl.tensor:
     """From the numbers that ``attend`` has stored for each row."""
     if PLAN.folds_top:
-        return tl.exp2(products * (scale * LOG2_E) - log_total)
+        return tl.exp2(scores * (scale * LOG2_E) - log_total)
     else:
-        scores = products * scale if bias is None else products * scale + bias
         return tl.exp2((scores - top) * LOG2_E - log_total)
 
 
@@ -125,19 +130,17 @@ def attend(
     total, mixed = tl.zeros_like(top), tl.zeros(q.shape, tl.float32)
     tl.assume(end > 0)
     for first_key in range(0, end, PLAN.keys):
-        scores = _product(q, tl.trans(read(keys, first_key, PLAN.keys, PLAN)))
-        if not PLAN.folds_top:
-            scores *= scale
-        if bias is not None:
-            scores += load_bias(bias, batch, head, sizes, first, first_key, PLAN)
+        products = _product(q, tl.trans(read(keys, first_key, PLAN.keys, PLAN)))
+        added = (
+            None if bias is None else load_bias(bias, batch, head, sizes, first, first_key, PLAN)
+        )
+        scores = _scores(products, added, scale, PLAN)
         if first_key + PLAN.keys > seen_by_all:
             scores = tl.where(_is_visible(rows, first_key, length, PLAN), scores, -float("inf"))
         before, top = top, tl.maximum(top, tl.max(scores, 1))
         finite_top = tl.where(top == -float("inf"), 0.0, top)
         if PLAN.folds_top:
-            weights = _weights(
-                scores, None, scale, None, finite_top[:, None] * (scale * LOG2_E), PLAN
-            )
+            weights = tl.exp2(scores * (scale * LOG2_E) - finite_top[:, None] * (scale * LOG2_E))
             fading = tl.exp2((before - finite_top) * (scale * LOG2_E))
         else:
             weights = tl.exp2((scores - finite_top[:, None]) * LOG2_E)
@@ -203,12 +206,13 @@ def query_gradient(
         k = read(keys, first_key, PLAN.keys, PLAN)
         products = _product(q, tl.trans(k))
         d_weights = _product(d_o, tl.trans(read(values, first_key, PLAN.keys, PLAN)))
-        added = None
-        if bias is not None:
-            added = load_bias(bias, batch, head, sizes, first, first_key, PLAN)
-        weights = _weights(products, added, scale, top[:, None], log_total[:, None], PLAN)
+        added = (
+            None if bias is None else load_bias(bias, batch, head, sizes, first, first_key, PLAN)
+        )
+        scores = _scores(products, added, scale, PLAN)
         if first_key + PLAN.keys > seen_by_all:
-            weights = tl.where(_is_visible(rows, first_key, length, PLAN), weights, 0.0)
+            scores = tl.where(_is_visible(rows, first_key, length, PLAN), scores, -float("inf"))
+        weights = _weights(scores, scale, top[:, None], log_total[:, None], PLAN)
         d_weights = where_kept(d_weights, words + (first_key >> 5) * MASK_BLOCK, first_key)
         d_q = _product(weights * (d_weights - mean[:, None]), k, d_q)
     store(matrix_of(d_query, batch, head, queries), first, d_q * (scale * gain), PLAN.width)
@@ -252,21 +256,20 @@ def key_and_value_gradients(
         tops = _per_row(totals, whole_head, queries)[0] + count
         tl.assume(queries > start)
         for first in range(start, queries, PLAN.rows):
-            q, d_o = (
-                read(q_reader, first, PLAN.rows, PLAN),
-                read(d_o_reader, first, PLAN.rows, PLAN),
-            )
+            q = read(q_reader, first, PLAN.rows, PLAN)
+            d_o = read(d_o_reader, first, PLAN.rows, PLAN)
             products, d_weights = _product(k, tl.trans(q)), _product(v, tl.trans(d_o))
-            both = tl.load(own_pairs + 2 * first + tl.arange(0, 2 * PLAN.rows))
-            log_total, mean = tl.split(tl.reshape(both, (PLAN.rows, 2)))
             added = None
             if bias is not None:
                 added = tl.trans(load_bias(bias, batch, head, sizes, first, first_key, PLAN))
-            top = tl.load(tops + first + rows)
-            weights = _weights(products, added, scale, top[None, :], log_total[None, :], PLAN)
+            scores = _scores(products, added, scale, PLAN)
             if PLAN.is_causal and first < first_key + PLAN.keys:
                 is_earlier = tl.arange(0, PLAN.keys)[:, None] + (first_key - first) <= rows[None, :]
-                weights = tl.where(is_earlier, weights, 0.0)
+                scores = tl.where(is_earlier, scores, -float("inf"))
+            both = tl.load(own_pairs + 2 * first + tl.arange(0, 2 * PLAN.rows))
+            log_total, mean = tl.split(tl.reshape(both, (PLAN.rows, 2)))
+            top = tl.load(tops + first + rows)
+            weights = _weights(scores, scale, top[None, :], log_total[None, :], PLAN)
             words = mask_words(mask, whole_head, first, first_key) + (first + rows) % MASK_BLOCK
             kept = where_kept_by_key(weights, words, first_key)
             d_scores = kept * d_weights - weights * mean[None, :]
@@ -317,7 +320,8 @@ def bias_gradient(
         own_pairs, count = _per_row(pairs, whole_head, queries)
         mean = tl.load(own_pairs + 2 * rows + 1, rows < count, 0.0)
         added = load_bias(bias, batch, head, sizes, first, first_key, PLAN)
-        weights = _weights(products, added, scale, top[:, None], log_total[:, None], PLAN)
+        scores = _scores(products, added, scale, PLAN)
+        weights = _weights(scores, scale, top[:, None], log_total[:, None], PLAN)
         words = mask_words(mask, whole_head, rows, masks_key // PLAN.keys * PLAN.keys)
         d_weights = where_kept(d_weights, words + rows % MASK_BLOCK, first_key)
         total += weights * (d_weights - mean[:, None])

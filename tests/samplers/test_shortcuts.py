@@ -69,7 +69,15 @@ def test_multinomial_of_torch(name, dtype):
     pr.take_over_torch()
     for shape in SHAPES:
         weights = weights_of(name, shape, dtype)
-        for count, replaces in (1, False), (3, False), (32, False), (1, True), (77, True):
+        for count, replaces in (
+            (1, False),
+            (3, False),
+            (32, False),
+            (33, False),
+            (9000, False),
+            (1, True),
+            (77, True),
+        ):
             drawn = []
             for given in weights, weights.cuda(), weights.cuda().T.contiguous().T:
                 torch.manual_seed(1)
@@ -95,7 +103,7 @@ def test_multinomial_with_batches_of_keys_regions_and_samples(classes, replaces)
         yield torch.tensor([size for draw in draws for size in draw.shape])
 
     weights = weights_of("a softmax", (6, 3, classes), torch.float32)
-    for actual, expected in zip(results(weights.cuda()), results(weights), strict=True):
+    for actual, expected in zip([*results(weights.cuda())], results(weights), strict=True):
         assert torch.equal(actual.cpu(), expected)
 
 

@@ -29,6 +29,7 @@ struct Gaussian : Unchecked {
   template <class T>
   struct Pair : RealSampler<T, 2, 2> {
     using Parameter = T;
+    static constexpr bool kIsCommon = true;
     T mean, std;
 
     HOST_DEVICE Pair(Dtype, T mean, T std) : mean(mean), std(std) {}

@@ -23,6 +23,8 @@ struct MultinomialClasses : Unchecked {
             "cannot draw {num_samples} samples at once, with replacement={replacement}");
   }
 
+  static void check_rows(const Draw& draw) { multinomial::check_on_cpu(draw); }
+
   static void launch(const Draw&, const auto& device) { device.classes(); }
 };
 

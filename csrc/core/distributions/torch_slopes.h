@@ -16,7 +16,7 @@ struct TorchSlopes : Unchecked {
   template <class T>
   struct Slope : Uniform::Clamped<T> {
     using Uniform::Clamped<T>::Clamped;
-    static constexpr bool kReadsInput = true;
+    static constexpr bool kReadsInput = true, kIsCommon = false;
 
     HOST_DEVICE void operator()(const math::BitsOf<T>* word, T* x) const {
       T slope;

@@ -34,6 +34,7 @@ struct Uniform : Unchecked {
 
   template <class T>
   struct Clamped : RealSampler<T> {
+    static constexpr bool kIsCommon = true;
     T min, width;
     Clamp<T> clamp;
 

@@ -29,6 +29,7 @@ struct Sampler {
   // one answer for many, since a branch at each would keep their arithmetic from overlapping.
   static constexpr bool kAsserts = false;
   static constexpr bool kWantsRegisters = false;  // That kernel then has fewer threads at a time.
+  static constexpr bool kIsCommon = false;  // In float32 it earns the kernels of group_map.cuh.
   // A thread of the dense kernel takes so many at a time, whose loads and arithmetic overlap.
   static constexpr int kGroupsAtOnce = 4;
 };

@@ -1,46 +1,128 @@
-// A call on the CPU goes in steps, which vectorise. This serves a program exported on a GPU.
-#include <numeric>
+#include <atomic>
+#include <memory>
 #include <vector>
 
 #include "core/host.h"
-#include "core/launch/cpu/batch.h"
-#include "core/launch/cpu/float_mode.h"
+#include "core/launch/cpu/isa.h"
+#include "core/launch/cpu/threads.h"
 #include "core/multinomial/rows.h"
 
 namespace paddle_rng::portable::multinomial {
+namespace {
+
+template <class T>
+struct HostRow {
+  const T* weights;
+  const Rows& rows;
+  Offsets start;
+
+  // Calls body(i, weight) for each class, in a loop that can vectorise.
+  INLINED void for_each(const auto& body) const {
+    const T* const from = weights;
+    const int64_t length = rows.length, stride = rows.stride;
+    if (stride == 1) {
+      for (int64_t i = 0; i < length; ++i) body(i, WorkingType<T>(from[i]));
+    } else {
+      for (int64_t i = 0; i < length; ++i) body(i, WorkingType<T>(from[i * stride]));
+    }
+  }
+
+  // Adding zero makes -0 positive. Then the bits of a negative weight or a NaN are the greatest.
+  double top() const {
+    using Weight = WorkingType<T>;
+    return cpu::vectorized([&] {
+      math::BitsOf<Weight> most = 0;
+      for_each([&](int64_t, Weight x) {
+        most = math::max(most, math::bit_cast<decltype(most)>(x + 0));
+      });
+      return math::bit_cast<Weight>(most);
+    });
+  }
+};
+
+// Calls make_body() once for each part of the rows, and the result for each row and its output.
+void for_each_row(const Draw& draw, const Rows& rows, const auto& make_body) {
+  const int64_t at_a_time = math::ceil_div(cpu::kGrain, rows.length + rows.samples);
+  visit_floating(draw.array[kParameter].dtype, [&]<class T>(T) {
+    cpu::in_parallel(rows.count, at_a_time, [&](int64_t row, int64_t end) {
+      auto body = make_body();
+      for (; row < end; ++row) {
+        const Offsets start = draw.grid.locate(row * rows.samples);
+        body(HostRow<T>{static_cast<const T*>(draw.array[kParameter].data) + start[kParameter],
+                        rows, start},
+             static_cast<int64_t*>(draw.array[kOutput].data) + row * rows.samples);
+      }
+    });
+  });
+}
+
+template <class T>
+void search_row(const HostRow<T>& row, const Bits& bits, uint64_t first_index,
+                int64_t* __restrict ends, int64_t* output) {
+  constexpr int kAtOnce = 16;  // Their searches wait for memory together.
+  const int64_t length = row.rows.length, samples = row.rows.samples;
+  cpu::vectorized([&, ends, top = row.top(), scale = row.rows.scale] {
+    row.for_each([=](int64_t i, double weight) { ends[i] = whole_weight(weight, top, scale); });
+  });
+  for (int64_t i = 0, total = 0; i < length; ++i) ends[i] = total += ends[i];
+  for (int64_t done = 0; done < samples; done += kAtOnce) {
+    const int count = std::min<int64_t>(kAtOnce, samples - done);
+    int64_t places[kAtOnce], *const found = output + done;
+    Block block;
+    for (int i = 0; i < count; ++i) {
+      const uint64_t index = first_index + done + i;
+      if (i == 0 || index % 2 == 0) block = bits.at(index / 2);
+      places[i] = place_of(index % 2 ? block.high() : block.low(), ends[length - 1]);
+      found[i] = 0;
+    }
+    for (int64_t left = length; left > 1; left -= left / 2) {
+      for (int i = 0; i < count; ++i)
+        found[i] += left / 2 & -int64_t(ends[found[i] + left / 2 - 1] <= places[i]);
+    }
+  }
+}
+
+// A call on the CPU races in steps, which vectorise. This serves a program exported on a GPU.
+template <class T>
+void race_row(const HostRow<T>& row, const Bits& bits, uint64_t first_index, int64_t* output) {
+  const Rows& rows = row.rows;
+  std::vector<Entrant> entrants(std::max(rows.length, rows.samples));
+  row.for_each([&, top = row.top()](int64_t i, double weight) {
+    if (weight == 0 && !rows.is_for_torch) return;
+    entrants[i] = {speed_of(weight, top, rows.scale, word_at(bits, first_index + i)), i};
+  });
+  std::ranges::partial_sort(entrants, entrants.begin() + rows.samples, &Entrant::beats);
+  for (int64_t i = 0; i < rows.samples; ++i) output[i] = entrants[i].choice;
+}
+
+}  // namespace
+
+void check_on_cpu(const Draw& draw) {
+  const Rows rows(draw);
+  std::atomic<double> bad_top = 1;
+  for_each_row(draw, rows, [&] {
+    return [&](const auto& row, int64_t*) {
+      if (const double top = row.top(); !Summary{top}.is_good()) bad_top = top;
+    };
+  });
+  require(bad_top == 1 || !rows.is_for_torch, PADDLE_RNG_TORCHS_WEIGHTS);
+  require(bad_top != 0, "a row of weights has 0 positive ones, but needs 1");
+  require(bad_top == 1, "weights must be finite and not negative, got ", bad_top.load());
+}
 
 void draw_on_cpu(const Draw& draw, Key key, const Seeder& seeder) {
-  const cpu::StandardFloatMode mode;
   const Rows rows(draw);
-  std::vector<double> weights(rows.length);
-  std::vector<int64_t> ends(rows.length);
-  std::vector<Entrant> entrants(rows.length);
-  for (int64_t row = 0; row < rows.count; ++row) {
-    const Offsets start = draw.grid.locate(row * rows.samples);
-    cpu::load({draw.array[kParameter], start[kParameter], rows.length, rows.stride},
-              weights.data());
-    const double top = std::ranges::max(weights);
-    require(Summary{top}.is_good() && std::ranges::all_of(weights, [](double x) { return x >= 0; }),
-            "weights must be finite, not negative, and not all zero in a row");
-    const Bits bits = seeder.at(cpu::mixed_key(draw, start, key));
-    const auto word = [&](int64_t i) { return word_at(bits, draw.index_at(start) + i); };
-    int64_t* const output = static_cast<int64_t*>(draw.array[kOutput].data) + row * rows.samples;
-    if (rows.replaces) {
-      std::transform_inclusive_scan(weights.begin(), weights.end(), ends.begin(), std::plus(),
-                                    [&](double x) { return whole_weight(x, top, rows.scale); });
-      for (int64_t i = 0; i < rows.samples; ++i) {
-        output[i] = std::ranges::upper_bound(ends, place_of(word(i), ends.back())) - ends.begin();
-      }
-      continue;
-    }
-    for (int64_t i = 0; i < rows.length; ++i) {
-      const bool races = weights[i] > 0 || rows.is_for_torch;
-      entrants[i] = races ? Entrant{speed_of(weights[i], top, rows.scale, word(i)), i} : Entrant{};
-    }
-    const int64_t leaders = std::min(rows.samples, rows.length);
-    std::ranges::partial_sort(entrants, entrants.begin() + leaders, &Entrant::beats);
-    for (int64_t i = 0; i < rows.samples; ++i) output[i] = i < leaders ? entrants[i].choice : -1;
-  }
+  const Bits shared_bits = seeder.at(key);
+  for_each_row(draw, rows, [&] {
+    return [&, ends = std::unique_ptr<int64_t[]>(new int64_t[rows.length])](const auto& row,
+                                                                            int64_t* output) {
+      const Bits bits =
+          draw.has(kKeys) ? shared_bits.mixed_with(draw.key_at(row.start[kKeys])) : shared_bits;
+      const uint64_t index = draw.index_at(row.start);
+      rows.replaces ? search_row(row, bits, index, ends.get(), output)
+                    : race_row(row, bits, index, output);
+    };
+  });
 }
 
 }  // namespace paddle_rng::portable::multinomial

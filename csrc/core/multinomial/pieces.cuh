@@ -23,9 +23,8 @@ struct Pieces : Rows {
   uint32_t in_row;
 
   explicit Pieces(const Draw& draw) : Rows(draw) {
-    constexpr int64_t kWarpsToFill = 96, kMostInRow = 1024, kShortest = 1024, kLongest = 1 << 24;
-    const int64_t wanted =
-        cuda::knob("FILL", kWarpsToFill) * cuda::multiprocessors() / std::max<int64_t>(count, 1);
+    constexpr int64_t kWarpsToFill = 48, kMostInRow = 1024, kShortest = 1024, kLongest = 1 << 24;
+    const int64_t wanted = kWarpsToFill * cuda::multiprocessors() / std::max<int64_t>(count, 1);
     const int64_t even = math::ceil_div(length, std::clamp<int64_t>(wanted, 1, kMostInRow));
     piece_length = math::ceil_div<int64_t>(std::clamp(even, kShortest, kLongest), kStep) * kStep;
     in_row = math::ceil_div(length, piece_length);
@@ -37,8 +36,7 @@ struct Pieces : Rows {
 inline constexpr int kInStep = Pieces::kStep / kWarp;  // A lane's weights.
 
 __device__ inline void assert_good(const Rows& rows, const Summary& summary) {
-  KERNEL_ASSERT(summary.is_good() || !rows.is_for_torch,
-                "weights must be finite, not negative, and not all zero in a row");
+  KERNEL_ASSERT(summary.is_good() || !rows.is_for_torch, PADDLE_RNG_TORCHS_WEIGHTS);
 }
 
 // T is the weights' dtype.

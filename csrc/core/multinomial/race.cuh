@@ -157,7 +157,8 @@ __global__ void __launch_bounds__(cuda::kThreads, 3)
       leaders.own.choice;
 }
 
-// One sample from each of many short rows, as of a policy's actions. A thread takes a row.
+// For many short rows, as of a policy's actions. A thread takes a row, and runs its race again for
+// each sample.
 template <class T>
 __global__ void __launch_bounds__(cuda::kThreads)
     race_short_rows(const __grid_constant__ Draw draw, Rows rows, Ticket ticket, Seeder seeder) {
@@ -165,37 +166,44 @@ __global__ void __launch_bounds__(cuda::kThreads)
   const Bits& claimed = cuda::claim(ticket, seeder);
   const int64_t row = cuda::first_item();
   if (row >= rows.count) return;
-  const Offsets start = draw.grid.locate(row);
+  const Offsets start = draw.grid.locate(row * rows.samples);
   const T* weights = static_cast<const T*>(draw.array[kParameter].data) + start[kParameter];
   Weight top = 0;
+  unsigned positives = 0;
   for (int i = 0; i < rows.length; ++i) {
     const Weight weight = weights[i * rows.stride];
     top = weight >= 0 ? fmax(top, weight) : INFINITY;
+    positives += weight > 0;
   }
-  const Summary summary = {top, 1};
+  const Summary summary = {top, positives};
   assert_good(rows, summary);
   const Bits bits = cuda::bits_for(draw, start[kKeys], claimed);
   const uint64_t first_index = draw.index_at(start);
-  Screen<Weight> screen(rows, summary);
-  Entrant best;
-  Block block;
+  int64_t* const output = static_cast<int64_t*>(draw.array[kOutput].data) + row * rows.samples;
+  Entrant chosen = {INFINITY};
   NO_UNROLL
-  for (int i = 0; i < rows.length && summary.is_good(); ++i) {
-    const uint64_t index = first_index + i;
-    if (i == 0 || index % 2 == 0) block = bits.at(index / 2);
-    const uint64_t word = index % 2 ? block.high() : block.low();
-    const Weight weight = weights[i * rows.stride];
-    if (!screen.passes(screen.share_of(weight), uint32_t(word >> 32))) continue;
-    const Entrant next = {speed_of(weight, top, rows.scale, word), i};
-    if (next.beats(best)) screen.raise_to((best = next).speed);
+  for (int rank = 0; rank < rows.samples; ++rank) {
+    Screen<Weight> screen(rows, summary);
+    Entrant best;
+    Block block;
+    NO_UNROLL
+    for (int i = 0; i < int(rows.length) && summary.is_good(); ++i) {
+      const uint64_t index = first_index + i;
+      if (i == 0 || index % 2 == 0) block = bits.at(index / 2);
+      const uint64_t word = index % 2 ? block.high() : block.low();
+      const Weight weight = weights[i * rows.stride];
+      if (!screen.passes(screen.share_of(weight), uint32_t(word >> 32))) continue;
+      const Entrant next = {speed_of(weight, top, rows.scale, word), i};
+      if (next.beats(best) && chosen.beats(next)) screen.raise_to((best = next).speed);
+    }
+    output[rank] = (chosen = best).choice;
   }
-  static_cast<int64_t*>(draw.array[kOutput].data)[row] = best.choice;
 }
 
 template <class T>
 void race(const Draw& draw, const Ticket& ticket, const Seeder& seeder) {
   const Pieces pieces(draw);
-  if (pieces.samples == 1 && pieces.length <= std::min<int64_t>(kWarp * 2, pieces.count / 256)) {
+  if (pieces.samples * pieces.length <= std::min<int64_t>(kWarp * 2, pieces.count / 256)) {
     return cuda::launch(race_short_rows<T>, cuda::blocks_for(pieces.count), cuda::kThreads, draw,
                         Rows(pieces), ticket, seeder);
   }

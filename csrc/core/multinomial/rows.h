@@ -9,6 +9,9 @@
 #include "core/distributions/multinomial_race.h"
 #include "core/launch/ticket.h"
 
+// A macro, since an assertion in a kernel takes only a literal.
+#define PADDLE_RNG_TORCHS_WEIGHTS "weights must be finite, not negative, and not all zero in a row"
+
 namespace paddle_rng::portable::multinomial {
 
 // Without replacement, a warp holds a row's leaders in its lanes.
@@ -64,6 +67,7 @@ HOST_DEVICE uint64_t word_at(const Bits& bits, uint64_t index) {
   return index % 2 ? block.high() : block.low();
 }
 
+void check_on_cpu(const Draw& draw);
 void draw_on_cpu(const Draw& draw, Key key, const Seeder& seeder);
 void draw_on_cuda(const Draw& draw, const Ticket& ticket, const Seeder& seeder);
 

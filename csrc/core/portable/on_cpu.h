@@ -99,7 +99,9 @@ std::optional<Scalars> find_bad_element(const Draw& draw) {
 
 template <class D>
 void check_elements(const Draw& draw) {
-  if constexpr (D::kSpec.parameters[0].kind == Parameter::kRows) {
+  if constexpr (requires { D::check_rows(draw); }) {
+    return D::check_rows(draw);
+  } else if constexpr (D::kSpec.parameters[0].kind == Parameter::kRows) {
     const float top = cpu::top_of_bad_row(draw);
     require(
         top == 0, D::kSpec.parameters[0].name,

@@ -31,6 +31,7 @@ template <class Value, class Keep>
 struct DropoutSampler : Sampler<Value, typename Keep::Word> {
   static constexpr bool kReadsInput = true;
   static constexpr bool kMasks = true;
+  static constexpr bool kIsCommon = true;
 
   Keep keeps;
   Scaling<Value> scaling;

@@ -2,13 +2,16 @@
 
 namespace paddle_rng::portable {
 
+namespace {
+
 // Only Triton's interpreter reads a mask on the CPU, so this need not be fast.
-void draw_mask_on_cpu(const PackedMask& mask) {
-  std::fill_n(mask.spare_block(), kWordsInMaskBlock, 0);
+template <bool kHasShifts>
+void draw_mask_rows(const PackedMask& mask) {
   for (int64_t whole_head = 0; whole_head < mask.batches * mask.heads; ++whole_head) {
     for (int64_t query = 0; query < mask.window.down() * kMaskBlock; ++query) {
-      const MaskRow row(mask, whole_head, query / kMaskBlock, query % kMaskBlock);
-      for (int64_t word = 0; word < row.count; ++word) {
+      const MaskRow<kHasShifts> row(mask, mask.window.blocks(), whole_head, query / kMaskBlock,
+                                    query % kMaskBlock);
+      for (int word = 0; word < row.count; ++word) {
         bool has_one_shift = true;
         for (int place = 1; place < kKeysInWord; ++place) {
           has_one_shift &= row.shift_at(word, place) == row.shift_at(word, 0);
@@ -17,6 +20,13 @@ void draw_mask_on_cpu(const PackedMask& mask) {
       }
     }
   }
+}
+
+}  // namespace
+
+void draw_mask_on_cpu(const PackedMask& mask) {
+  std::fill_n(mask.spare_block(), kWordsInMaskBlock, 0);
+  mask.keys.words ? draw_mask_rows<true>(mask) : draw_mask_rows<false>(mask);
 }
 
 }  // namespace paddle_rng::portable

@@ -18,16 +18,16 @@ HOST_DEVICE Int blocks_in_rows(Int rows, Int short_rows, Int across) {
 
 // The queries and keys that a mask covers. It starts with a block.
 struct MaskWindow {
-  int64_t top, height, left, width;
+  int top, height, left, width;
   bool is_triangle = false;  // Then it starts at the corner, and is no wider than it is high.
 
-  HOST_DEVICE int64_t down() const { return math::ceil_div<int64_t>(height, kMaskBlock); }
-  HOST_DEVICE int64_t across() const { return math::ceil_div<int64_t>(width, kMaskBlock); }
-  HOST_DEVICE int64_t short_rows() const { return is_triangle ? across() : 0; }
-  HOST_DEVICE int64_t blocks_before(int64_t row) const {
-    return blocks_in_rows(row, math::min(row, short_rows()), across());
+  HOST_DEVICE int down() const { return (height + kMaskBlock - 1u) / kMaskBlock; }
+  HOST_DEVICE int across() const { return (width + kMaskBlock - 1u) / kMaskBlock; }
+  HOST_DEVICE int short_rows() const { return is_triangle ? across() : 0; }
+  HOST_DEVICE int64_t blocks_before(int row) const {
+    return blocks_in_rows<uint64_t>(row, math::min(row, short_rows()), across());
   }
-  HOST_DEVICE int64_t blocks() const { return blocks_before(down()); }
+  int64_t blocks() const { return blocks_before(down()); }
 };
 
 struct PackedMask {
@@ -52,24 +52,28 @@ struct PackedMask {
   Table keys;     // An entry is a shift of the index.
   uint64_t shift_unit;
 
-  HOST_DEVICE uint32_t* spare_block() const {
+  uint32_t* spare_block() const {
     return words + batches * heads * window.blocks() * kWordsInMaskBlock;
   }
 };
 
 // One query of one head. Its words are counted from the window's left.
+template <bool kHasShifts>
 class MaskRow {
  public:
-  HOST_DEVICE MaskRow(const PackedMask& mask, uint32_t whole_head, int64_t block_row, int within)
+  // `blocks` is the window's count of them.
+  HOST_DEVICE MaskRow(const PackedMask& mask, int64_t blocks, uint32_t whole_head, int block_row,
+                      int within)
       : mask_(mask), batch_(whole_head / uint32_t(mask.heads)) {
     const MaskWindow& window = mask.window;
-    const int64_t top = window.top + block_row * kMaskBlock, query = top + within;
-    const int64_t first_block = window.blocks_before(block_row);
-    words_ = mask.words + (whole_head * window.blocks() + first_block) * kWordsInMaskBlock + within;
-    count = 2 * (window.blocks_before(block_row + 1) - first_block);
+    const int top = window.top + block_row * kMaskBlock, query = top + within;
+    const int64_t first_block = whole_head * blocks + window.blocks_before(block_row);
+    words_ = mask.words + first_block * kWordsInMaskBlock + within;
+    count = 2 * (window.is_triangle ? math::min(block_row + 1, window.across()) : window.across());
     seen_ = mask.is_causal ? math::min(window.width, top + kMaskBlock - window.left) : window.width;
-    first_index_ = batch_ * mask.batch_pitch +
-                   (whole_head - batch_ * mask.heads) * mask.head_pitch + query * mask.query_pitch;
+    const uint32_t head = whole_head - batch_ * uint32_t(mask.heads);
+    first_index_ =
+        batch_ * mask.batch_pitch + head * mask.head_pitch + query * mask.query_pitch + window.left;
     Key key = *mask.key;
     if (mask.queries.words) {
       const uint64_t* entry = mask.queries.at(batch_, query);
@@ -80,17 +84,17 @@ class MaskRow {
     bits_ = Bits::of(key, kDomain);
   }
 
-  int64_t count;
+  int count;
 
   // How far the word's key at `place` is moved in the logical index.
-  HOST_DEVICE uint64_t shift_at(int64_t word, int place) const {
-    return mask_.keys.words ? *mask_.keys.at(batch_, first_key(word) + place) : 0;
+  HOST_DEVICE uint64_t shift_at(int word, int place) const {
+    return kHasShifts ? *mask_.keys.at(batch_, mask_.window.left + word * kKeysInWord + place) : 0;
   }
 
-  HOST_DEVICE void write(int64_t word, bool has_one_shift) const {
+  HOST_DEVICE void write(int word, bool has_one_shift) const {
     uint32_t kept = 0;
     if (word * kKeysInWord < seen_) {
-      const uint64_t index = first_index_ + first_key(word) + shift_at(word, 0);
+      const uint64_t index = index_at(word, 0);
       const bool carries = uint32_t(index / 4) > UINT32_MAX - kKeysInWord / 4;
       kept = has_one_shift && !carries ? consecutive_from(index) : one_by_one(word);
     }
@@ -99,8 +103,8 @@ class MaskRow {
   }
 
  private:
-  HOST_DEVICE int64_t first_key(int64_t word) const {
-    return mask_.window.left + word * kKeysInWord;
+  HOST_DEVICE uint64_t index_at(int word, int place) const {
+    return first_index_ + uint32_t(word * kKeysInWord + place) + shift_at(word, place);
   }
 
   static HOST_DEVICE uint32_t exchanged(uint32_t word, uint32_t low_bits, int distance) {
@@ -130,12 +134,12 @@ class MaskRow {
     return (uint64_t{beyond} << 32 | kept) >> index % 4;
   }
 
-  HOST_DEVICE uint32_t one_by_one(int64_t word) const {
+  HOST_DEVICE uint32_t one_by_one(int word) const {
     uint32_t kept = 0, of_group = 0;
     uint64_t group = UINT64_MAX;
     NO_UNROLL
     for (int place = 0; place < kKeysInWord; ++place) {
-      const uint64_t index = first_index_ + first_key(word) + place + shift_at(word, place);
+      const uint64_t index = index_at(word, place);
       if (index / 4 != group) mark_kept(bits_.at(group = index / 4), 0, of_group = 0);
       kept |= (of_group >> index % 4 & 1) << place;
     }
@@ -143,9 +147,9 @@ class MaskRow {
   }
 
   const PackedMask& mask_;
-  const int64_t batch_;
+  const uint32_t batch_;
   uint32_t* words_;
-  int64_t seen_;
+  int seen_;
   uint64_t first_index_;
   Bits bits_;
 };

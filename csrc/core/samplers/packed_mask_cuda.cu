@@ -5,32 +5,33 @@ namespace paddle_rng::portable {
 namespace {
 
 // A block of threads takes `words_each` words of the queries in one row of the mask's blocks.
+template <bool kHasShifts>
 __global__ void __launch_bounds__(kMaskBlock)
-    draw_mask_words(const __grid_constant__ PackedMask mask, uint32_t down, uint32_t parts,
-                    int words_each) {
-  if (blockIdx.x == 0) {
-    mask.spare_block()[threadIdx.x] = mask.spare_block()[kMaskBlock + threadIdx.x] = 0;
-  }
-  const uint32_t whole_row = blockIdx.x / parts;
-  const int first = blockIdx.x % parts * words_each;
-  if (mask.window.is_triangle && first >= 2 * (whole_row % down + 1)) return;
-  const MaskRow row(mask, whole_row / down, whole_row % down, threadIdx.x);
-  const int end = min(row.count, int64_t{first + words_each});
+    draw_mask_words(const __grid_constant__ PackedMask mask, int64_t blocks, uint32_t* spare,
+                    uint32_t parts, int words_each) {
+  if (blockIdx.x == 0) spare[threadIdx.x] = spare[kMaskBlock + threadIdx.x] = 0;
+  const uint32_t down = mask.window.down(), whole_row = blockIdx.x / parts;
+  const int first = blockIdx.x % parts * words_each, block_row = down - 1 - whole_row % down;
+  if (mask.window.is_triangle && first >= 2 * (block_row + 1)) return;
+  const MaskRow<kHasShifts> row(mask, blocks, whole_row / down, block_row, threadIdx.x);
   NO_UNROLL
-  for (int word = first; word < end; ++word) {
+  for (int word = first; word < min(row.count, first + words_each); ++word) {
     const bool is_as_first = row.shift_at(word, threadIdx.x % kKeysInWord) == row.shift_at(word, 0);
-    row.write(word, __all_sync(cuda::kWholeWarp, is_as_first));
+    row.write(word, !kHasShifts || __all_sync(cuda::kWholeWarp, is_as_first));
   }
 }
 
 }  // namespace
 
 void draw_mask_on_cuda(const PackedMask& mask) {
-  const int64_t down = mask.window.down(), rows = mask.batches * mask.heads * down;
-  const int64_t words = 2 * mask.window.across();
-  const int words_each = 2 * cuda::items_per_thread(rows * kMaskBlock * words, 4);
-  const int64_t parts = math::ceil_div<int64_t>(words, words_each);
-  cuda::launch(draw_mask_words, rows * parts, kMaskBlock, mask, down, parts, words_each);
+  const int64_t rows = mask.batches * mask.heads * mask.window.down(),
+                blocks = mask.window.blocks();
+  const int words_each = 2 * cuda::items_per_thread(cuda::knob("WORDS", 2) * mask.batches *
+                                                        mask.heads * blocks * kWordsInMaskBlock / 2,
+                                                    16);
+  const int64_t parts = math::ceil_div(2 * mask.window.across(), words_each);
+  cuda::launch(mask.keys.words ? draw_mask_words<true> : draw_mask_words<false>, rows * parts,
+               kMaskBlock, mask, blocks, mask.spare_block(), parts, words_each);
 }
 
 }  // namespace paddle_rng::portable

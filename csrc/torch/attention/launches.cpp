@@ -18,7 +18,7 @@ using portable::kMaskBlock;
 using portable::MaskWindow;
 using triton::Argument;
 
-constexpr int kWidestHead = 256, kBiasPack = 8;
+constexpr int kWidestHead = 256, kLongest = 1 << 29, kBiasPack = 8;
 
 // A mask grows with the square of the length. It is saved for backward while the queries or the
 // keys number at most this. It then has up to 4 times the bytes of a 16-bit query that is at least
@@ -85,7 +85,7 @@ class Launches {
         words_(saved_mask),
         gain_(1 / (1 - p)),
         scale_(scale) {
-    if (bias) inputs_[3] = with_padded_rows(unexpanded(*bias), bias->scalar_type());
+    if (bias) inputs_[3] = as_bias(unexpanded(*bias), query.scalar_type());
     const uint64_t all_keys = key.size(2);
     mask_.emplace(
         portable::PackedMask{.window = {0, queries, 0, length, is_causal},
@@ -102,7 +102,8 @@ class Launches {
                              .shift_unit = kPitchUnit});
   }
 
-  const int64_t batches, heads, queries, length;
+  const int64_t batches, heads;
+  const int queries, length;
   const bool is_saved;
 
   void draw_mask() {
@@ -113,13 +114,13 @@ class Launches {
 
   // Calls body(count) with a mask that covers so many of the queries, or else of the keys.
   void for_each_strip(bool of_keys, FunctionRef<void(int64_t)> body) {
-    const int64_t all = of_keys ? length : queries;
+    const int all = of_keys ? length : queries;
     if (is_saved) return body(all);
-    const int64_t step = longest_saved(inputs_[0]).expect_int() / 256 * 128;
-    for (int64_t first = 0; first < all; first += step) {
-      const int64_t count = std::min(step, all - first);
-      const int64_t top = of_keys && !mask_->is_causal ? 0 : first;
-      const int64_t seen = mask_->is_causal ? std::min(length, first + count) : length;
+    const int step = longest_saved(inputs_[0]).expect_int() / 256 * 128;
+    for (int first = 0; first < all; first += step) {
+      const int count = std::min(step, all - first);
+      const int top = of_keys && !mask_->is_causal ? 0 : first;
+      const int seen = mask_->is_causal ? std::min(length, first + count) : length;
       mask_->window =
           of_keys ? MaskWindow{top, queries - top, first, count} : MaskWindow{top, count, 0, seen};
       const int64_t blocks = batches * heads * mask_->window.blocks() + 1;
@@ -187,7 +188,7 @@ struct BiasSums {
     const int64_t wanted = math::ceil_div(kEnoughPrograms, tiles * call.heads / heads_each);
     batches_each = is_shared(0) ? math::ceil_div(call.batches, wanted) : 1;
     const std::array shape = {math::ceil_div(call.batches, batches_each), call.heads / heads_each,
-                              call.queries, keys};
+                              int64_t{call.queries}, keys};
     const bool is_final = c10::multiply_integers(shape) == bias.numel();
     sums = bias.new_empty(shape, is_final ? bias.scalar_type() : at::kFloat);
     if (call.length < keys) sums.zero_();
@@ -240,7 +241,8 @@ bool fits_kernels(const at::Tensor& query, const at::Tensor& key, const at::Tens
   };
   return (dtype == at::kHalf || dtype == at::kBFloat16 || dtype == at::kFloat) && is_alike(query) &&
          is_alike(key) && is_alike(value) && has_usual_shapes(query, key, value, mask) &&
-         value.sym_size(3) == query.sym_size(3) && query.sym_size(3) <= kWidestHead;
+         value.sym_size(3) == query.sym_size(3) && query.sym_size(3) <= kWidestHead &&
+         query.sym_size(2).max(key.sym_size(2)).maybe_as_int().value_or(0) <= kLongest;
 }
 
 at::Tensor unexpanded(const at::Tensor& bias) {
@@ -251,17 +253,18 @@ at::Tensor unexpanded(const at::Tensor& bias) {
   return own;
 }
 
-at::Tensor with_padded_rows(const at::Tensor& bias, at::ScalarType dtype) {
-  const int64_t length = bias.size(-1), padding = -length & (kBiasPack - 1);
-  if (length == 1) return bias.to(dtype);
-  int64_t end = bias.storage_offset() + 1 + padding;
-  for (int axis = 0; axis < bias.dim(); ++axis) end += (bias.size(axis) - 1) * bias.stride(axis);
-  const bool has_room = end * bias.element_size() <= int64_t(bias.storage().nbytes());
-  if (bias.scalar_type() == dtype && has_packed_rows(bias) && has_room) return bias;
-  c10::DimVector shape(bias.sizes());
+at::Tensor as_bias(const at::Tensor& mask, at::ScalarType dtype) {
+  const int64_t length = mask.size(-1), padding = length > 1 ? -length & (kBiasPack - 1) : 0;
+  int64_t end = mask.storage_offset() + 1 + padding;
+  for (int axis = 0; axis < mask.dim(); ++axis) end += (mask.size(axis) - 1) * mask.stride(axis);
+  const bool has_room = end * mask.element_size() <= int64_t(mask.storage().nbytes());
+  if (mask.is_floating_point() && (length == 1 || (has_packed_rows(mask) && has_room))) return mask;
+  c10::DimVector shape(mask.sizes());
   shape.back() += padding;
-  if (padding == 0) return bias.new_empty(shape, dtype).copy_(bias);
-  return bias.new_zeros(shape, dtype).narrow(-1, 0, length).copy_(bias);
+  at::Tensor bias =
+      mask.new_full(shape, -INFINITY, mask.is_floating_point() ? mask.scalar_type() : dtype);
+  if (padding > 0) bias = bias.narrow(-1, 0, length);
+  return mask.is_floating_point() ? bias.copy_(mask) : bias.masked_fill_(mask, 0);
 }
 
 std::tuple<at::Tensor, at::Tensor, at::Tensor> forward(const at::Tensor& query,

@@ -18,8 +18,9 @@ bool fits_kernels(const at::Tensor& query, const at::Tensor& key, const at::Tens
 // With size 1 along each axis that repeats one element.
 at::Tensor unexpanded(const at::Tensor& bias);
 
-// The bias in `dtype`, laid out so that it can be read in packs. It is copied only if need be.
-at::Tensor with_padded_rows(const at::Tensor& bias, at::ScalarType dtype);
+// What the mask adds to the scores, with rows that can be read in packs. A boolean mask gives
+// `dtype`, and another is copied only if need be.
+at::Tensor as_bias(const at::Tensor& mask, at::ScalarType dtype);
 
 // `keys` is the mask's key. Inside pr.per_sample, `samples` and `shifts` are its SampleTables.
 // `layout` lists the output's axes from the outermost in memory. After the output come two numbers

@@ -1,6 +1,7 @@
 // The operators of attention with the portable stream's dropout, and their derivatives.
 #include "torch/attention/operators.h"
 
+#include <ATen/ops/full_like.h>
 #include <torch/autograd.h>
 
 #include "torch/dispatch/traced.h"
@@ -126,14 +127,12 @@ struct PortableAttention : torch::autograd::Function<PortableAttention> {
   }
 };
 
-// What the mask adds to the scores. The logarithms of true and false are 0 and -inf.
+// The kernels would convert it too, but twice. And a boolean mask may change before backward.
 at::Tensor bias_of(const at::Tensor& mask, at::ScalarType dtype) {
   if (has_derivative(mask)) return mask;
-  const bool is_boolean = mask.scalar_type() == at::kBool;
   const at::Tensor own = unexpanded(mask);
-  if (is_traced() || is_traced(mask)) return is_boolean ? own.to(dtype).log() : own;
-  return is_boolean ? with_padded_rows(own, dtype).log_()
-                    : with_padded_rows(own, mask.scalar_type());
+  if (!is_traced() && !is_traced(mask)) return as_bias(own, dtype);
+  return own.is_floating_point() ? own : at::full_like(own, -INFINITY, dtype).masked_fill_(own, 0);
 }
 
 }  // namespace

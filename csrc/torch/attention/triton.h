@@ -18,6 +18,7 @@ struct Argument {
   Argument(const at::Tensor& tensor);
   Argument(double number);
   Argument(int64_t size);  // It is below 2^31, and causes no further variant.
+  Argument(int size) : Argument(int64_t{size}) {}
   static Argument stride(int64_t stride, bool is_in_tile);
   static Argument often_one(int64_t size);
 

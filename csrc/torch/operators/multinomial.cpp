@@ -4,12 +4,17 @@
 
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/empty_like.h>
 #include <ATen/ops/minimum.h>
 #include <ATen/ops/searchsorted.h>
+#include <c10/core/DeviceGuard.h>
 
 #include "core/multinomial/rows.h"
+#include "core/multinomial/ties.h"
 #include "torch/dispatch/call.h"
 #include "torch/dispatch/sample.h"
+#include "torch/dispatch/traced.h"
+#include "torch/private_api/internals.h"
 #include "torch/registration.h"
 
 namespace paddle_rng::ops {
@@ -70,21 +75,44 @@ at::Tensor multinomial(Call& call) {
   if (replaces)
     return deliver(draw_with_replacement(weights, sample(request, call.source)), call.out);
   request.tensors[0] = weights;
-  const auto [speeds, classes] = sample(request, call.source).topk_symint(count);
-  return deliver(classes.masked_fill(speeds < 0, -1), call.out);
+  return deliver(fastest_classes(sample(request, call.source), count), call.out);
 }
 
 }  // namespace
+
+at::Tensor fastest_classes(const at::Tensor& speeds, const c10::SymInt& count) {
+  if (!kWithCuda || !speeds.is_cuda() || is_traced() || is_traced(speeds)) {
+    const auto [greatest, classes] = speeds.topk_symint(count);
+    return classes.masked_fill(greatest < 0, -1);
+  }
+  namespace kernels = portable::multinomial;
+  const c10::DeviceGuard guard(speeds.device());
+  const at::Tensor dense = speeds.contiguous();
+  const int64_t classes = speeds.size(-1), samples = count.expect_int();
+  const int64_t wanted = std::min(classes, samples + kernels::spare_candidates(classes));
+  const auto [halves, choices] = dense.view(at::kInt).slice(-1, 1, {}, 2).contiguous().topk(wanted);
+  const at::Tensor output =
+      at::empty_like(choices.narrow(-1, 0, samples), at::MemoryFormat::Contiguous);
+  if constexpr (kWithCuda) {
+    kernels::settle_ties_on_cuda({dense.numel() / classes, classes, wanted, samples,
+                                  dense.const_data_ptr<double>(), halves.const_data_ptr<int32_t>(),
+                                  choices.const_data_ptr<int64_t>(),
+                                  output.mutable_data_ptr<int64_t>()});
+  }
+  return output;
+}
 
 std::optional<at::Tensor> classes_at_once(const at::Tensor& weights, const c10::SymInt& count,
                                           bool replaces, bool is_for_torch, const Request& noise,
                                           SourceOptions& source) {
   static const Distribution& kClasses = portable::distribution_named("multinomial_classes");
   const int64_t samples = count.maybe_as_int().value_or(0);
-  if (!kWithCuda || !weights.is_cuda() || samples == 0 ||
-      (!replaces && samples > portable::multinomial::kMostLeaders)) {
-    return std::nullopt;
-  }
+  // A traced draw takes its key before the CPU could refuse the weights.
+  const bool is_faster = weights.is_cpu()
+                             ? replaces && is_plain(noise, source) && !is_traced(weights)
+                             : has_kernels(weights.device()) &&
+                                   (replaces || samples <= portable::multinomial::kMostLeaders);
+  if (!is_faster || samples == 0) return std::nullopt;
   Request request = {&kClasses,    noise.shape,
                      at::kLong,    weights.device(),
                      noise.region, {0, double(samples), double(replaces), double(is_for_torch)}};

@@ -15,7 +15,10 @@ at::Tensor check_weights(const at::Tensor& weights, const c10::SymInt& needed);
 // weights.
 at::Tensor classes_at(const at::Tensor& ends, const at::Tensor& points);
 
-// On a GPU, draws all the classes at once. It gives nothing for a call that must go in steps.
+// The classes with the greatest speeds, in order. A negative speed gives -1.
+at::Tensor fastest_classes(const at::Tensor& speeds, const c10::SymInt& count);
+
+// Draws all the classes at once. It gives nothing for a call that must go in steps.
 // `noise` is the draw of those steps: it has their shape, region and distribution.
 std::optional<at::Tensor> classes_at_once(const at::Tensor& weights, const c10::SymInt& count,
                                           bool replaces, bool is_for_torch, const Request& noise,

@@ -4,7 +4,7 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
 
-#include "core/distributions/multinomial_race.h"
+#include "core/multinomial/rows.h"
 #include "torch/dispatch/sample.h"
 #include "torch/dispatch/traced.h"
 #include "torch/operators/multinomial.h"
@@ -38,7 +38,7 @@ at::Tensor by_blocks(const at::Tensor& weights, int64_t each,
 
 // The greatest weight of each row, which keeps a last axis of size 1. It checks the weights.
 at::Tensor greatest_weights_kernel(const at::Tensor& weights) {
-  constexpr const char* kNeed = "weights must be finite, not negative, and not all zero in a row";
+  constexpr const char* kNeed = PADDLE_RNG_TORCHS_WEIGHTS;
   check_floating("weights", weights);
   check_has_classes(weights);
   const at::Tensor greatest = weights.amax(-1, /*keepdim=*/true).contiguous();
@@ -85,7 +85,7 @@ at::Tensor search_weights_kernel(const at::Tensor& weights, const at::Tensor& gr
 at::Tensor fastest(Request race, SourceOptions source, const c10::SymInt& count) {
   const at::Tensor speeds = sample(race, source);
   if (count.maybe_as_int() == 1) return speeds.argmax(-1, /*keepdim=*/true);
-  return std::get<1>(speeds.topk_symint(count));
+  return speeds.is_cpu() ? std::get<1>(speeds.topk_symint(count)) : fastest_classes(speeds, count);
 }
 
 }  // namespace
@@ -107,7 +107,7 @@ at::Tensor torch_multinomial(const at::Tensor& weights, const c10::SymInt& count
   if (replaces) return search.call(weights, greatest, sample(request, source));
   request.last = weights.sym_size(-1);
   request.tensors = {weights, greatest};
-  const auto each = rows_in_a_block(weights, sizeof(double));
+  const auto each = rows_in_a_block(weights, sizeof(double) + sizeof(int32_t));
   if (!each) return fastest(request, source, count);
   source.check();
   const SourceOptions keyed = take_key(request, weights.device(), source);

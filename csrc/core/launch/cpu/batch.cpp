@@ -14,12 +14,39 @@ constexpr int kMostPieces = 256;
 // find its cache lines still there.
 constexpr int kCrossingColumns = 64;
 
+// Walks over a grid. Most steps are along its first axis of several elements, and need no division.
+class Walker {
+ public:
+  Walker(const Grid& grid, int64_t element)
+      : grid_(grid),
+        inner_(*std::find_if(grid.axis, grid.axis + grid.axes - 1,
+                             [](const Axis& each) { return each.size > 1; })),
+        element_(element) {}
+
+  const Offsets& next() {
+    if (left_-- > 0) {
+      for (int i = 0; i < kOperands; ++i) offset_[i] += inner_.stride[i];
+    } else {
+      offset_ = grid_.locate(element_);
+      left_ = inner_.size - 1 - element_ % inner_.size;
+    }
+    ++element_;
+    return offset_;
+  }
+
+ private:
+  const Grid& grid_;
+  const Axis& inner_;
+  int64_t element_, left_ = 0;
+  Offsets offset_;
+};
+
 // Its count may be zero or less, at the end of a run.
-Piece piece_at(const Runs& runs, int64_t part, int columns, int group_size) {
-  Piece piece = {runs.starts.locate(part)};
+Piece piece_at(const Runs& runs, const Offsets& run_start, int columns, int group_size) {
+  Piece piece = {run_start};
   const int64_t start = piece.offset[kColumn] - (piece.offset[kIndex] & (group_size - 1));
   const int64_t first = std::max<int64_t>(start, 0);
-  pass_over(piece, runs.along.stride, first);
+  if (first > 0) pass_over(piece, runs.along.stride, first);
   piece.count = std::min(start + columns, runs.along.size) - first;
   return piece;
 }
@@ -48,7 +75,10 @@ void Batch::list_groups(int64_t* groups) const {
       const int64_t count = ((piece.slot + piece.count - 1) >> shift) + 1 - begin;
       const uint64_t first = uint64_t(piece.offset[kIndex]) >> shift;
       int64_t* const to = groups + begin;
-      if (step == 1) {
+      if (count <= 2) {  // Too short for a vector loop.
+        to[0] = first;
+        to[count - 1] = (first + (count - 1) * step) & last;
+      } else if (step == 1) {
         for (int64_t i = 0; i < count; ++i) to[i] = (first + i) & last;
       } else {
         for (int64_t i = 0; i < count; ++i) to[i] = first + i * step;
@@ -86,8 +116,8 @@ void for_each_batch(const Draw& draw, int group_size, int most_slots, int64_t gr
       piece.offset[kIndex] = index;
       slots += needed;
     };
-    for (; part < end; ++part) {
-      Piece rest = piece_at(runs, part, columns, group_size);
+    for (Walker walker(runs.starts, part); part < end; ++part) {
+      Piece rest = piece_at(runs, walker.next(), columns, group_size);
       while (rest.count > 0) {
         const int length = evenly_shifted(draw, rest, runs.along.stride[kShifts]);
         add(rest, length);

@@ -7,12 +7,6 @@
 
 namespace paddle_rng::cpu {
 
-// Part of a run.
-struct Piece {
-  Offsets offset;
-  int slot, count;
-};
-
 inline void pass_over(Piece& piece, const Offsets& stride, uint64_t elements) {
   for (int operand = 0; operand <= kIndex; ++operand) {
     piece.offset[operand] += elements * stride[operand];
@@ -54,7 +48,7 @@ struct Batch {
       return;
     }
     if (group_size > 1 && pieces[0].count != slots) std::fill_n(values, slots, Value{});
-    for (const Piece& piece : pieces) cpu::load(line_of(operand, piece), values + piece.slot);
+    cpu::load(draw.array[operand], {pieces, operand, stride[operand]}, values);
   }
 
   // As load(), but it uses the buffer only if it must.
@@ -67,7 +61,7 @@ struct Batch {
 
   template <class Value>
   void store(int operand, const Value* values) const {
-    for (const Piece& piece : pieces) cpu::store(line_of(operand, piece), values + piece.slot);
+    cpu::store(draw.array[operand], {pieces, operand, stride[operand]}, values);
   }
 
   Line line_of(int operand, const Piece& piece) const {

@@ -18,4 +18,23 @@ void load(const Line& from, Value* values);
 template <class Value>
 void store(const Line& to, const Value* values);
 
+// Part of a run. Its values lie in the tile from `slot` on.
+struct Piece {
+  Offsets offset;
+  int slot, count;
+};
+
+// Where some pieces lie in one operand.
+struct Pieces {
+  std::span<const Piece> all;
+  int operand;
+  int64_t stride;
+};
+
+template <class Value>
+void load(const Array& from, const Pieces& pieces, Value* values);
+
+template <class Value>
+void store(const Array& to, const Pieces& pieces, const Value* values);
+
 }  // namespace paddle_rng::cpu

@@ -35,6 +35,7 @@ struct TokenRow {
     Survey survey = {.top = top_of(logits, length)};
     for (int64_t first = 0; first < length; first += kTile) {
       const int count = std::min<int64_t>(kTile, length - first);
+      if (floor > -FLT_MAX && top_of(logits + first, count) < floor) continue;
       const int blocks = math::ceil_div(count, kTokensPerBlock);
       alignas(64) int64_t groups[kBlocks];
       alignas(64) uint32_t words[kTile];
@@ -59,14 +60,25 @@ struct TokenRow {
     });
   }
 
-  float kth_greatest(int64_t k, float top) const {
-    return floor_for_count(k, -FLT_MAX, top, [&](float floor) {
-      return vectorized([=, logits = logits, length = length] {
-        int64_t count = 0;
-        for (int64_t i = 0; i < length; ++i) count += logits[i] >= floor;
-        return count;
-      });
-    });
+  // The k-th greatest of the stretches' tops is no more than the row's, so few logits reach it.
+  float kth_greatest(int64_t k, float) const {
+    const auto kth_of = [k](std::vector<float>& values) {
+      std::ranges::nth_element(values, values.begin() + (k - 1), std::greater());
+      return values[k - 1];
+    };
+    const int64_t stretch = std::max<int64_t>(64, length / (4 * k));
+    std::vector<float> tops, listed;
+    for (int64_t first = 0; first < length; first += stretch) {
+      tops.push_back(top_of(logits + first, std::min(stretch, length - first)));
+    }
+    const float least = k <= std::ssize(tops) ? kth_of(listed = tops) : -INFINITY;
+    listed.clear();
+    for (int64_t first = 0; first < length; first += stretch) {
+      if (tops[first / stretch] < least) continue;
+      std::copy_if(logits + first, logits + std::min(first + stretch, length),
+                   std::back_inserter(listed), [=](float logit) { return logit >= least; });
+    }
+    return std::max(kth_of(listed), -FLT_MAX);
   }
 
  private:

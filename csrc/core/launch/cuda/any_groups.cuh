@@ -28,8 +28,10 @@ bool try_dense_groups(const Draw& draw, const Ticket& ticket, const Seeder& seed
 template <class S, class Seeder>
 void fill_groups(const Draw& draw, const Ticket& ticket, const Seeder& seeder, const S& sampler) {
   if (try_dense_groups(draw, ticket, seeder, sampler)) return;
-  if constexpr (S::kMasks && std::is_same_v<typename S::Value, float>) {
-    if (const auto map = GroupMap::of(draw, kGroupSize<S>)) {
+  if constexpr (S::kIsCommon && std::is_same_v<typename S::Value, float>) {
+    // A tile locates its thread and expands its key once, which repays it in long runs of a fill.
+    const bool wants_map = S::kReadsInput || draw.grid.axis[0].size < 512;
+    if (const auto map = wants_map ? GroupMap::of(draw, kGroupSize<S>) : std::nullopt) {
       return fill_dense_groups(draw.dense(), ticket, seeder, sampler, *map);
     }
   }

@@ -12,9 +12,9 @@ namespace paddle_rng::cuda {
 template <class S>
 using Cell = std::conditional_t<S::kReadsInput, typename S::Word, typename S::Value>;
 
-// 32 for each thread, and the padding of 64 runs.
+// 32 for each thread, and room for padding.
 template <class S>
-inline constexpr int kMostCells = (32 * kThreads + 64 * 7) / (sizeof(Cell<S>) == 8 ? 2 : 1);
+inline constexpr int kMostCells = ((sizeof(Cell<S>) == 8 ? 16 : 32) + 1) * kThreads;
 
 template <class S, class Bits>
 __device__ auto cells_of_group(const S& sampler, const Bits& bits, uint64_t index) {
@@ -31,21 +31,115 @@ __device__ auto cells_of_group(const S& sampler, const Bits& bits, uint64_t inde
   }
 }
 
+// What a group has beyond the run's ends goes to `spare`, which is never read. With a condition on
+// each store, nvcc would move the sampler into four branches.
 template <class S, class Bits>
 __device__ void draw_run(const Boxing& boxing, const RunPart& part, const Bits& shared_bits,
-                         const S& sampler, Cell<S>* cells) {
+                         const S& sampler, Cell<S>* cells, Cell<S>* spare) {
   constexpr int kWidth = kGroupSize<S>;
   const auto bits = bits_for(boxing.operands, part.start[kKeys], shared_bits);
   const uint64_t index = boxing.operands.index_at(part.start);
   const uint64_t pitch = kWidth == 1 ? boxing.run_stride[0][kIndex] : 1;
   uint64_t group = index / kWidth + part.first * pitch;
-  const Cell<S>* const end = cells + part.cell + part.length;
+  const int step = boxing.cell_step[0];
+  int column = part.first * kWidth - int(index % kWidth);
+  Cell<S>* cell = in_a_register(cells + part.cell + column * step);
   NO_UNROLL
-  for (Cell<S>* cell = cells + part.cell + part.first * kWidth - int(index % kWidth); cell < end;
-       cell += part.step * kWidth, group += part.step * pitch) {
+  for (; column < part.length; column += part.step * kWidth) {
     const auto drawn = cells_of_group(sampler, bits, group & UINT64_MAX / kWidth);
+    if (column >= 0 && column <= part.length - kWidth) {
+      UNROLL
+      for (int i = 0; i < kWidth; ++i) cell[i * step] = drawn.element[i];
+    } else {
+      UNROLL
+      for (int i = 0; i < kWidth; ++i) {
+        *(unsigned(column + i) < part.length ? cell + i * step : spare) = drawn.element[i];
+      }
+    }
+    cell += part.step * kWidth * step, group += part.step * pitch;
+  }
+}
+
+// Turns kCount cells into the elements from `offset` on, in every array. T is the output's dtype.
+template <class T, int kCount, class S>
+struct Finishing {
+  using Input = typename S::template InputFor<T>;
+
+  const Array* array;
+  int64_t offset;
+  Pack<Input, kCount> input;
+
+  __device__ void load() {
+    if constexpr (S::kReadsInput) {
+      input = *reinterpret_cast<const decltype(input)*>(
+          static_cast<const Input*>(array[kParameter].data) + offset);
+    }
+  }
+
+  __device__ void store(const S& sampler, const Cell<S>* first_cell) const {
+    const auto cells = *reinterpret_cast<const Pack<Cell<S>, kCount>*>(first_cell);
+    typename S::Value values[kCount];
+    [[maybe_unused]] uint32_t bytes[kCount];
     UNROLL
-    for (int i = 0; i < kWidth; ++i) cell[i] = drawn.element[i];
+    for (int i = 0; i < kCount; ++i) {
+      if constexpr (S::kReadsInput) {
+        values[i] = input.element[i];
+        bytes[i] = sample(sampler, cells.element + i, values + i);
+      } else {
+        values[i] = cells.element[i];
+      }
+    }
+    T* const output = static_cast<T*>(array[kOutput].data) + offset;
+    if constexpr (kCount == 1) {
+      *output = convert<T>(*values);
+    } else {
+      store_pack(output, values);
+    }
+    if constexpr (S::kMasks) {
+      if (array[kMask].data) store_pack(static_cast<uint8_t*>(array[kMask].data) + offset, bytes);
+    }
+  }
+};
+
+// Cell 0 is `lead` elements into a pack, both in shared memory and in the arrays.
+template <class T, class S>
+__device__ void finish_rows(const Boxing& boxing, const Box& box, const S& sampler,
+                            const Cell<S>* cells, int lead) {
+  constexpr int kAtOnce = S::kReadsInput ? 4 : 1;
+  const PackedRows& rows = boxing.rows;
+  const Array* const array = boxing.operands.array;
+  uint32_t length = box.size[rows.side[0]], near_rows = box.size[rows.side[1]];
+  uint32_t far_rows = box.size[rows.side[2]],
+           packs = rows.packs_in_row.value * rows.near_rows.value * far_rows;
+  int64_t first = box.corner[kOutput];
+  if (rows.is_one) {  // The ragged ends go element by element.
+    length *= near_rows * far_rows;
+    const uint32_t head = min(-lead & (kBoxPack - 1), length), tail = (length - head) % kBoxPack;
+    if (threadIdx.x < head + tail) {
+      const int place = threadIdx.x < head ? threadIdx.x : length - 1 - (threadIdx.x - head);
+      Finishing<T, 1, S> element = {array, first + place};
+      element.load();
+      element.store(sampler, cells + place);
+    }
+    cells += head, first += head, packs = (length - head) / kBoxPack;
+  }
+  NO_UNROLL
+  for (uint32_t done = threadIdx.x; done < packs; done += kAtOnce * kThreads) {
+    Finishing<T, kBoxPack, S> own[kAtOnce];
+    bool is_inside[kAtOnce];
+    UNROLL
+    for (int i = 0; i < kAtOnce; ++i) {
+      const uint32_t pack = done + i * kThreads, row = rows.packs_in_row.quotient(pack);
+      const uint32_t column = (pack - row * rows.packs_in_row.value) * kBoxPack;
+      const uint32_t far = rows.near_rows.quotient(row), near = row - far * rows.near_rows.value;
+      own[i] = {array, first + (column + near * rows.near_stride + far * rows.far_stride)};
+      is_inside[i] = (pack < packs) & (column < length) & (near < near_rows);
+      if (is_inside[i]) own[i].load();
+    }
+    UNROLL
+    for (int i = 0; i < kAtOnce; ++i) {
+      if (is_inside[i]) own[i].store(sampler, cells + (done + i * kThreads) * kBoxPack);
+    }
   }
 }
 
@@ -91,14 +185,23 @@ __device__ void finish_line(const Line& line, const S& sampler, const Cell<S>* c
 template <class S, class Seeder>
 __global__ void __launch_bounds__(kThreads, S::kReadsInput ? 4 : 5)
     boxed_groups(const __grid_constant__ Boxing boxing, Ticket ticket, Seeder seeder, S sampler) {
-  __shared__ Cell<S> memory[kMostCells<S>];
+  constexpr bool kHasPacks = std::is_same_v<typename S::Value, float>;
+  __shared__ alignas(16) Cell<S> memory[kMostCells<S> + kThreads];
   const Box& box = Box::of(boxing);
   const auto& shared_bits = claim(ticket, seeder);
-  Cell<S>* const cells = in_a_register(memory + kGroupSize<S> - 1);
-  for_each_run(boxing, box,
-               [&](const RunPart& part) { draw_run(boxing, part, shared_bits, sampler, cells); });
+  const Array& output = boxing.operands.array[kOutput];
+  const uint32_t before =
+      reinterpret_cast<uintptr_t>(output.data) / (output.dtype == Dtype::kFloat32 ? 4 : 2);
+  const int lead = kHasPacks ? (before + uint32_t(box.corner[kOutput])) % kBoxPack : 0;
+  Cell<S>* const cells = in_a_register(memory + lead);
+  for_each_run(boxing, box, [&](const RunPart& part) {
+    draw_run(boxing, part, shared_bits, sampler, cells, memory + kMostCells<S> + threadIdx.x);
+  });
   __syncthreads();
   const auto finish = [&]<class T>(T) {
+    if constexpr (kHasPacks) {
+      if (boxing.rows.exist) return finish_rows<T>(boxing, box, sampler, cells, lead);
+    }
     for_each_line(boxing, box, [&](const Line& line) { finish_line<T>(line, sampler, cells); });
   };
   if constexpr (std::is_same_v<typename S::Value, double>) {

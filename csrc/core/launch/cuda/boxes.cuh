@@ -27,7 +27,19 @@ struct Side {
   int cell_step = 0;
   uint32_t boxes = 1, inner_boxes = 1;
 
+  bool boxes_are_whole() const { return axis.size % extent.value == 0; }
   int steps() const { return math::ceil_div(extent.value, lanes.value); }
+};
+
+inline constexpr int kBoxPack = 4;
+
+// A box's elements as rows that are contiguous in every array, and so can be accessed in packs. One
+// row may start anywhere in a pack. Several are all whole packs.
+struct PackedRows {
+  bool exist = false, is_one = false;
+  int side[3];  // In the order of memory.
+  Divisor packs_in_row, near_rows;
+  int near_stride, far_stride;
 };
 
 struct Boxing {
@@ -37,11 +49,11 @@ struct Boxing {
   int role[3];      // Which side holds the runs, and along which two they are stacked.
   bool joins_runs;  // Whether those along the first of the two continue each other, as one run.
   Divisor runs_in_box, runs_at_once, near_runs;
-  Offsets run_stride[3];  // By role, as are the cells between neighbours.
-  int run_pitch;
+  Offsets run_stride[3];  // These two are by role.
+  int cell_step[3];
+  PackedRows rows;
 
-  Boxing(const Draw& draw, int group_size, int most_cells)
-      : operands(draw), padding_(2 * (group_size - 1)) {
+  Boxing(const Draw& draw, int group_size, int most_cells) : operands(draw) {
     const Runs runs(draw.grid, group_size, draw.has(kShifts));
     corners = runs.starts;
     const int place[3] = {runs.along_axis, runs.along_axis == 0, runs.along_axis <= 1 ? 2 : 1};
@@ -53,9 +65,11 @@ struct Boxing {
     if (runs.along_axis > 0) std::swap(order[0], order[1]);
     if (runs.along_axis > 1 && side[1].axis.size < kWarp) std::swap(order[1], order[2]);
     deal_lanes(order);
-    joins_runs = can_join_runs(/*is_innermost=*/runs.along_axis == 0);
-    grow(kThreads * items_per_thread(8 * draw.grid.count(), kWarp), most_cells);
-    lay_out_cells();
+    joins_runs = runs.along_axis == 0 && can_join_runs();
+    const int elements = kThreads * items_per_thread(8 * draw.grid.count(), kWarp);
+    grow(std::min(elements, most_cells / kThreads * kThreads - kThreads));
+    lay_out_cells(order, most_cells);
+    find_packed_rows(order, draw);
     cut_corners(place);
     sort_sides();
   }
@@ -66,6 +80,8 @@ struct Boxing {
     return math::ceil_div(size, math::ceil_div(size, most));
   }
 
+  int volume() const { return side[0].extent.value * side[1].extent.value * side[2].extent.value; }
+
   void deal_lanes(const int (&order)[3]) {
     constexpr int kAcrossRuns = 64;  // The rest of the box goes to the runs' length.
     int dealt = 1;
@@ -73,53 +89,80 @@ struct Boxing {
     for (const int i : order) {
       has_runs |= i == 0 || side[0].axis.size == 1;
       const int64_t size = side[i].axis.size, most = (has_runs ? kThreads : kAcrossRuns) / dealt;
-      side[i].extent = side[i].lanes = size >= 8 * most ? most : even_part(size, most);
+      side[i].extent = side[i].lanes = size >= 2 * most ? most : even_part(size, most);
       side[i].inner_lanes = dealt;
       dealt *= side[i].lanes.value;
     }
   }
 
-  // Only for runs that a box holds whole. Lanes that cross runs of even length would share banks.
-  bool can_join_runs(bool is_innermost) const {
+  bool can_join_runs() const {
     const Axis &run = side[0].axis, &next = side[1].axis;
     return run.stride[kIndex] == 1 && next.stride[kIndex] == run.size && next.stride[kKeys] == 0 &&
-           next.stride[kShifts] == 0 && run.size <= 16 * side[0].lanes.value &&
-           (is_innermost || run.size % 2 == 1) && run.size * side[1].lanes.value <= 2048;
+           next.stride[kShifts] == 0;
   }
-
-  // A group may overhang a run at either end. The pitch is odd, so runs start in different banks.
-  int pitch() const {
-    return (side[0].extent.value * (joins_runs ? side[1].extent.value : 1) + padding_) | 1;
-  }
-  int run_count() const { return (joins_runs ? 1 : side[1].extent.value) * side[2].extent.value; }
 
   // Two sides at most get more than one step. A step must fit in 32 bits.
-  void grow(int elements, int cells) {
+  void grow(int elements) {
     for (int i = 0, grown = 0; i < 3 && grown < 2; ++i) {
       Side& own = side[i];
-      const int64_t lanes = own.lanes.value, all = math::ceil_div(own.axis.size, lanes);
-      const int volume = side[0].extent.value * side[1].extent.value * side[2].extent.value;
+      const int64_t lanes = own.lanes.value;
       const int64_t longest =
           std::ranges::max(std::span(own.axis.stride.of + kOutput, kParameter + 1 - kOutput));
-      int64_t most = longest * lanes < 1 << 24 ? std::max(1, elements / volume) : 1;
-      if (i == 0 && joins_runs && longest * lanes < 1 << 24) most = all;
-      joins_runs &= i > 0 || most >= all;
-      for (;; most = most * 7 / 8) {
-        own.extent = std::min(own.axis.size, even_part(all, most) * lanes);
-        if (most == 1 || pitch() * run_count() <= cells) break;
-      }
+      const int64_t most = longest * lanes < 1 << 24 ? std::max(1, elements / volume()) : 1;
+      own.extent =
+          std::min(own.axis.size, even_part(math::ceil_div(own.axis.size, lanes), most) * lanes);
       grown += own.steps() > 1;
+    }
+    joins_runs &= side[0].extent.value == side[0].axis.size;
+  }
+
+  // In the order of memory. Neighbouring lanes draw neighbouring runs, so if there is room, runs
+  // that lie end to end start an odd number of cells apart, and in different banks.
+  void lay_out_cells(const int (&order)[3], int most_cells) {
+    near_runs = joins_runs ? 1 : side[1].extent.value;
+    runs_in_box = near_runs.value * side[2].extent.value;
+    runs_at_once = std::min<int>(runs_in_box.value, kThreads);
+    const bool pads = order[0] == 0 && near_runs.value > 1 &&
+                      volume() + runs_in_box.value + kBoxPack <= most_cells;
+    for (int cells = 1; const int i : order) {
+      cell_step[i] = side[i].cell_step = cells;
+      cells = cells * side[i].extent.value | (pads && i == 0);
     }
   }
 
-  void lay_out_cells() {
-    run_pitch = pitch();
-    side[0].cell_step = 1;
-    side[1].cell_step = joins_runs ? side[0].extent.value : run_pitch;
-    near_runs = joins_runs ? 1 : side[1].extent.value;
-    side[2].cell_step = run_pitch * near_runs.value;
-    runs_in_box = run_count();
-    runs_at_once = std::min(run_count(), kThreads);
+  void find_packed_rows(const int (&order)[3], const Draw& draw) {
+    const auto lead_of = [&](int operand) {
+      const Array& array = draw.array[operand];
+      return reinterpret_cast<uintptr_t>(array.data) / size_of(array.dtype) % kBoxPack;
+    };
+    for (const int operand : {kMask, kParameter}) {
+      const auto is_alike = [&](const Axis& axis) {
+        return axis.stride[operand] == axis.stride[kOutput];
+      };
+      const bool all_alike = std::all_of(draw.grid.axis, draw.grid.axis + draw.grid.axes, is_alike);
+      if (draw.has(operand) && !(all_alike && lead_of(operand) == lead_of(kOutput))) return;
+    }
+    const Side &row = side[order[0]], &near = side[order[1]], &far = side[order[2]];
+    const auto stride_of = [](const Side& each) {
+      return each.extent.value > 1 ? each.axis.stride[kOutput] : each.cell_step;
+    };
+    rows.is_one = std::ranges::all_of(
+                      side, [&](const Side& each) { return stride_of(each) == each.cell_step; }) &&
+                  far.cell_step == row.extent.value * near.extent.value &&
+                  (near.extent.value * far.extent.value == 1 || row.boxes_are_whole()) &&
+                  (far.extent.value == 1 || near.boxes_are_whole());
+    const bool are_packs =
+        row.axis.stride[kOutput] == 1 && row.axis.size % kBoxPack == 0 &&
+        row.extent.value % kBoxPack == 0 && near.cell_step == row.extent.value &&
+        draw.grid.moves_in_steps(kOutput, kBoxPack, /*except_axis=*/0) && lead_of(kOutput) == 0 &&
+        stride_of(near) * near.extent.value + stride_of(far) * far.extent.value <= INT32_MAX;
+    rows.exist = (rows.is_one || are_packs) && cuda::knob("PACKS", 1);
+    if (!rows.exist) return;
+    rows.packs_in_row = (rows.is_one ? 1 << 14 : row.extent.value / kBoxPack);
+    rows.near_rows = near.extent.value;
+    rows.near_stride = stride_of(near);
+    rows.far_stride = stride_of(far);
+    std::ranges::copy(order, rows.side);
   }
 
   void cut_corners(const int (&place)[3]) {
@@ -142,9 +185,8 @@ struct Boxing {
       role[order[i]] = i;
       run_stride[i] = by_role[i].axis.stride;
     }
+    for (int i = 0; i < 3 && rows.exist; ++i) rows.side[i] = role[rows.side[i]];
   }
-
-  int padding_;
 };
 
 // Where this block's box starts, and how much of it lies in the grid.
@@ -190,7 +232,7 @@ __device__ void for_each_run(const Boxing& boxing, const Box& box, const Visit& 
       part.start[operand] = box.corner[operand] + uint64_t{near} * boxing.run_stride[1][operand] +
                             uint64_t{far} * boxing.run_stride[2][operand];
     }
-    part.cell = run * boxing.run_pitch;
+    part.cell = near * boxing.cell_step[1] + far * boxing.cell_step[2];
     visit(part);
   }
 }

@@ -1,5 +1,6 @@
 // Lets the dense kernel serve a draw whose arrays are dense, but whose keys and logical indices are
-// not. Dropout inside pr.per_sample is such a draw, and only that kernel keeps up with memory.
+// not. Dropout inside pr.per_sample is such a draw, and so is noise for heads that lie side by
+// side.
 #pragma once
 
 #include <bit>
@@ -21,8 +22,7 @@ class GroupMap {
                                   grid.axis[0].size % width == 0 && grid.first_index % width == 0 &&
                                   grid.moves_in_steps(kIndex, width, /*except_axis=*/0);
     if (!has_whole_groups || grid.axes > kAxes || grid.count() == 0 || grid.count() > INT32_MAX ||
-        !draw.has(kKeys) || draw.has(kShifts) || !draw.has_dense_arrays() ||
-        !is_aligned(draw.dense())) {
+        draw.has(kShifts) || !draw.has_dense_arrays() || !is_aligned(draw.dense())) {
       return std::nullopt;
     }
     GroupMap map;
@@ -72,6 +72,7 @@ class GroupMap {
       if (i > 0) key += position * axis.key_stride;
       group = outer;
     }
+    if (!keys_) return bits.at(index / kWidth);
     if (key_shift_pitch_ != 0) index += __ldg(key + 2) * key_shift_pitch_;
     return bits.mixed_with({__ldg(key), __ldg(key + 1)}).at(index / kWidth);
   }

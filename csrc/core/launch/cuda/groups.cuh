@@ -105,8 +105,7 @@ void fill_dense_groups(const Arrays& arrays, const Ticket& ticket, const Seeder&
   // Memory is faster for short blocks, and arithmetic for long ones.
   const int per_thread =
       S::kGroupsAtOnce *
-      items_per_thread(groups / S::kGroupsAtOnce,
-                       (S::kReadsInput ? knob("IN", 8) : knob("LONG", 32)) / S::kGroupsAtOnce);
+      items_per_thread(groups / S::kGroupsAtOnce, (S::kReadsInput ? 8 : 32) / S::kGroupsAtOnce);
   const unsigned whole_blocks =
       is_aligned(arrays) ? arrays.count / kGroupSize<S> / (per_thread * kThreads) : 0;
   visit_filled_by<typename S::Value>(arrays.dtype, [&]<class T>(T) {

@@ -20,37 +20,20 @@ struct ShortRow {
   Bits bits;
   int lanes;
 
+  // Some lane would pass an estimate at nearly every turn, so every token gets its score.
   __device__ Survey survey(float floor, const auto& scoring) const {
     Survey own;
-    float bar = -INFINITY;  // The highest that any lane has reached.
     for_each_group([&](int group, const Logits& x) {
+      const float top = fmaxf(fmaxf(x[0], x[1]), fmaxf(x[2], x[3]));
+      own.top = fmaxf(own.top, top);
+      own.has_nan |= (x[0] != x[0]) | (x[1] != x[1]) | (x[2] != x[2]) | (x[3] != x[3]);
+      if (top < floor) return;
       const Block block = bits.at(group);
-      // Of a lane's four tokens, only the likeliest is usually worth two logarithms.
-      float estimates[kTokensPerBlock];
       UNROLL
       for (int i = 0; i < kTokensPerBlock; ++i) {
-        own.top = fmaxf(own.top, x[i]);
-        own.has_nan |= x[i] != x[i];
-        estimates[i] = x[i] >= floor ? scoring.estimate(x[i], block.word[i]) : NAN;
+        const Candidate next = scoring.candidate(group * kTokensPerBlock + i, x[i], block.word[i]);
+        if (x[i] >= floor && next.beats(own.best)) own.best = next;
       }
-      NO_UNROLL
-      for (int turn = 0; turn < kTokensPerBlock; ++turn) {
-        const float most =
-            fmaxf(fmaxf(estimates[0], estimates[1]), fmaxf(estimates[2], estimates[3]));
-        if (!(most >= bar)) break;
-        int place = 0;
-        float logit = x[0];
-        uint32_t word = block.word[0];
-        UNROLL
-        for (int i = 1; i < kTokensPerBlock; ++i) {
-          if (estimates[i] == most) place = i, logit = x[i], word = block.word[i];
-        }
-        UNROLL
-        for (int i = 0; i < kTokensPerBlock; ++i) estimates[i] = i == place ? NAN : estimates[i];
-        const Candidate next = scoring.candidate(group * kTokensPerBlock + place, logit, word);
-        if (next.beats(own.best)) bar = fmaxf(bar, (own.best = next).bar());
-      }
-      bar = combined(bar, [](float a, float b) { return fmaxf(a, b); });
     });
     return combined(own, [](const Survey& a, const Survey& b) { return a.with(b); });
   }
@@ -95,7 +78,7 @@ struct ShortRow {
     return value;
   }
 
-  // All lanes take as many turns. A token that is not there has the logit minus infinity.
+  // A token that is not there has the logit minus infinity.
   __device__ void for_each_group(const auto& body) const {
     const bool has_packs =
         stride == 1 && reinterpret_cast<uintptr_t>(logits) % alignof(Pack<T, kTokensPerBlock>) == 0;
@@ -149,12 +132,12 @@ bool try_short_rows(const Draw& draw, const Ticket& ticket, const Seeder& seeder
   // The more rows there are, the fewer lanes each needs to keep the card full.
   const int64_t to_fill =
       math::ceil_div<int64_t>(1024 * multiprocessors(), std::max<int64_t>(rows, 1));
-  if (length > (to_fill <= 2 * kWarp ? 8192 : 256)) return false;
+  if (length > (to_fill <= 2 * kWarp ? 4096 : 256)) return false;
   const int64_t groups = math::ceil_div<int64_t>(length, kTokensPerBlock);
   const int64_t lanes =
       std::clamp<int64_t>(std::max(to_fill, groups / 8), 1, std::min<int64_t>(groups, kWarp));
   const int lane_bits = std::bit_width(uint64_t(lanes - 1));
-  const int per_thread = items_per_thread(rows << (lane_bits + knob("ROWS", 2)), 8);
+  const int per_thread = items_per_thread(rows << lane_bits, 8);
   visit_floating(draw.array[kParameter].dtype, [&]<class T>(T) {
     launch(short_token_rows<T, S, Seeder>, blocks_for(rows << lane_bits, per_thread * kThreads),
            kThreads, GridPlaces<int64_t>(draw), ticket, seeder, lane_bits, per_thread);

@@ -8,7 +8,7 @@ namespace paddle_rng::cuda {
 
 // For a tiling that has only packs.
 template <class S, class Seeder>
-__global__ void __launch_bounds__(kThreads, kTileBlocksPerSm + 1)
+__global__ void __launch_bounds__(kThreads, kTileBlocksPerSm)
     tiled_groups(const __grid_constant__ Tiling tiling, Ticket ticket, Seeder seeder, S sampler) {
   constexpr int kWidth = kGroupSize<S>;
   const auto& shared_bits = claim(ticket, seeder);
