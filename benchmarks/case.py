@@ -27,7 +27,7 @@ class Case:
     in_kernels: bool = False  # The time is that of the GPU's kernels, without the host's.
     takes_over: bool = False  # For `ours`. The peers run in torch as it comes.
     most_memory: float | None = None  # On the GPU, as a multiple of torch's peak.
-    least_repeats: int = 1  # In each round.
+    round_seconds: float = 0.01
 
 
 def with_order_checked(cases: Iterable[Case]) -> Iterator[Case]:

@@ -34,7 +34,6 @@ from paddle_rng._extension.library import control
 from paddle_rng._sources import tapes
 
 ROUNDS = 7
-SECONDS_PER_ROUND = 0.01
 SLOW_SECONDS = 0.2  # A call this long is timed in three rounds only.
 
 
@@ -97,7 +96,7 @@ def median_seconds(case: Case, clock: Clock) -> dict[str, float]:
     for turn in range(ROUNDS):
         for name, call in turns(case):
             if turn < 3 or warm[name] < SLOW_SECONDS:
-                repeats = max(int(SECONDS_PER_ROUND / warm[name]) + 1, case.least_repeats)
+                repeats = int(case.round_seconds / warm[name]) + 1
                 times[name].append(clock(call, repeats))
     return {name: statistics.median(values) for name, values in times.items()}
 

@@ -142,7 +142,7 @@ def rows_of(step: Step, device: str) -> Iterator[Case]:
         calls[f"{work}, in per_sample, {name}"] = partial(in_block, layout, ours)
     for work, call in calls.items():
         case = routed("steps", work, call, partial(train, "torch"), torch=step.target)
-        yield replace(case, least_repeats=3, most_memory=1.03 if step.target == 0.98 else None)
+        yield replace(case, round_seconds=0.1, most_memory=1.03 if step.target == 0.98 else None)
 
 
 def cases(device: str) -> Iterator[Case]:

@@ -1,8 +1,8 @@
 """Triton kernels for attention under a packed dropout mask, which never hold the weights.
 
 They follow FlashAttention-2 (Dao, 2023): a program owns a tile of queries, or of keys, and walks
-over the tiles of the others. No sum is atomic, so results repeat. A launch serves the queries, or
-the keys, that its mask covers. csrc/torch/attention/launches.cpp passes the arguments.
+over the tiles of the others. No sum is atomic, so results repeat. A launch serves the heads and
+tokens that its mask covers. csrc/torch/attention/launches.cpp passes the arguments.
 
 Each loop is declared not to be empty, or ptxas would wait after every matrix instruction.
 """
@@ -35,7 +35,7 @@ def _product(a: tl.tensor, b: tl.tensor, total: tl.tensor = None) -> tl.tensor:
 
 
 @triton.jit
-def _own_tile(tiles: tl.tensor, length: tl.tensor, PLAN: tl.constexpr) -> tl.tuple:
+def _own_tile(first_head: tl.tensor, tiles: tl.tensor, length: tl.tensor, PLAN: tl.constexpr) -> tl.tuple:
     """A program's head, counted over the batch, and the rank of its tile from the longest down.
 
     Causal tiles differ in length. So the longest start first among as many heads as fit the cache.
@@ -45,18 +45,19 @@ def _own_tile(tiles: tl.tensor, length: tl.tensor, PLAN: tl.constexpr) -> tl.tup
         bundle = tl.minimum(tl.maximum(2**21 // PLAN.width // length, 4), 32)
         first, within = program // (tiles * bundle) * bundle, program % (tiles * bundle)
         bundle = tl.minimum(bundle, tl.num_programs(0) // tiles - first)
-        return first + within % bundle, within // bundle
+        return first_head + first + within % bundle, within // bundle
     else:
-        return program // tiles, program % tiles
+        return first_head + program // tiles, program % tiles
 
 
 @triton.jit
 def _own_queries(mask: tl.tuple, sizes: tl.tuple, PLAN: tl.constexpr) -> tl.tuple:
     """The head, the first query, the end of the keys, and the end of those that all queries see."""
     _, _, _, length = sizes
-    tiles = tl.cdiv(mask[2], PLAN.rows)
-    whole_head, rank = _own_tile(tiles, length, PLAN)
-    first = (mask[1] // PLAN.rows + tiles - 1 - rank) * PLAN.rows
+    _, top, height, _, _, _, _, first_head = mask
+    tiles = tl.cdiv(height, PLAN.rows)
+    whole_head, rank = _own_tile(first_head, tiles, length, PLAN)
+    first = (top // PLAN.rows + tiles - 1 - rank) * PLAN.rows
     if PLAN.is_causal:
         return whole_head, first, tl.minimum(length, first + PLAN.rows), tl.minimum(length, first)
     else:
@@ -237,9 +238,11 @@ def key_and_value_gradients(
 ) -> None:
     """Its tiles are of keys by queries, so that no computed tile is transposed."""
     heads, group, queries, length = sizes
-    whole_key_head, rank = _own_tile(tl.cdiv(mask[4], PLAN.keys), queries * group, PLAN)
+    _, _, _, left, width, _, _, first_head = mask
+    tiles = tl.cdiv(width, PLAN.keys)
+    whole_key_head, rank = _own_tile(first_head // group, tiles, queries * group, PLAN)
     batch, key_head = whole_key_head // (heads // group), whole_key_head % (heads // group)
-    first_key = (mask[3] // PLAN.keys + rank) * PLAN.keys
+    first_key = (left // PLAN.keys + rank) * PLAN.keys
     k = load(matrix_of(key, batch, key_head, length), first_key, PLAN.keys, PLAN)
     v = load(matrix_of(value, batch, key_head, length), first_key, PLAN.keys, PLAN)
     d_k, d_v = tl.zeros(k.shape, tl.float32), tl.zeros(k.shape, tl.float32)
@@ -298,9 +301,10 @@ def bias_gradient(
     """A program owns a tile of ``sums``, and walks over the samples and heads that share it."""
     heads, group, queries, length = sizes
     batches, batches_each, heads_each = shares
-    across, down = tl.cdiv(length, PLAN.keys), tl.cdiv(mask[2], PLAN.rows)
+    _, first_row, height, _, _, _, _, _ = mask
+    across, down = tl.cdiv(length, PLAN.keys), tl.cdiv(height, PLAN.rows)
     first_key, rest = tl.program_id(0) % across * PLAN.keys, tl.program_id(0) // across
-    first, rest = (mask[1] // PLAN.rows + rest % down) * PLAN.rows, rest // down
+    first, rest = (first_row // PLAN.rows + rest % down) * PLAN.rows, rest // down
     own_batch, own_head = rest // (heads // heads_each), rest % (heads // heads_each)
     rows = first + tl.arange(0, PLAN.rows)
     # A causal mask has no words for a tile that no query sees.

@@ -1,7 +1,8 @@
 """How the kernels read and write tiles: of the matrices, of the bias, and of the packed mask.
 
 A tensor comes as its start and its strides along batch, head, position and feature. A *matrix* is
-one head of it. csrc/core/samplers/packed_mask.h describes the mask.
+one head of it. The mask comes as its words, and then its window and its first head: see
+csrc/core/samplers/packed_mask.h.
 """
 
 import triton
@@ -95,11 +96,11 @@ def mask_words(
     mask: tl.tuple, whole_head: tl.tensor, rows: tl.tensor, first_key: tl.tensor
 ) -> tl.tensor:
     """The start of the block's word that holds ``first_key``, for one row or each of several."""
-    words, top, height, left, width, triangle, blocks_of_head = mask
+    words, top, height, left, width, triangle, blocks_of_head, first_head = mask
     block_row = tl.minimum(rows - top, height - 1) // MASK_BLOCK
     short = tl.minimum(block_row, triangle)
     block = short * (short + 1) // 2 + (block_row - short) * tl.cdiv(width, MASK_BLOCK)
-    word = 2 * (whole_head.to(tl.int64) * blocks_of_head + block) + ((first_key - left) >> 5)
+    word = 2 * ((whole_head - first_head).to(tl.int64) * blocks_of_head + block) + ((first_key - left) >> 5)
     return words + word * MASK_BLOCK
 
 

@@ -71,3 +71,24 @@ def test_any_layout_has_the_numbers_of_a_dense_one(name, keys):
         assert torch.equal(drawn(x).cpu(), expected), (x.shape, x.stride(), x.dtype)
         x.zero_()
         assert not base.any(), "it wrote outside the view"
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_weights_whose_keys_have_positions(dtype):
+    places, rows = torch.arange(197), torch.arange(5)[:, None]
+    x = pr.uniform((5, 3, 197, 197), key=pr.key(2), dtype=dtype)
+
+    def drawn(x, positions):
+        with pr.per_sample(pr.key(1), rows[:, 0], positions=positions):
+            return dropout_and_its_gradient(x), pr.bernoulli(x), pr.gaussian_like(x.mT)
+
+    for positions in (places - 7 * rows).clamp_min(0), places % (60 + rows):
+        for layout in x, x.mT:
+            on_gpu = [each.cpu() for each in drawn(layout.cuda(), positions)]
+            assert all(map(torch.equal, on_gpu, drawn(layout, positions)))
+
+
+@pytest.mark.parametrize("draw", [pr.normal_, pr.uniform_, pr.dropout])
+def test_a_run_that_crosses_the_2_to_the_32nd_block(draw):
+    part = {"region": slice(2**34 - 3001, 2**34 + 5000), "full_shape": (2**35,), "key": pr.key(1)}
+    assert torch.equal(draw(torch.ones(8001).cuda(), **part).cpu(), draw(torch.ones(8001), **part))

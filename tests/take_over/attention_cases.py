@@ -57,6 +57,7 @@ CASES = {
 LARGE_CASES = {
     "strips": ((1, 2, 1, 2049, 2179, 16), {"attn_mask": _learnt(2, 2049, 2179)}),
     "causal strips": ((1, 1, 1, 2179, 2051, 16), {"is_causal": True}),
+    "a few heads at a time": ((3, 2, 1, 2049, 2049, 16), {"is_causal": True}),
     "many windows": ((301, 2, 2, 7, 7, 16), {"attn_mask": _learnt(1, 2, 7, 7)}),
 }
 # With more keys than queries, only the queries have positions.
@@ -340,11 +341,9 @@ if __name__ == "__main__":
                 check(case, "cpu", torch.float32, scoped)
         for name in BACKENDS:
             check_strides("cpu", name)
-    elif sys.argv[1] == "large":
+    elif (case := sys.argv[1]) in CASES | LARGE_CASES:
         with choosing(SDPBackend.EFFICIENT_ATTENTION):
-            for case in LARGE_CASES:
-                check(case, "cpu", torch.float16, scoped="packed" if "causal" in case else False)
-            check("long enough for descriptors", "cpu", torch.float16, scoped=False)
+            check(case, "cpu", torch.float16, "packed" if "causal" in case else False)
     elif sys.argv[1] == "eager":
         with choosing(SDPBackend.EFFICIENT_ATTENTION):
             check("padded and causal", "cpu", torch.float32, scoped=True)

@@ -34,7 +34,7 @@ class TokenScoring {
     return int32_t(math::fma(math::exp(math::clamp(depth, -30.f, 0.f)), 0x1p30f, 0.5f));
   }
 
-  const bool is_greedy;
+  bool is_greedy;
 
  private:
   double scale_;
@@ -70,15 +70,26 @@ struct Categorical : Unchecked {
     return Bits::of({key.low(), key.high()}, kDomain);
   }
 
+  // A row's parameters. Rows that share theirs need only one of these.
+  struct Filters {
+    bool is_good;
+    double top_k;
+    float temperature, top_p, min_p;
+    TokenScoring scoring;
+  };
+
+  static HOST_DEVICE Filters filters_of(const double* parameters) {
+    return {accepts<Categorical>(Dtype::kInt64, parameters), parameters[2], float(parameters[1]),
+            float(parameters[3]), float(parameters[4]), TokenScoring(parameters[1])};
+  }
+
   // Each filter keeps the tokens from some logit up. So the best token of a wider set is the answer
   // if it passes, and otherwise all up to it can go. The floor rises each time, so the loop ends.
   // With top-p alone it takes about 1 + log(1 / top_p) turns.
   CALLS_EITHER_SIDE template <class Row>
-  static HOST_DEVICE int64_t choose(Row& row, const double* parameters) {
-    if (!accepts<Categorical>(Dtype::kInt64, parameters)) return -1;
-    const double top_k = parameters[2];
-    const float temperature = parameters[1], top_p = parameters[3], min_p = parameters[4];
-    const TokenScoring scoring(temperature);
+  static HOST_DEVICE int64_t choose(Row& row, const Filters& filters) {
+    const auto& [is_good, top_k, temperature, top_p, min_p, scoring] = filters;
+    if (!is_good) return -1;
     float floor = -FLT_MAX, top_k_floor = floor;
     for (bool is_first = true;; is_first = false) {
       const auto [best, top, has_nan] = row.survey(floor, scoring);
@@ -92,7 +103,7 @@ struct Categorical : Unchecked {
         if (best.logit < floor) continue;
       }
       if (top_p == 1) return best.token;
-      const Masses masses = row.masses(top_k_floor, best.logit, [scoring, top = top](float x) {
+      const Masses masses = row.masses(top_k_floor, best.logit, [scoring = scoring, top = top](float x) {
         return scoring.weight(x, top);
       });
       if (masses.above_pivot < math::mul(double(top_p), double(masses.total))) return best.token;

@@ -6,9 +6,15 @@
 #include "core/launch/cpu/isa.h"
 #include "core/launch/cpu/threads.h"
 #include "core/multinomial/rows.h"
+#include "core/portable/on_cpu.h"
 
 namespace paddle_rng::portable::multinomial {
 namespace {
+
+// A short row would spend its time getting into a vector loop and out again.
+auto run_over_row(const Rows& rows, const auto& body) {
+  return rows.length < 16 ? body() : cpu::vectorized(body);
+}
 
 template <class T>
 struct HostRow {
@@ -30,7 +36,7 @@ struct HostRow {
   // Adding zero makes -0 positive. Then the bits of a negative weight or a NaN are the greatest.
   double top() const {
     using Weight = WorkingType<T>;
-    return cpu::vectorized([&] {
+    return run_over_row(rows, [&] {
       math::BitsOf<Weight> most = 0;
       for_each([&](int64_t, Weight x) {
         most = math::max(most, math::bit_cast<decltype(most)>(x + 0));
@@ -56,25 +62,23 @@ void for_each_row(const Draw& draw, const Rows& rows, const auto& make_body) {
   });
 }
 
+struct RawWord : Sampler<int64_t, uint64_t> {
+  INLINED void operator()(const uint64_t* word, int64_t* value) const { *value = *word; }
+};
+
+// The output holds each sample's word.
 template <class T>
-void search_row(const HostRow<T>& row, const Bits& bits, uint64_t first_index,
-                int64_t* __restrict ends, int64_t* output) {
+void search_row(const HostRow<T>& row, int64_t* __restrict ends, int64_t* output) {
   constexpr int kAtOnce = 16;  // Their searches wait for memory together.
   const int64_t length = row.rows.length, samples = row.rows.samples;
-  cpu::vectorized([&, ends, top = row.top(), scale = row.rows.scale] {
+  run_over_row(row.rows, [&, ends, top = row.top(), scale = row.rows.scale] {
     row.for_each([=](int64_t i, double weight) { ends[i] = whole_weight(weight, top, scale); });
   });
   for (int64_t i = 0, total = 0; i < length; ++i) ends[i] = total += ends[i];
   for (int64_t done = 0; done < samples; done += kAtOnce) {
     const int count = std::min<int64_t>(kAtOnce, samples - done);
     int64_t places[kAtOnce], *const found = output + done;
-    Block block;
-    for (int i = 0; i < count; ++i) {
-      const uint64_t index = first_index + done + i;
-      if (i == 0 || index % 2 == 0) block = bits.at(index / 2);
-      places[i] = place_of(index % 2 ? block.high() : block.low(), ends[length - 1]);
-      found[i] = 0;
-    }
+    for (int i = 0; i < count; ++i) places[i] = place_of(std::exchange(found[i], 0), ends[length - 1]);
     for (int64_t left = length; left > 1; left -= left / 2) {
       for (int i = 0; i < count; ++i)
         found[i] += left / 2 & -int64_t(ends[found[i] + left / 2 - 1] <= places[i]);
@@ -112,15 +116,17 @@ void check_on_cpu(const Draw& draw) {
 
 void draw_on_cpu(const Draw& draw, Key key, const Seeder& seeder) {
   const Rows rows(draw);
-  const Bits shared_bits = seeder.at(key);
+  if (rows.replaces) {
+    cpu::fill_groups(draw, key, seeder, RawWord());
+    return for_each_row(draw, rows, [&] {
+      return [ends = std::unique_ptr<int64_t[]>(new int64_t[rows.length])](const auto& row, int64_t* output) {
+        search_row(row, ends.get(), output);
+      };
+    });
+  }
   for_each_row(draw, rows, [&] {
-    return [&, ends = std::unique_ptr<int64_t[]>(new int64_t[rows.length])](const auto& row,
-                                                                            int64_t* output) {
-      const Bits bits =
-          draw.has(kKeys) ? shared_bits.mixed_with(draw.key_at(row.start[kKeys])) : shared_bits;
-      const uint64_t index = draw.index_at(row.start);
-      rows.replaces ? search_row(row, bits, index, ends.get(), output)
-                    : race_row(row, bits, index, output);
+    return [&](const auto& row, int64_t* output) {
+      race_row(row, seeder.at(cpu::mixed_key(draw, row.start, key)), draw.index_at(row.start), output);
     };
   });
 }

@@ -7,7 +7,7 @@ namespace {
 // Only Triton's interpreter reads a mask on the CPU, so this need not be fast.
 template <bool kHasShifts>
 void draw_mask_rows(const PackedMask& mask) {
-  for (int64_t whole_head = 0; whole_head < mask.batches * mask.heads; ++whole_head) {
+  for (int64_t whole_head = mask.first_head; whole_head < mask.end_head; ++whole_head) {
     for (int64_t query = 0; query < mask.window.down() * kMaskBlock; ++query) {
       const MaskRow<kHasShifts> row(mask, mask.window.blocks(), whole_head, query / kMaskBlock,
                                     query % kMaskBlock);

@@ -13,7 +13,7 @@ __global__ void __launch_bounds__(kMaskBlock)
   const uint32_t down = mask.window.down(), whole_row = blockIdx.x / parts;
   const int first = blockIdx.x % parts * words_each, block_row = down - 1 - whole_row % down;
   if (mask.window.is_triangle && first >= 2 * (block_row + 1)) return;
-  const MaskRow<kHasShifts> row(mask, blocks, whole_row / down, block_row, threadIdx.x);
+  const MaskRow<kHasShifts> row(mask, blocks, mask.first_head + whole_row / down, block_row, threadIdx.x);
   NO_UNROLL
   for (int word = first; word < min(row.count, first + words_each); ++word) {
     const bool is_as_first = row.shift_at(word, threadIdx.x % kKeysInWord) == row.shift_at(word, 0);
@@ -24,11 +24,10 @@ __global__ void __launch_bounds__(kMaskBlock)
 }  // namespace
 
 void draw_mask_on_cuda(const PackedMask& mask) {
-  const int64_t rows = mask.batches * mask.heads * mask.window.down(),
+  const int64_t rows = (mask.end_head - mask.first_head) * mask.window.down(),
                 blocks = mask.window.blocks();
-  const int words_each = 2 * cuda::items_per_thread(cuda::knob("WORDS", 2) * mask.batches *
-                                                        mask.heads * blocks * kWordsInMaskBlock / 2,
-                                                    16);
+  const int64_t words = (mask.end_head - mask.first_head) * blocks * kWordsInMaskBlock;
+  const int words_each = 2 * cuda::items_per_thread(words, 6);
   const int64_t parts = math::ceil_div(2 * mask.window.across(), words_each);
   cuda::launch(mask.keys.words ? draw_mask_words<true> : draw_mask_words<false>, rows * parts,
                kMaskBlock, mask, blocks, mask.spare_block(), parts, words_each);

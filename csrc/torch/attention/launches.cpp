@@ -22,7 +22,7 @@ constexpr int kWidestHead = 256, kLongest = 1 << 29, kBiasPack = 8;
 
 // A mask grows with the square of the length. It is saved for backward while the queries or the
 // keys number at most this. It then has up to 4 times the bytes of a 16-bit query that is at least
-// 32 wide, or twice if it is causal. Beyond that, each kernel draws it strip by strip.
+// 32 wide, or twice if it is causal. Beyond that, each pass draws it again in parts of half that size.
 c10::SymInt longest_saved(const at::Tensor& query) { return query.sym_size(3).max(32) * 64; }
 
 // Under a causal mask no query sees the keys beyond the last query.
@@ -79,6 +79,7 @@ class Launches {
         queries(query.size(2)),
         length(seen_keys(query, key, is_causal).expect_int()),
         is_saved(saved_mask.numel() > portable::kWordsInMaskBlock),
+        is_whole_(is_saved),
         guard_(query.device()),
         inputs_{query, key, value},
         key_(keys.contiguous()),
@@ -89,8 +90,9 @@ class Launches {
     const uint64_t all_keys = key.size(2);
     mask_.emplace(
         portable::PackedMask{.window = {0, queries, 0, length, is_causal},
-                             .batches = batches,
                              .heads = heads,
+        .first_head = 0,
+        .end_head = batches * heads,
                              .is_causal = is_causal,
                              .keeps = portable::Keep(p),
                              .key = static_cast<const portable::Key*>(key_.const_data_ptr()),
@@ -112,26 +114,40 @@ class Launches {
     if constexpr (kWithCuda) portable::draw_mask_on_cuda(*mask_);
   }
 
-  // Calls body(count) with a mask that covers so many of the queries, or else of the keys.
+  // Calls body(count) for so many heads at a time, counted over the batch. If `may_split`, they are
+  // few enough for their whole masks to be in hand.
+  void for_each_heads(bool may_split, FunctionRef<void(int64_t)> body) {
+    const int64_t all = batches * heads;
+    if (is_saved) return body(all);
+    const int64_t room = all * (strip() / kMaskBlock) * blocks_for(std::max(queries, length)).expect_int();
+    words_ = words_.new_empty({(room + 1) * portable::kWordsInMaskBlock});
+    const int64_t step = room / mask_->window.blocks() / group() * group();
+    is_whole_ = may_split && step > 0;
+    if (!is_whole_) return body(all);
+    for (int64_t first = 0; first < all; first += step) {
+      mask_->first_head = first;
+      mask_->end_head = std::min(all, first + step);
+      draw_mask();
+      body(mask_->end_head - first);
+    }
+  }
+
+  // Inside that, calls body(count) with a mask for so many of the queries, or else of the keys.
   void for_each_strip(bool of_keys, FunctionRef<void(int64_t)> body) {
     const int all = of_keys ? length : queries;
-    if (is_saved) return body(all);
-    const int step = longest_saved(inputs_[0]).expect_int() / 256 * 128;
-    for (int first = 0; first < all; first += step) {
-      const int count = std::min(step, all - first);
+    if (is_whole_) return body(all);
+    for (int first = 0; first < all; first += strip()) {
+      const int count = std::min(strip(), all - first);
       const int top = of_keys && !mask_->is_causal ? 0 : first;
       const int seen = mask_->is_causal ? std::min(length, first + count) : length;
       mask_->window =
           of_keys ? MaskWindow{top, queries - top, first, count} : MaskWindow{top, count, 0, seen};
-      const int64_t blocks = batches * heads * mask_->window.blocks() + 1;
-      if (words_.numel() < blocks * portable::kWordsInMaskBlock) {
-        const int64_t most = step / kMaskBlock * blocks_for(std::max(queries, length)).expect_int();
-        words_ = words_.new_empty({(batches * heads * most + 1) * portable::kWordsInMaskBlock});
-      }
       draw_mask();
       body(count);
     }
   }
+
+  int64_t group() const { return heads / inputs_[1].size(1); }
 
   // `walked` are the tensors that the kernel's loop reads, and `own` its last parameters.
   void run(const char* name, triton::Extents extents, c10::ArrayRef<at::Tensor> walked,
@@ -140,8 +156,8 @@ class Launches {
     c10::SmallVector<triton::Parameter, 13> parameters;
     for (const at::Tensor& input : inputs_) parameters.push_back(with_strides(input));
     parameters.append({{words_, window.top, window.height, window.left, window.width,
-                        window.short_rows(), window.blocks()},
-                       {heads, Argument::often_one(heads / inputs_[1].size(1)), queries, length},
+                        window.short_rows(), window.blocks(), mask_->first_head},
+                       {heads, Argument::often_one(group()), queries, length},
                        {scale_},
                        {gain_}});
     parameters.append(own);
@@ -160,6 +176,9 @@ class Launches {
  private:
   static constexpr int kShortestDescribed = 128;
 
+  // It is a whole number of any kernel's tiles.
+  int strip() const { return longest_saved(inputs_[0]).expect_int() / 2 / 128 * 128; }
+
   static portable::PackedMask::Table table_of(MaybeTensor table, int token_axis) {
     if (!table) return {};
     const auto stride = [&](int axis) { return table->size(axis) > 1 ? table->stride(axis) : 0; };
@@ -167,6 +186,7 @@ class Launches {
             table->size(token_axis)};
   }
 
+  bool is_whole_;  // Whether the mask in hand has all the queries and keys of its heads.
   const c10::DeviceGuard guard_;
   std::array<at::Tensor, 4> inputs_;
   const at::Tensor key_;
@@ -282,9 +302,10 @@ std::tuple<at::Tensor, at::Tensor, at::Tensor> forward(const at::Tensor& query,
   if (query.is_meta()) return {output, totals, mask};
   Launches call(query, key, value, bias, keys, samples, shifts, p, is_causal, scale, mask);
   call.is_saved ? call.draw_mask() : void(mask.zero_());
-  call.for_each_strip(/*of_keys=*/false, [&](int64_t rows) {
-    call.run("attend", {call.batches * call.heads, rows, 1}, {key, value},
-             {{totals}, with_strides(output)});
+  call.for_each_heads(/*may_split=*/true, [&](int64_t heads) {
+    call.for_each_strip(/*of_keys=*/false, [&](int64_t rows) {
+      call.run("attend", {heads, rows, 1}, {key, value}, {{totals}, with_strides(output)});
+    });
   });
   return {output, totals, mask};
 }
@@ -324,24 +345,21 @@ std::vector<at::Tensor> backward(const at::Tensor& d_output, const at::Tensor& o
   const at::Tensor pairs = at::empty_like(totals);
   std::optional<BiasSums> of_bias;
   if (with_bias) of_bias.emplace(call, *bias, key.size(2));
-  call.for_each_strip(/*of_keys=*/false, [&](int64_t rows) {
-    call.run(
-        "query_gradient", {call.batches * call.heads, rows, 1}, {key, value},
-        {{totals}, {pairs}, with_strides(d_o), with_strides(output), with_strides(gradients[0])});
-    if (!with_bias) return;
-    const auto& [batches_each, heads_each, sums] = *of_bias;
-    const triton::Parameter shares = {call.batches, batches_each, Argument::often_one(heads_each)};
-    call.run("bias_gradient", {sums.size(0) * sums.size(1), rows, call.length}, {},
-             {{totals}, {pairs}, with_strides(d_o), with_strides(sums), shares});
-  });
   for (int i = 1; i < 3 && call.length < key.size(2); ++i) gradients[i].zero_();
-  call.for_each_strip(/*of_keys=*/true, [&](int64_t count) {
-    call.run("key_and_value_gradients", {call.batches * key.size(1), 1, count}, {query, d_o},
-             {{totals},
-              {pairs},
-              with_strides(d_o),
-              with_strides(gradients[1]),
-              with_strides(gradients[2])});
+  call.for_each_heads(/*may_split=*/!with_bias, [&](int64_t heads) {
+    call.for_each_strip(/*of_keys=*/false, [&](int64_t rows) {
+      call.run("query_gradient", {heads, rows, 1}, {key, value},
+          {{totals}, {pairs}, with_strides(d_o), with_strides(output), with_strides(gradients[0])});
+      if (!with_bias) return;
+      const auto& [batches_each, heads_each, sums] = *of_bias;
+      const triton::Parameter shares = {call.batches, batches_each, Argument::often_one(heads_each)};
+      call.run("bias_gradient", {sums.size(0) * sums.size(1), rows, call.length}, {},
+               {{totals}, {pairs}, with_strides(d_o), with_strides(sums), shares});
+    });
+    call.for_each_strip(/*of_keys=*/true, [&](int64_t count) {
+      call.run("key_and_value_gradients", {heads / call.group(), 1, count}, {query, d_o},
+               {{totals}, {pairs}, with_strides(d_o), with_strides(gradients[1]), with_strides(gradients[2])});
+    });
   });
   if (!with_bias) return gradients;
   const at::Tensor& sums = of_bias->sums;

@@ -58,7 +58,6 @@ const Kernel& kernel_for(c10::Device device, const char* name, c10::ArrayRef<Par
   static std::mutex mutex;
   const auto [width, is_causal, folds_top, has_descriptors] = facts;
   std::string variant = name;
-  if (const char* v = getenv("VARIANT")) variant += v;  // KNOB
   variant += {char(device.index()), char(width), is_causal, folds_top, has_descriptors};
   for (const Parameter& parameter : parameters) {
     variant += char(parameter.size());

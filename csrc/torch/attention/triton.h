@@ -33,7 +33,7 @@ struct Argument {
 };
 
 // One parameter of a kernel: None, a value, or a tuple.
-using Parameter = c10::SmallVector<Argument, 7>;
+using Parameter = c10::SmallVector<Argument, 8>;
 
 // The first fields of Plan, in paddle_rng/_attention/compilation.py.
 using Facts = std::tuple<int64_t, bool, bool, bool>;

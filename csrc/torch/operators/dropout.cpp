@@ -168,7 +168,7 @@ std::pair<at::Tensor, at::Tensor> dropout_with_mask(const at::Tensor& x, double 
   // Only the portable stream's bytes are all 0 or 1.
   const bool is_bool = source.choice().stream == Stream::kPortable;
   const at::Tensor mask = at::empty_like(x, is_bool ? at::kBool : at::kByte);
-  const at::Tensor result = sample(request, source, std::nullopt, mask.view(at::kByte));
+  const at::Tensor result = sample(request, source, std::nullopt, mask);
   return {result, is_bool ? mask : mask.ne(kDropped)};
 }
 

@@ -36,7 +36,8 @@ void fill_groups(const Draw& draw, const Ticket& ticket, const Seeder& seeder, c
     }
   }
   const Tiling tiling(draw, kGroupSize<S>);
-  if (tiling.threads > 0 && (!tiling.has_only_packs() || knob("BOX", 0))) {
+  // A tile writes a mask four bytes at a time, which is slower.
+  if (tiling.threads > 0 && (!tiling.has_only_packs() || draw.has(kMask))) {
     return fill_boxed_groups(draw, ticket, seeder, sampler);
   }
   launch(tiled_groups<S, Seeder>, blocks_for(tiling.threads), kThreads, tiling, ticket, seeder,

@@ -39,24 +39,56 @@ __device__ void draw_run(const Boxing& boxing, const RunPart& part, const Bits& 
   constexpr int kWidth = kGroupSize<S>;
   const auto bits = bits_for(boxing.operands, part.start[kKeys], shared_bits);
   const uint64_t index = boxing.operands.index_at(part.start);
-  const uint64_t pitch = kWidth == 1 ? boxing.run_stride[0][kIndex] : 1;
-  uint64_t group = index / kWidth + part.first * pitch;
+  const uint64_t group_step = kWidth == 1 ? part.step * boxing.run_stride[0][kIndex] : part.step;
+  uint64_t group = index / kWidth + part.first * (kWidth == 1 ? boxing.run_stride[0][kIndex] : 1);
   const int step = boxing.cell_step[0];
   int column = part.first * kWidth - int(index % kWidth);
   Cell<S>* cell = in_a_register(cells + part.cell + column * step);
-  NO_UNROLL
-  for (; column < part.length; column += part.step * kWidth) {
-    const auto drawn = cells_of_group(sampler, bits, group & UINT64_MAX / kWidth);
-    if (column >= 0 && column <= part.length - kWidth) {
-      UNROLL
-      for (int i = 0; i < kWidth; ++i) cell[i * step] = drawn.element[i];
-    } else {
-      UNROLL
-      for (int i = 0; i < kWidth; ++i) {
-        *(unsigned(column + i) < part.length ? cell + i * step : spare) = drawn.element[i];
+  while (column < part.length) {
+    // While the group's high half stays, so do two of Philox's products.
+    const uint64_t high = group & UINT64_MAX / kWidth & ~uint64_t{UINT32_MAX};
+    uint32_t low = group;
+    NO_UNROLL
+    do {
+      const auto drawn = cells_of_group(sampler, bits, high | low);
+      if (column >= 0 && column <= part.length - kWidth) {
+        UNROLL
+        for (int i = 0; i < kWidth; ++i) cell[i * step] = drawn.element[i];
+      } else {
+        UNROLL
+        for (int i = 0; i < kWidth; ++i) {
+          *(unsigned(column + i) < part.length ? cell + i * step : spare) = drawn.element[i];
+        }
       }
-    }
-    cell += part.step * kWidth * step, group += part.step * pitch;
+      column += part.step * kWidth, cell += part.step * kWidth * step, low += group_step;
+    } while (kWidth > 1 && column < part.length && low >= part.step);
+    group = (high | uint32_t(low - group_step)) + group_step;
+  }
+}
+
+// For words whose run has a shift for each element, as attention's keys have under positions. Most
+// neighbours have the same shift, so a thread takes a stretch of the run.
+template <class Word, class Bits>
+__device__ void draw_shifted_run(const Boxing& boxing, const RunPart& part, const Bits& shared_bits,
+                                 Word* cells) {
+  constexpr int kWidth = sizeof(Block) / sizeof(Word);
+  const Operands& operands = boxing.operands;
+  const auto bits = bits_for(operands, part.start[kKeys], shared_bits);
+  const uint64_t* shifts = static_cast<const uint64_t*>(operands.array[kShifts].data) + part.start[kShifts];
+  const uint64_t first_index = operands.index_at(part.start) - *shifts * operands.shift_pitch;
+  const int stretch = math::ceil_div(part.length, part.step * kWidth) * kWidth;
+  const int end = min(part.length, (part.first + 1) * stretch);
+  Pack<Word, kWidth> words;
+  uint64_t group = UINT64_MAX;
+  NO_UNROLL
+  for (int column = part.first * stretch; column < end; ++column) {
+    const uint64_t shift = __ldg(shifts + column * boxing.run_stride[0][kShifts]);
+    const uint64_t index = first_index + column + shift * operands.shift_pitch;
+    if (index / kWidth != group) words = math::bit_cast<decltype(words)>(bits.at(group = index / kWidth));
+    Word word = words.element[0];
+    UNROLL
+    for (int i = 1; i < kWidth; ++i) word = index % kWidth == i ? words.element[i] : word;
+    cells[part.cell + column * boxing.cell_step[0]] = word;
   }
 }
 
@@ -195,6 +227,9 @@ __global__ void __launch_bounds__(kThreads, S::kReadsInput ? 4 : 5)
   const int lead = kHasPacks ? (before + uint32_t(box.corner[kOutput])) % kBoxPack : 0;
   Cell<S>* const cells = in_a_register(memory + lead);
   for_each_run(boxing, box, [&](const RunPart& part) {
+    if constexpr (S::kReadsInput) {
+      if (boxing.run_stride[0][kShifts] != 0) return draw_shifted_run(boxing, part, shared_bits, cells);
+    }
     draw_run(boxing, part, shared_bits, sampler, cells, memory + kMostCells<S> + threadIdx.x);
   });
   __syncthreads();
@@ -215,7 +250,7 @@ __global__ void __launch_bounds__(kThreads, S::kReadsInput ? 4 : 5)
 template <class S, class Seeder>
 void fill_boxed_groups(const Draw& draw, const Ticket& ticket, const Seeder& seeder,
                        const S& sampler) {
-  const Boxing boxing(draw, kGroupSize<S>, kMostCells<S>);
+  const Boxing boxing(draw, kGroupSize<S>, kMostCells<S>, /*takes_shifted_runs=*/S::kReadsInput);
   launch(boxed_groups<S, Seeder>, boxing.corners.count(), kThreads, boxing, ticket, seeder,
          sampler);
 }

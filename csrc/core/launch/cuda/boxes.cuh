@@ -53,8 +53,8 @@ struct Boxing {
   int cell_step[3];
   PackedRows rows;
 
-  Boxing(const Draw& draw, int group_size, int most_cells) : operands(draw) {
-    const Runs runs(draw.grid, group_size, draw.has(kShifts));
+  Boxing(const Draw& draw, int group_size, int most_cells, bool takes_shifted_runs) : operands(draw) {
+    const Runs runs(draw.grid, group_size, draw.has(kShifts) && !takes_shifted_runs);
     corners = runs.starts;
     const int place[3] = {runs.along_axis, runs.along_axis == 0, runs.along_axis <= 1 ? 2 : 1};
     side[0].axis = runs.along;
@@ -98,7 +98,7 @@ struct Boxing {
   bool can_join_runs() const {
     const Axis &run = side[0].axis, &next = side[1].axis;
     return run.stride[kIndex] == 1 && next.stride[kIndex] == run.size && next.stride[kKeys] == 0 &&
-           next.stride[kShifts] == 0;
+           next.stride[kShifts] == 0 && run.stride[kShifts] == 0;
   }
 
   // Two sides at most get more than one step. A step must fit in 32 bits.
@@ -156,7 +156,7 @@ struct Boxing {
         row.extent.value % kBoxPack == 0 && near.cell_step == row.extent.value &&
         draw.grid.moves_in_steps(kOutput, kBoxPack, /*except_axis=*/0) && lead_of(kOutput) == 0 &&
         stride_of(near) * near.extent.value + stride_of(far) * far.extent.value <= INT32_MAX;
-    rows.exist = (rows.is_one || are_packs) && cuda::knob("PACKS", 1);
+    rows.exist = rows.is_one || are_packs;
     if (!rows.exist) return;
     rows.packs_in_row = (rows.is_one ? 1 << 14 : row.extent.value / kBoxPack);
     rows.near_rows = near.extent.value;

@@ -18,17 +18,13 @@ inline int attribute(cudaDeviceAttr which) {
   return value;
 }
 
-inline int knob(const char* name, int usual) {
-  const char* v = getenv(name);
-  return v ? atoi(v) : usual;
-}  // KNOB
-
 inline int multiprocessors() { return attribute(cudaDevAttrMultiProcessorCount); }
 
 // How many of `items` each thread takes. More of them spread a thread's set-up (claiming the
 // ticket, the round keys), but only once the card is full.
 inline int items_per_thread(int64_t items, int most) {
   constexpr int kBlocksToFill = 16;
+  if (items < kThreads * kBlocksToFill) return 1;  // A small draw would feel the question.
   return std::clamp<int64_t>(items / (kThreads * kBlocksToFill * multiprocessors()), 1, most);
 }
 

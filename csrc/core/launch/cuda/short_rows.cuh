@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "core/launch/cpu/float_mode.h"
 #include "core/launch/cuda/pack.cuh"
 #include "core/launch/cuda/places.cuh"
 #include "core/launch/tokens.h"
@@ -99,26 +100,33 @@ struct ShortRow {
   }
 };
 
+inline constexpr int kShortRowBlocksPerSm = 4;
+
 template <class T, class S, class Seeder>
-__global__ void __launch_bounds__(kThreads, 3)
+__global__ void __launch_bounds__(kThreads, kShortRowBlocksPerSm)
     short_token_rows(const __grid_constant__ GridPlaces<int64_t> places, Ticket ticket,
-                     Seeder seeder, int lane_bits, int per_thread) {
+                     Seeder seeder, const __grid_constant__ typename S::Filters shared_filters,
+                     bool shares_filters, int lane_bits) {
   const auto& shared_bits = claim(ticket, seeder);
   using Bits = std::remove_cvref_t<decltype(shared_bits)>;
   const Draw& draw = places.draw;
-  int64_t element = first_item(per_thread) >> lane_bits;
   NO_UNROLL
-  for (; per_thread > 0 && element < places.count; --per_thread, element += kThreads >> lane_bits) {
+  for (int64_t element = first_item() >> lane_bits; element < places.count;
+       element += gridDim.x * kThreads >> lane_bits) {
     const Offsets offset = draw.grid.locate(element);
-    double parameters[kMaxParameters] = {};
-    UNROLL
-    for (int i = 1; i < kMaxParameters; ++i) parameters[i] = places.parameter<double>(i, offset);
+    typename S::Filters filters = shared_filters;
+    if (!shares_filters) {
+      double parameters[kMaxParameters] = {};
+      UNROLL
+      for (int i = 1; i < kMaxParameters; ++i) parameters[i] = places.parameter<double>(i, offset);
+      filters = S::filters_of(parameters);
+    }
     const ShortRow<T, Bits> row = {
         static_cast<const T*>(draw.array[kParameter].data) + offset[kParameter],
         int(draw.scalars.integer[0]), draw.scalars.integer[1],
         S::row_bits(bits_for(draw, offset[kKeys], shared_bits), draw.index_at(offset)),
         1 << lane_bits};
-    const int64_t token = S::choose(row, parameters);
+    const int64_t token = S::choose(row, filters);
     if ((threadIdx.x & (row.lanes - 1)) == 0) {
       static_cast<int64_t*>(draw.array[kOutput].data)[offset[kOutput]] = token;
     }
@@ -137,10 +145,13 @@ bool try_short_rows(const Draw& draw, const Ticket& ticket, const Seeder& seeder
   const int64_t lanes =
       std::clamp<int64_t>(std::max(to_fill, groups / 8), 1, std::min<int64_t>(groups, kWarp));
   const int lane_bits = std::bit_width(uint64_t(lanes - 1));
-  const int per_thread = items_per_thread(rows << lane_bits, 8);
+  const unsigned blocks = std::min<unsigned>(blocks_for(rows << lane_bits), kShortRowBlocksPerSm * multiprocessors());
+  const bool shares_filters = std::none_of(draw.array + kParameter + 1, draw.array + kArrays,
+                                           [](const Array& each) { return each.data; });
+  const cpu::StandardFloatMode mode;
   visit_floating(draw.array[kParameter].dtype, [&]<class T>(T) {
-    launch(short_token_rows<T, S, Seeder>, blocks_for(rows << lane_bits, per_thread * kThreads),
-           kThreads, GridPlaces<int64_t>(draw), ticket, seeder, lane_bits, per_thread);
+    launch(short_token_rows<T, S, Seeder>, blocks, kThreads, GridPlaces<int64_t>(draw), ticket, seeder,
+           S::filters_of(draw.scalars.real), shares_filters, lane_bits);
   });
   return true;
 }

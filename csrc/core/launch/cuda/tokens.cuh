@@ -235,7 +235,7 @@ __global__ void __launch_bounds__(kMostRowThreads)
     __syncthreads();
     TokenRow<T, Bits> row = {
         logits, draw.scalars.integer[0], draw.scalars.integer[1], row_bits, shortlist, cluster};
-    const int64_t token = S::choose(row, parameters);
+    const int64_t token = S::choose(row, S::filters_of(parameters));
     __syncthreads();
     if (threadIdx.x == 0 && blockIdx.x % cluster == 0) places.store(element, token);
   }
