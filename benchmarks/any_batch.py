@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from case import Case
-from models import routed
+from models import LEAST, routed
 from torch import Tensor
 from torch.utils.data import DataLoader
 
@@ -32,9 +32,9 @@ def in_block(layout: dict[str, Any], call: Callable[[], object]) -> None:
         call()
 
 
-def row(work: str, name: str, rows: int, length: int, call: Any, peer: Any = None) -> Case:
+def row(work: str, name: str, rows: int, length: int, call: Any) -> Case:
     ours = partial(in_block, layout_of(name, rows, length), call)
-    return routed("batch", f"{work}, {name}", ours, peer or call)
+    return routed("batch", f"{work}, {name}", ours, call, torch=LEAST)
 
 
 def twelve(call: Callable[[], object]) -> None:
@@ -61,18 +61,18 @@ def dropouts(device: str, rows: int) -> Iterator[Case]:
             yield row(work, name, rows, shape[-2], partial(twelve, partial(F.dropout, x, 0.1)))
 
 
-def cuda_rows() -> Iterator[Case]:
-    yield from dropouts("cuda", 64)
-    x = torch.randn(8, 12, 1024, 64, dtype=torch.bfloat16, device="cuda", requires_grad=True)
-    for name in "padded", "packed":
-        work = "12 causal attentions, both ways, 8 x 12 x 1024 x 64"
-        yield row(work, name, 8, 1024, partial(twelve, partial(attend, x)))
+def in_per_sample(device: str) -> Iterator[Case]:
+    yield from dropouts(device, 64 if device == "cuda" else 2)
+    if device == "cuda":
+        x = torch.randn(8, 12, 1024, 64, dtype=torch.bfloat16, device=device, requires_grad=True)
+        for name in "padded", "packed":
+            work = "12 causal attentions, both ways, 8 x 12 x 1024 x 64"
+            yield row(work, name, 8, 1024, partial(twelve, partial(attend, x)))
 
 
-def cpu_rows() -> Iterator[Case]:
-    yield from dropouts("cpu", 2)
+def loaders() -> Iterator[Case]:
     for size in 1, 32:
         ours = pr.data.PortableDataLoader(range(1000), size)
         peers = {"torch": partial(list, DataLoader(range(1000), size, shuffle=True))}
         work = f"a pass over 1000 integers, in batches of {size}"
-        yield Case("batch", "portable", work, partial(list, ours), peers)
+        yield Case("loader", "portable", work, partial(list, ours), peers)

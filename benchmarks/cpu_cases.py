@@ -5,7 +5,6 @@ from functools import partial
 
 import any_batch
 import distributions
-import models
 import torch
 from case import (
     Calls,
@@ -132,8 +131,7 @@ def paddle_streams(rates: torch.Tensor) -> Iterator[Case]:
 def cases() -> Iterator[Case]:
     rates = mixed_rates(N, "cpu")
     yield from small_calls(8, "cpu", slowest=2)
-    yield from models.routed_calls(8, "cpu")
-    yield from any_batch.cpu_rows()
+    yield from any_batch.loaders()
     yield from portable(rates)
     yield from paddle_streams(rates)
     yield from general_draws("cpu", shrink=16)

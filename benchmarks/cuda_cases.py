@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Iterator
 from functools import partial
 
-import any_batch
 import distributions
 import models
 import torch
@@ -224,6 +223,4 @@ def cases() -> Iterator[Case]:
     for stream in GPU_STREAMS:
         yield from growth(stream, {"gaussian": 28, **integer_powers, "poisson": 26}, "cuda")
     yield part_of_a_permutation("cuda")
-    yield from models.routed_calls(1024, "cuda")
-    yield from any_batch.cuda_rows()
     yield from models.compiled_rows()  # Last, as these end with the profiler's rows.

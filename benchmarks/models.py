@@ -1,4 +1,4 @@
-"""The rows for compiled code, for routed calls, and for a whole model."""
+"""The rows for compiled code, the shape of a row under the take-over, and GPT-2."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -8,10 +8,10 @@ import torch
 import torch.nn.functional as F
 from case import Calls, Case
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
 import paddle_rng as pr
 
+LEAST = 0.95  # Of stock torch's speed, for any routed call.
 Drop = Callable[[Tensor, float], Tensor]
 
 
@@ -80,33 +80,6 @@ def compiled_rows() -> Iterator[Case]:
 
 def routed(section: str, work: str, ours: Any, peer: Any, **targets: float) -> Case:
     return Case(section, "portable", work, ours, {"torch": peer}, targets, takes_over=True)
-
-
-def checkpointed_dropout(x: Tensor) -> None:
-    y = checkpoint(lambda x: F.dropout(x, 0.1).sin(), x, use_reentrant=False)
-    torch.autograd.grad(y, x, y)
-
-
-def save_and_restore() -> None:
-    torch.set_rng_state(torch.get_rng_state())
-
-
-def routed_calls(n: int, device: str) -> Iterator[Case]:
-    x = torch.ones(n, device=device)
-    for work, call, target in [
-        ("torch.randn", partial(torch.randn, n, device=device), 1 / 1.3),
-        ("F.dropout", partial(F.dropout, x, 0.1), 1 / 1.3),
-        ("torch.neg, which draws nothing", partial(torch.neg, x), 0.97),
-    ]:
-        yield routed("routed", f"{work}, {n}", call, call, torch=target)
-    for work, call in [
-        (
-            f"a checkpoint, both ways, {n}",
-            partial(checkpointed_dropout, x.clone().requires_grad_()),
-        ),
-        ("get_rng_state and set_rng_state", save_and_restore),
-    ]:
-        yield routed("routed", work, call, call)
 
 
 class Block(nn.Module):

@@ -16,20 +16,24 @@ Row = dict[str, Any]
 PANELS = {"cuda": "An H100", "cpu": "One CPU thread"}
 # Each bar's label and stream, and a pattern for the work of its row on either device.
 BARS = [
+    ("A training step of BERT", "portable", r"BERT-base, (16 x 512|2 layers, 2 x 128)"),
+    ("... of ViT", "portable", r"ViT-B, 64 x 197"),
+    ("... of GPT-2, compiled", "portable", r"GPT-2, compiled, 8 x 1024"),
+    ("... of GPT-2, in per_sample", "portable", r"GPT-2, 8 x 1024, in per_sample, padded"),
+    ("... of T5", "portable", r"T5, 16 x 512"),
+    ("... of Llama at 8k tokens", "portable", r"Llama, 1 x 8192"),
+    ("... of an LSTM", "portable", r"LSTM of .*"),
     ("Normal values", "portable", r"gaussian(?: float32)?, 2\^2[28]"),
     ("A permutation", "portable", r"randperm, 2\^2[24]"),
     ("Poisson counts", "portable", r"poisson, (mixed rates, 2\^26|2\^22)"),
-    ("Dropout of images", "portable", r"dropout, bfloat16 channels_last.*"),
-    ("Noise with a seed for each sample", "portable", r".*a key for each sample"),
+    ("torch.multinomial of tokens", "portable", r"multinomial, \d+ x 128256, 1 without .*"),
     ("Sampling tokens with top-p", "portable", r".*top_p.*"),
-    ("A very small draw", "portable", r"gaussian, (8|1024)"),
-    ("Adding noise, compiled", "portable", r"add noise, bfloat16, .*"),
-    ("Dropout and layer norm, compiled", "portable", r"dropout, residual .*"),
-    ("A GPT-2 step, taken over, compiled", "portable", r".*exact attention dropout, compiled"),
     ("Normal values, as Paddle's GPU", "paddle_gpu", r"gaussian(?: float32)?, 2\^2[28]"),
     ("Integers, as Paddle's CPU", "paddle_cpu", r"randint(?: int64)?, 2\^2[28]"),
     ("Poisson counts, as Paddle's CPU", "paddle_cpu", r"poisson, 2\^22"),
+    ("Saving and restoring torch's state", "portable", r"get_rng_state .*"),
 ]
+WORST = "The worst draw of the survey"
 
 
 def ratio(row: Row, peer: str) -> float:
@@ -74,41 +78,51 @@ def results(name: str) -> dict[str, Any]:
     return stored
 
 
+def rows_in(name: str, section: str) -> list[Row]:
+    """The section "losses" has the rows that are below 0.95x torch, from the worst."""
+    rows = results(name)["rows"]
+    if section == "losses":
+        return sorted(
+            (r for r in rows if ratio(r, "torch") < 0.95), key=lambda r: ratio(r, "torch")
+        )
+    return sorted((row for row in rows if row["section"] == section), key=lambda row: row["stream"])
+
+
 def page_with_tables() -> str:
     """A table stands between <!-- FILE SECTION --> and <!-- end -->."""
 
     def filled(marker: re.Match[str]) -> str:
-        rows = [row for row in results(marker[1])["rows"] if row["section"] == marker[2]]
-        rows.sort(key=lambda row: row["stream"])
-        return f"<!-- {marker[1]} {marker[2]} -->\n{table(rows)}\n<!-- end -->"
+        return f"<!-- {marker[1]} {marker[2]} -->\n{table(rows_in(*marker.groups()))}\n<!-- end -->"
 
     return re.sub(r"<!-- (\w+) (\w+) -->.*?<!-- end -->", filled, PAGE.read_text(), flags=re.DOTALL)
 
 
 def bars_of(name: str) -> dict[int, float]:
     """The ratio to torch, by the place of each bar that this device has a row for."""
-    return {
+    bars = {
         place: ratio(row, "torch")
         for place, (_, stream, work) in enumerate(BARS)
-        for row in results(name)["rows"]
+        for row in results(name)["rows"] + results(f"{name}_survey")["rows"]
         if row["stream"] == stream and re.fullmatch(work, row["work"]) and "torch" in row["seconds"]
     }
+    worst = next(row for row in rows_in(f"{name}_survey", "losses") if row["section"] != "around")
+    return bars | {len(BARS): ratio(worst, "torch")}
 
 
 def draw_chart() -> None:
     from matplotlib import pyplot
 
     pyplot.rcParams.update({"svg.hashsalt": "", "svg.fonttype": "none", "font.size": 11})
-    chart, panels = pyplot.subplots(1, 2, figsize=(10, 5), sharey=True, layout="constrained")
+    chart, panels = pyplot.subplots(1, 2, figsize=(10, 6), sharey=True, layout="constrained")
     for panel, (name, title) in zip(panels, PANELS.items(), strict=True):
         places, ratios = zip(*bars_of(name).items(), strict=True)
-        colours = ["#1f77b4" if each >= 1 else "#d95f02" for each in ratios]
+        colours = ["#1f77b4" if each >= 0.95 else "#d95f02" for each in ratios]
         bars = panel.barh(places, [each - 1 for each in ratios], left=1, color=colours)
         panel.bar_label(bars, [f"{figure(each)}x" for each in ratios], padding=3)
-        panel.set(title=title, xscale="log", xlim=(0.25, 200))
-        panel.set_xticks([1, 10, 100], ["as fast", "10x", "100x"])
+        panel.set(title=title, xscale="log", xlim=(0.02, 200))
+        panel.set_xticks([0.1, 1, 10, 100], ["0.1x", "as fast", "10x", "100x"])
         panel.axvline(1, color="black", linewidth=0.8)
-    panels[0].set_yticks(range(len(BARS)), [label for label, *_ in BARS])
+    panels[0].set_yticks(range(len(BARS) + 1), [*(label for label, *_ in BARS), WORST])
     panels[0].invert_yaxis()
     chart.suptitle(
         "Speed against torch's own operators, with portable numbers unless it says Paddle"

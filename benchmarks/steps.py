@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from any_batch import in_block, layout_of
 from case import Case, optional
-from models import Gpt2, routed
+from models import LEAST, Gpt2, routed
 from torch import Tensor, nn
 
 Model = tuple[nn.Module, Callable[[], Tensor]]  # With the function that gives its loss.
@@ -84,13 +84,15 @@ class Step(NamedTuple):
     make: Callable[[int, int], Model]
     rows: int
     length: int
-    target: float = 0.95
+    target: float = LEAST
     needs: str = "torch"
     autocasts: bool = True
     is_compiled: bool = False
     blocks: tuple[str, ...] = ("padded",)  # The layouts of its rows in per_sample.
 
 
+RECURRENT = {"LSTM": nn.LSTM, "GRU": nn.GRU, "RNN": nn.RNN}
+RECURRENT["RNN with ReLU"] = partial(nn.RNN, nonlinearity="relu")
 STEPS = {
     "cuda": [
         Step("BERT-base", bert, 64, 128, 0.98, "transformers"),
@@ -112,7 +114,10 @@ STEPS = {
         Step("BERT-base, 2 layers", partial(bert, depth=2), 2, 128, needs="transformers"),
         Step("a small encoder", encoder, 8, 64),
         Step("a small MLP", mlp, 128, 256),
-        Step("LSTM of 256", partial(recurrent, nn.LSTM, 256), 8, 35, blocks=()),
+        *(
+            Step(f"{name} of 256", partial(recurrent, kind, 256), 8, 35, blocks=())
+            for name, kind in RECURRENT.items()
+        ),
     ],
 }
 

@@ -3,18 +3,30 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
+import any_batch
 import steps
 import torch
 import torch.nn.functional as F
 from case import Calls, Case
-from models import routed
+from models import LEAST, routed
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 import paddle_rng as pr
 
-LEAST = 0.95  # Of stock torch's speed, for any routed call.
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+# The rows on a GPU that have another target than LEAST. Odd sizes waste words at each row's ends.
+TARGETS = {
+    f"{call}, channels_last, {shape}, {dtype}": 1.05
+    for call, dtype in [("normal_", "float32"), ("dropout", "bfloat16")]
+    for shape in ("3 channels", "7 x 7")
+} | {
+    f"{call}, transposed, odd sizes, {dtype}": 0.8
+    for call in ("normal_", "uniform_")
+    for dtype in DTYPES
+}
 
 
 def layouts(flat: Tensor) -> dict[str, Tensor]:
@@ -60,6 +72,12 @@ def elementwise(x: Tensor, out: Tensor) -> Calls:
         "dropout in place": partial(F.dropout, out, 0.1, inplace=True),
         "dropout2d": partial(F.dropout2d, images, 0.1),
         "alpha_dropout": partial(F.alpha_dropout, x, 0.1, True),
+        "dropout2d in place": partial(F.dropout2d, out.view_as(images), 0.1, inplace=True),
+        "alpha_dropout in place": partial(F.alpha_dropout, out, 0.1, True, inplace=True),
+        "feature_alpha_dropout in place": partial(
+            F.feature_alpha_dropout, out.view_as(images), 0.1, True, inplace=True
+        ),
+        "rrelu in place": partial(F.rrelu, out, training=True, inplace=True),
         "feature_alpha_dropout": partial(F.feature_alpha_dropout, images, 0.1, True),
         "rrelu": partial(F.rrelu, x - 0.5, training=True),
         "bernoulli_": partial(out.bernoulli_, 0.3),
@@ -116,6 +134,17 @@ def small(device: str) -> Calls:
         "dropout2d": partial(F.dropout2d, x.view(4, 16, 4, 4), 0.1),
         "rrelu": partial(F.rrelu, x, training=True),
         "a new TransformerEncoderLayer": partial(nn.TransformerEncoderLayer, 256, 4, device=device),
+    }
+
+
+def around_draws(device: str) -> Calls:
+    """The take-over has a part in these too, but for the first."""
+    x = torch.rand(1024, device=device)
+    dropped = partial(checkpoint, lambda x: F.dropout(x, 0.1).sin(), use_reentrant=False)
+    return {
+        "torch.neg, which draws nothing": partial(torch.neg, x),
+        "a small checkpoint, both ways": both_ways(dropped, x),
+        "get_rng_state and set_rng_state": lambda: torch.set_rng_state(torch.get_rng_state()),
     }
 
 
@@ -191,9 +220,11 @@ def attentions(device: str) -> Iterator[Case]:
 def operators(device: str, n: int) -> Iterator[Case]:
     def rows(section: str, calls: Calls, suffix: str = "") -> Iterator[Case]:
         for work, call in calls.items():
-            yield routed(section, work + suffix, call, call, torch=LEAST)
+            target = TARGETS.get(work + suffix, LEAST) if device == "cuda" else LEAST
+            yield routed(section, work + suffix, call, call, torch=target)
 
-    yield from rows("small", small(device))
+    yield from rows("small", small(device), ", small")
+    yield from rows("around", around_draws(device))
     for name, dtype in DTYPES.items():
         x = torch.rand(n, dtype=dtype, device=device)
         yield from rows("layouts", in_layouts(x, torch.empty_like(x)), f", {name}")
@@ -206,10 +237,7 @@ def operators(device: str, n: int) -> Iterator[Case]:
 def cases(device: str) -> Iterator[Case]:
     """The large tensors have 2^26 elements on a GPU, and 2^20 on the CPU."""
     on_cuda = device == "cuda"
-    for group in (
-        operators(device, 2 ** (26 if on_cuda else 20)),
-        steps.cases(device),
-        attentions(device),
-    ):
-        for case in group:
-            yield replace(case, most_memory=(case.most_memory or 2) if on_cuda else None)
+    size = 2**26 if on_cuda else 2**20
+    groups = operators(device, size), any_batch.in_per_sample(device), steps.cases(device)
+    for case in chain(*groups, attentions(device)):
+        yield replace(case, most_memory=(case.most_memory or 2) if on_cuda else None)

@@ -35,7 +35,9 @@ def _product(a: tl.tensor, b: tl.tensor, total: tl.tensor = None) -> tl.tensor:
 
 
 @triton.jit
-def _own_tile(first_head: tl.tensor, tiles: tl.tensor, length: tl.tensor, PLAN: tl.constexpr) -> tl.tuple:
+def _own_tile(
+    first_head: tl.tensor, tiles: tl.tensor, length: tl.tensor, PLAN: tl.constexpr
+) -> tl.tuple:
     """A program's head, counted over the batch, and the rank of its tile from the longest down.
 
     Causal tiles differ in length. So the longest start first among as many heads as fit the cache.

@@ -100,7 +100,9 @@ def mask_words(
     block_row = tl.minimum(rows - top, height - 1) // MASK_BLOCK
     short = tl.minimum(block_row, triangle)
     block = short * (short + 1) // 2 + (block_row - short) * tl.cdiv(width, MASK_BLOCK)
-    word = 2 * ((whole_head - first_head).to(tl.int64) * blocks_of_head + block) + ((first_key - left) >> 5)
+    word = 2 * ((whole_head - first_head).to(tl.int64) * blocks_of_head + block) + (
+        (first_key - left) >> 5
+    )
     return words + word * MASK_BLOCK
 
 

@@ -103,6 +103,25 @@ def test_generated_files_are_current():
     )
 
 
+@pytest.mark.slow
+def test_the_survey_calls_every_routed_operator():
+    script = f"""
+import sys; sys.path.append({str(ROOT / "benchmarks")!r})
+import survey, torch
+from paddle_rng._extension.library import control
+kinds = control.take_over(True)
+routed = {{name.split(".")[0] for name in kinds if kinds[name] in ("leaf", "composite")}}
+control.release(True)
+with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+    for case in survey.cases("cpu"):
+        if not case.work.startswith(("BERT", "multinomial, 1", "categorical")):
+            case.peers["torch"]()
+print(sorted(routed - {{event.key for event in profile.key_averages()}}))
+"""
+    # On the CPU stock torch makes its dropout from others.
+    assert run_python("-c", script) == "['aten::native_dropout']\n"
+
+
 def test_the_benchmark_times_no_row_by_the_clock_after_the_profiler_has_run():
     benchmark = runpy.run_path(ROOT / "benchmarks/case.py")
     clocked, profiled = (

@@ -8,6 +8,8 @@ import itertools
 
 import torch
 from support import PORTABLE_SAMPLERS, SAMPLERS, STREAMS, ramp
+from take_over.attention_cases import CASES, LARGE_CASES, routed
+from take_over.attention_cases import results as attention_results
 
 import paddle_rng as pr
 
@@ -43,7 +45,36 @@ def results_in_per_sample():
         yield from drawn
 
 
+def results_in_layouts(key):
+    for shape, dtype in itertools.product([(5, 32, 33, 3), (3, 7, 7, 200), (2, 131, 67)], DTYPES):
+        dense = ramp(torch.Size(shape).numel(), 1, dtype, "cuda").view(shape)
+        for x in dense.movedim(-1, 1), dense.flatten()[1:], dense[..., 1:], dense.transpose(0, 1):
+            yield pr.dropout(x.detach().requires_grad_(), key=key).detach()
+            yield pr.normal_(x, key=key)
+            x.abs_()
+
+
+def multinomials(key):
+    shapes = [(9000, 3), (5, 33), (3, 1025), (2, 40_001)]
+    for shape, count, replaces in itertools.product(shapes, [1, 3, 33], [False, True]):
+        weights = ramp(torch.Size(shape).numel(), 2, device="cuda").view(shape) + 0.1
+        yield pr.multinomial(weights, min(count, shape[1]), replaces, key=key)
+        yield pr.categorical(weights, top_k=count, key=key)
+
+
+def attentions():
+    pr.follow_torch()
+    pr.take_over_torch()
+    for name in CASES | LARGE_CASES:
+        yield from attention_results(routed, name, "cuda", torch.float16, scoped=False)
+    yield from attention_results(routed, "causal", "cuda", torch.float32, scoped="packed")
+    pr.release_torch()
+
+
 def results():
+    yield from attentions()
+    yield from results_in_layouts(pr.key(1))
+    yield from multinomials(pr.key(1))
     yield from results_in_per_sample()
     for stream, n, dtype in itertools.product(STREAMS, [0, 5, 9001], DTYPES):
         generator = pr.Generator(1, stream, (2, 512), "cuda")

@@ -43,7 +43,12 @@ def _taken_over():
     Version(triton.__version__) < Version("3.7") and Version(np.__version__) >= Version("2.4"),
     reason="this Triton's interpreter cannot run a loop with this NumPy",
 )
-@pytest.mark.parametrize("mode", slow_except(["eager", "every case", "compiled", "long enough for descriptors", *LARGE_CASES], "eager"))
+@pytest.mark.parametrize(
+    "mode",
+    slow_except(
+        ["eager", "every case", "compiled", "long enough for descriptors", *LARGE_CASES], "eager"
+    ),
+)
 def test_in_tritons_interpreter(mode):
     run_python(ROOT / "tests/take_over/attention_cases.py", mode, TRITON_INTERPRET="1")
 

@@ -79,8 +79,12 @@ struct Categorical : Unchecked {
   };
 
   static HOST_DEVICE Filters filters_of(const double* parameters) {
-    return {accepts<Categorical>(Dtype::kInt64, parameters), parameters[2], float(parameters[1]),
-            float(parameters[3]), float(parameters[4]), TokenScoring(parameters[1])};
+    return {accepts<Categorical>(Dtype::kInt64, parameters),
+            parameters[2],
+            float(parameters[1]),
+            float(parameters[3]),
+            float(parameters[4]),
+            TokenScoring(parameters[1])};
   }
 
   // Each filter keeps the tokens from some logit up. So the best token of a wider set is the answer
@@ -103,9 +107,9 @@ struct Categorical : Unchecked {
         if (best.logit < floor) continue;
       }
       if (top_p == 1) return best.token;
-      const Masses masses = row.masses(top_k_floor, best.logit, [scoring = scoring, top = top](float x) {
-        return scoring.weight(x, top);
-      });
+      const Masses masses =
+          row.masses(top_k_floor, best.logit,
+                     [scoring = scoring, top = top](float x) { return scoring.weight(x, top); });
       if (masses.above_pivot < math::mul(double(top_p), double(masses.total))) return best.token;
       floor = math::successor(best.logit, Dtype::kFloat32);
     }

@@ -17,12 +17,6 @@ struct MultinomialClasses : Unchecked {
       .has_rows = true,
   };
 
-  template <class Require, class T>
-  static HOST_DEVICE void check(Require& require, Dtype, T, T samples, T replaces, T) {
-    require((samples >= 1) & (samples <= (replaces != 0 ? 0x1p53 : multinomial::kMostLeaders)),
-            "cannot draw {num_samples} samples at once, with replacement={replacement}");
-  }
-
   static void check_rows(const Draw& draw) { multinomial::check_on_cpu(draw); }
 
   static void launch(const Draw&, const auto& device) { device.classes(); }

@@ -78,7 +78,8 @@ void search_row(const HostRow<T>& row, int64_t* __restrict ends, int64_t* output
   for (int64_t done = 0; done < samples; done += kAtOnce) {
     const int count = std::min<int64_t>(kAtOnce, samples - done);
     int64_t places[kAtOnce], *const found = output + done;
-    for (int i = 0; i < count; ++i) places[i] = place_of(std::exchange(found[i], 0), ends[length - 1]);
+    for (int i = 0; i < count; ++i)
+      places[i] = place_of(std::exchange(found[i], 0), ends[length - 1]);
     for (int64_t left = length; left > 1; left -= left / 2) {
       for (int i = 0; i < count; ++i)
         found[i] += left / 2 & -int64_t(ends[found[i] + left / 2 - 1] <= places[i]);
@@ -119,14 +120,14 @@ void draw_on_cpu(const Draw& draw, Key key, const Seeder& seeder) {
   if (rows.replaces) {
     cpu::fill_groups(draw, key, seeder, RawWord());
     return for_each_row(draw, rows, [&] {
-      return [ends = std::unique_ptr<int64_t[]>(new int64_t[rows.length])](const auto& row, int64_t* output) {
-        search_row(row, ends.get(), output);
-      };
+      return [ends = std::unique_ptr<int64_t[]>(new int64_t[rows.length])](
+                 const auto& row, int64_t* output) { search_row(row, ends.get(), output); };
     });
   }
   for_each_row(draw, rows, [&] {
     return [&](const auto& row, int64_t* output) {
-      race_row(row, seeder.at(cpu::mixed_key(draw, row.start, key)), draw.index_at(row.start), output);
+      race_row(row, seeder.at(cpu::mixed_key(draw, row.start, key)), draw.index_at(row.start),
+               output);
     };
   });
 }

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "core/distributions/multinomial_race.h"
+#include "core/host.h"
 #include "core/launch/ticket.h"
 
 // A macro, since an assertion in a kernel takes only a literal.
@@ -26,13 +27,18 @@ struct Rows {
   double scale;
 
   explicit Rows(const Draw& draw)
-      : samples(draw.scalars.real[1]),
-        count(draw.grid.count() / samples),
+      : samples(math::clamp(draw.scalars.real[1], 0.0, 0x1p62)),
+        count(draw.grid.count() / std::max<int64_t>(samples, 1)),
         length(draw.scalars.integer[0]),
         stride(draw.scalars.integer[1]),
         replaces(draw.scalars.real[2] != 0),
         is_for_torch(draw.scalars.real[3] != 0),
-        scale(scale_of_weights(length)) {}
+        scale(scale_of_weights(length)) {
+    // A stored program may hold any arguments.
+    require(samples >= 1 && count * samples == draw.grid.count() &&
+                (replaces || samples <= kMostLeaders),
+            "cannot draw ", samples, " samples a row at once");
+  }
 };
 
 // What must be known of a whole row before any of it is drawn.

@@ -45,7 +45,7 @@ struct PackedMask {
   MaskWindow window;
   int64_t heads;
   int64_t first_head, end_head;  // Those that it covers, counted over the batch.
-  bool is_causal;  // Blocks that no query sees are zeros, if the window has them.
+  bool is_causal;                // Blocks that no query sees are zeros, if the window has them.
   Keep keeps;
   const Key* key;
   uint64_t batch_pitch, head_pitch, query_pitch;  // In the logical index.
@@ -68,7 +68,8 @@ class MaskRow {
       : mask_(mask), batch_(whole_head / uint32_t(mask.heads)) {
     const MaskWindow& window = mask.window;
     const int top = window.top + block_row * kMaskBlock, query = top + within;
-    const int64_t first_block = (whole_head - mask.first_head) * blocks + window.blocks_before(block_row);
+    const int64_t first_block =
+        (whole_head - mask.first_head) * blocks + window.blocks_before(block_row);
     words_ = mask.words + first_block * kWordsInMaskBlock + within;
     count = 2 * (window.is_triangle ? math::min(block_row + 1, window.across()) : window.across());
     seen_ = mask.is_causal ? math::min(window.width, top + kMaskBlock - window.left) : window.width;

@@ -13,7 +13,8 @@ __global__ void __launch_bounds__(kMaskBlock)
   const uint32_t down = mask.window.down(), whole_row = blockIdx.x / parts;
   const int first = blockIdx.x % parts * words_each, block_row = down - 1 - whole_row % down;
   if (mask.window.is_triangle && first >= 2 * (block_row + 1)) return;
-  const MaskRow<kHasShifts> row(mask, blocks, mask.first_head + whole_row / down, block_row, threadIdx.x);
+  const MaskRow<kHasShifts> row(mask, blocks, mask.first_head + whole_row / down, block_row,
+                                threadIdx.x);
   NO_UNROLL
   for (int word = first; word < min(row.count, first + words_each); ++word) {
     const bool is_as_first = row.shift_at(word, threadIdx.x % kKeysInWord) == row.shift_at(word, 0);

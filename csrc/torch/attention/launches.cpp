@@ -22,7 +22,8 @@ constexpr int kWidestHead = 256, kLongest = 1 << 29, kBiasPack = 8;
 
 // A mask grows with the square of the length. It is saved for backward while the queries or the
 // keys number at most this. It then has up to 4 times the bytes of a 16-bit query that is at least
-// 32 wide, or twice if it is causal. Beyond that, each pass draws it again in parts of half that size.
+// 32 wide, or twice if it is causal. Beyond that, each pass draws it again in parts of half that
+// size.
 c10::SymInt longest_saved(const at::Tensor& query) { return query.sym_size(3).max(32) * 64; }
 
 // Under a causal mask no query sees the keys beyond the last query.
@@ -91,8 +92,8 @@ class Launches {
     mask_.emplace(
         portable::PackedMask{.window = {0, queries, 0, length, is_causal},
                              .heads = heads,
-        .first_head = 0,
-        .end_head = batches * heads,
+                             .first_head = 0,
+                             .end_head = batches * heads,
                              .is_causal = is_causal,
                              .keeps = portable::Keep(p),
                              .key = static_cast<const portable::Key*>(key_.const_data_ptr()),
@@ -119,7 +120,8 @@ class Launches {
   void for_each_heads(bool may_split, FunctionRef<void(int64_t)> body) {
     const int64_t all = batches * heads;
     if (is_saved) return body(all);
-    const int64_t room = all * (strip() / kMaskBlock) * blocks_for(std::max(queries, length)).expect_int();
+    const int64_t room =
+        all * (strip() / kMaskBlock) * blocks_for(std::max(queries, length)).expect_int();
     words_ = words_.new_empty({(room + 1) * portable::kWordsInMaskBlock});
     const int64_t step = room / mask_->window.blocks() / group() * group();
     is_whole_ = may_split && step > 0;
@@ -348,17 +350,23 @@ std::vector<at::Tensor> backward(const at::Tensor& d_output, const at::Tensor& o
   for (int i = 1; i < 3 && call.length < key.size(2); ++i) gradients[i].zero_();
   call.for_each_heads(/*may_split=*/!with_bias, [&](int64_t heads) {
     call.for_each_strip(/*of_keys=*/false, [&](int64_t rows) {
-      call.run("query_gradient", {heads, rows, 1}, {key, value},
+      call.run(
+          "query_gradient", {heads, rows, 1}, {key, value},
           {{totals}, {pairs}, with_strides(d_o), with_strides(output), with_strides(gradients[0])});
       if (!with_bias) return;
       const auto& [batches_each, heads_each, sums] = *of_bias;
-      const triton::Parameter shares = {call.batches, batches_each, Argument::often_one(heads_each)};
+      const triton::Parameter shares = {call.batches, batches_each,
+                                        Argument::often_one(heads_each)};
       call.run("bias_gradient", {sums.size(0) * sums.size(1), rows, call.length}, {},
                {{totals}, {pairs}, with_strides(d_o), with_strides(sums), shares});
     });
     call.for_each_strip(/*of_keys=*/true, [&](int64_t count) {
       call.run("key_and_value_gradients", {heads / call.group(), 1, count}, {query, d_o},
-               {{totals}, {pairs}, with_strides(d_o), with_strides(gradients[1]), with_strides(gradients[2])});
+               {{totals},
+                {pairs},
+                with_strides(d_o),
+                with_strides(gradients[1]),
+                with_strides(gradients[2])});
     });
   });
   if (!with_bias) return gradients;

@@ -251,7 +251,8 @@ void rrelu(Routed& call) {
   check_floating("x", x);
   if (!has_finite_slopes(call) && !is_traced(x)) return;
   TORCH_CHECK_VALUE(noise.sym_sizes() == x.sym_sizes(), "noise must have the shape of the input");
-  if (const at::Tensor slopes = rrelu_slopes(call, noise); !slopes.is_same(noise)) noise.copy_(slopes);
+  if (const at::Tensor slopes = rrelu_slopes(call, noise); !slopes.is_same(noise))
+    noise.copy_(slopes);
   call.results = {kInPlace ? x.mul_(noise) : x.mul(noise).contiguous()};
 }
 

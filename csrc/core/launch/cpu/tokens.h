@@ -147,7 +147,8 @@ void fill_tokens(const Draw& draw, Position position, const Seeder& seeder) {
     const auto bits = seeder.at(mixed_key(draw, offset, position));
     TokenRow<std::remove_const_t<decltype(bits)>> row = {logits, draw.scalars.integer[0],
                                                          S::row_bits(bits, offset[kIndex])};
-    static_cast<int64_t*>(draw.array[kOutput].data)[offset[kOutput]] = S::choose(row, S::filters_of(parameters));
+    static_cast<int64_t*>(draw.array[kOutput].data)[offset[kOutput]] =
+        S::choose(row, S::filters_of(parameters));
   });
 }
 

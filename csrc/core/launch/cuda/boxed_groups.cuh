@@ -74,7 +74,8 @@ __device__ void draw_shifted_run(const Boxing& boxing, const RunPart& part, cons
   constexpr int kWidth = sizeof(Block) / sizeof(Word);
   const Operands& operands = boxing.operands;
   const auto bits = bits_for(operands, part.start[kKeys], shared_bits);
-  const uint64_t* shifts = static_cast<const uint64_t*>(operands.array[kShifts].data) + part.start[kShifts];
+  const uint64_t* shifts =
+      static_cast<const uint64_t*>(operands.array[kShifts].data) + part.start[kShifts];
   const uint64_t first_index = operands.index_at(part.start) - *shifts * operands.shift_pitch;
   const int stretch = math::ceil_div(part.length, part.step * kWidth) * kWidth;
   const int end = min(part.length, (part.first + 1) * stretch);
@@ -84,7 +85,8 @@ __device__ void draw_shifted_run(const Boxing& boxing, const RunPart& part, cons
   for (int column = part.first * stretch; column < end; ++column) {
     const uint64_t shift = __ldg(shifts + column * boxing.run_stride[0][kShifts]);
     const uint64_t index = first_index + column + shift * operands.shift_pitch;
-    if (index / kWidth != group) words = math::bit_cast<decltype(words)>(bits.at(group = index / kWidth));
+    if (index / kWidth != group)
+      words = math::bit_cast<decltype(words)>(bits.at(group = index / kWidth));
     Word word = words.element[0];
     UNROLL
     for (int i = 1; i < kWidth; ++i) word = index % kWidth == i ? words.element[i] : word;
@@ -228,7 +230,8 @@ __global__ void __launch_bounds__(kThreads, S::kReadsInput ? 4 : 5)
   Cell<S>* const cells = in_a_register(memory + lead);
   for_each_run(boxing, box, [&](const RunPart& part) {
     if constexpr (S::kReadsInput) {
-      if (boxing.run_stride[0][kShifts] != 0) return draw_shifted_run(boxing, part, shared_bits, cells);
+      if (boxing.run_stride[0][kShifts] != 0)
+        return draw_shifted_run(boxing, part, shared_bits, cells);
     }
     draw_run(boxing, part, shared_bits, sampler, cells, memory + kMostCells<S> + threadIdx.x);
   });

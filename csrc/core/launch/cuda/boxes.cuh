@@ -53,7 +53,8 @@ struct Boxing {
   int cell_step[3];
   PackedRows rows;
 
-  Boxing(const Draw& draw, int group_size, int most_cells, bool takes_shifted_runs) : operands(draw) {
+  Boxing(const Draw& draw, int group_size, int most_cells, bool takes_shifted_runs)
+      : operands(draw) {
     const Runs runs(draw.grid, group_size, draw.has(kShifts) && !takes_shifted_runs);
     corners = runs.starts;
     const int place[3] = {runs.along_axis, runs.along_axis == 0, runs.along_axis <= 1 ? 2 : 1};

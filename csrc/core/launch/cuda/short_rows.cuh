@@ -145,13 +145,14 @@ bool try_short_rows(const Draw& draw, const Ticket& ticket, const Seeder& seeder
   const int64_t lanes =
       std::clamp<int64_t>(std::max(to_fill, groups / 8), 1, std::min<int64_t>(groups, kWarp));
   const int lane_bits = std::bit_width(uint64_t(lanes - 1));
-  const unsigned blocks = std::min<unsigned>(blocks_for(rows << lane_bits), kShortRowBlocksPerSm * multiprocessors());
+  const unsigned blocks =
+      std::min<unsigned>(blocks_for(rows << lane_bits), kShortRowBlocksPerSm * multiprocessors());
   const bool shares_filters = std::none_of(draw.array + kParameter + 1, draw.array + kArrays,
                                            [](const Array& each) { return each.data; });
   const cpu::StandardFloatMode mode;
   visit_floating(draw.array[kParameter].dtype, [&]<class T>(T) {
-    launch(short_token_rows<T, S, Seeder>, blocks, kThreads, GridPlaces<int64_t>(draw), ticket, seeder,
-           S::filters_of(draw.scalars.real), shares_filters, lane_bits);
+    launch(short_token_rows<T, S, Seeder>, blocks, kThreads, GridPlaces<int64_t>(draw), ticket,
+           seeder, S::filters_of(draw.scalars.real), shares_filters, lane_bits);
   });
   return true;
 }
