@@ -125,6 +125,7 @@ def small(device: str) -> Calls:
     x = torch.rand(1024, device=device)
     return {
         "rand": partial(torch.rand, 64, device=device),
+        "randn": partial(torch.randn, 8, device=device),
         "randint": partial(torch.randint, 10, (64,), device=device),
         "randn_like": partial(torch.randn_like, x),
         "normal_": x.clone().normal_,

@@ -66,8 +66,8 @@ void mark_written(const at::Tensor& tensor) {
   torch::autograd::impl::bump_version(tensor);
 }
 
-at::Tensor unseen_empty_on_cpu(c10::IntArrayRef shape, at::ScalarType dtype) {
-  return at::detail::empty_cpu(shape, dtype);
+at::Tensor unseen_empty_on_cpu(c10::IntArrayRef shape, at::ScalarType dtype, bool pinned) {
+  return at::detail::empty_cpu(shape, dtype, pinned);
 }
 
 void resize_out(const at::Tensor& out, c10::SymIntArrayRef shape) {

@@ -50,7 +50,7 @@ int64_t version_of(const at::Tensor& tensor);
 void mark_written(const at::Tensor& tensor);
 
 // An empty tensor, made without the dispatcher, so that no mode sees it.
-at::Tensor unseen_empty_on_cpu(c10::IntArrayRef shape, at::ScalarType dtype);
+at::Tensor unseen_empty_on_cpu(c10::IntArrayRef shape, at::ScalarType dtype, bool pinned = false);
 
 // Resizes an operator's `out`, with torch's warning if it was not empty.
 void resize_out(const at::Tensor& out, c10::SymIntArrayRef shape);

@@ -26,7 +26,9 @@ struct TableEntry {
 };
 
 at::Tensor table_of(const std::vector<TableEntry>& entries, c10::Device device) {
-  const at::Tensor words = unseen_empty_on_cpu({std::ssize(entries), 3}, at::kLong);
+  // CUDA copies up to 64 KiB of pageable memory at once. For more, the host waits for the GPU.
+  const bool pinned = device.is_cuda() && entries.size() * sizeof(TableEntry) > 1 << 16;
+  const at::Tensor words = unseen_empty_on_cpu({std::ssize(entries), 3}, at::kLong, pinned);
   std::ranges::copy(entries, static_cast<TableEntry*>(words.mutable_data_ptr()));
   return moved_to(device, words);
 }
