@@ -1,6 +1,5 @@
 // Lets the dense kernel serve a draw whose arrays are dense, but whose keys and logical indices are
-// not. Dropout inside pr.per_sample is such a draw, and so is noise for heads that lie side by
-// side.
+// not, such as dropout inside pr.per_sample and noise for heads that lie side by side.
 #pragma once
 
 #include <bit>

@@ -1,8 +1,8 @@
 // Cuts any grid into boxes that pass through shared memory, a box for each block of threads.
 //
 // Groups are drawn in logical order, so that few words are wasted, and an element waits in a
-// *cell*. Then the box is read and written in the order of memory, one element for each lane. So
-// nothing has to be aligned, and no size has to be a multiple of anything.
+// *cell*. Then the box is read and written in the order of memory. So nothing has to be aligned,
+// and no size has to be a multiple of anything.
 #pragma once
 
 #include "core/launch/cuda/launch.cuh"
@@ -36,14 +36,15 @@ inline constexpr int kBoxPack = 4;
 // A box's elements as rows that are contiguous in every array, and so can be accessed in packs. One
 // row may start anywhere in a pack. Several are all whole packs.
 struct PackedRows {
-  bool exist = false, is_one = false;
-  int side[3];  // In the order of memory.
+  bool is_one = false, are_several = false;
+  int side[3];  // In the order of memory. This and the rest describe several rows.
   Divisor packs_in_row, near_rows;
   int near_stride, far_stride;
 };
 
 struct Boxing {
   Operands operands;
+  int input_size;   // Of an element, in bytes.
   Grid corners;     // An element for each box.
   Side side[3];     // From the most steps to the fewest, which is 1.
   int role[3];      // Which side holds the runs, and along which two they are stacked.
@@ -54,7 +55,7 @@ struct Boxing {
   PackedRows rows;
 
   Boxing(const Draw& draw, int group_size, int most_cells, bool takes_shifted_runs)
-      : operands(draw) {
+      : operands(draw), input_size(size_of(draw.array[kParameter].dtype)) {
     const Runs runs(draw.grid, group_size, draw.has(kShifts) && !takes_shifted_runs);
     corners = runs.starts;
     const int place[3] = {runs.along_axis, runs.along_axis == 0, runs.along_axis <= 1 ? 2 : 1};
@@ -157,9 +158,9 @@ struct Boxing {
         row.extent.value % kBoxPack == 0 && near.cell_step == row.extent.value &&
         draw.grid.moves_in_steps(kOutput, kBoxPack, /*except_axis=*/0) && lead_of(kOutput) == 0 &&
         stride_of(near) * near.extent.value + stride_of(far) * far.extent.value <= INT32_MAX;
-    rows.exist = rows.is_one || are_packs;
-    if (!rows.exist) return;
-    rows.packs_in_row = (rows.is_one ? 1 << 14 : row.extent.value / kBoxPack);
+    rows.are_several = are_packs && !rows.is_one;
+    if (!rows.are_several) return;
+    rows.packs_in_row = row.extent.value / kBoxPack;
     rows.near_rows = near.extent.value;
     rows.near_stride = stride_of(near);
     rows.far_stride = stride_of(far);
@@ -186,7 +187,7 @@ struct Boxing {
       role[order[i]] = i;
       run_stride[i] = by_role[i].axis.stride;
     }
-    for (int i = 0; i < 3 && rows.exist; ++i) rows.side[i] = role[rows.side[i]];
+    for (int i = 0; i < 3 && rows.are_several; ++i) rows.side[i] = role[rows.side[i]];
   }
 };
 
@@ -194,6 +195,8 @@ struct Boxing {
 struct Box {
   Offsets corner;
   uint32_t size[3];
+
+  __device__ uint32_t volume() const { return size[0] * size[1] * size[2]; }
 
   // It is ready after the next barrier.
   static __device__ const Box& of(const Boxing& boxing) {
@@ -209,87 +212,12 @@ struct Box {
   }
 };
 
-// The groups first, first + step and so on of a run.
-struct RunPart {
-  Offsets start;
-  int cell, length, first, step;
-};
+// A sampler that reads an input runs as that is read, so its cells hold words.
+template <class S>
+using Cell = std::conditional_t<S::kReadsInput, typename S::Word, typename S::Value>;
 
-// Calls visit(part) for each run that this thread helps to draw.
-template <class Visit>
-__device__ void for_each_run(const Boxing& boxing, const Box& box, const Visit& visit) {
-  const uint32_t near_size = box.size[boxing.role[1]], far_size = box.size[boxing.role[2]];
-  RunPart part = {.length = int(box.size[boxing.role[0]] * (boxing.joins_runs ? near_size : 1)),
-                  .first = int(boxing.runs_at_once.quotient(threadIdx.x)),
-                  .step = int(boxing.runs_at_once.quotient(kThreads))};
-  if (part.first >= part.step) return;
-  NO_UNROLL
-  for (uint32_t run = boxing.runs_at_once.remainder(threadIdx.x); run < boxing.runs_in_box.value;
-       run += kThreads) {
-    const uint32_t near = boxing.near_runs.remainder(run), far = boxing.near_runs.quotient(run);
-    if (near >= near_size || far >= far_size) continue;
-    UNROLL
-    for (const int operand : {kKeys, kShifts, kIndex}) {
-      part.start[operand] = box.corner[operand] + uint64_t{near} * boxing.run_stride[1][operand] +
-                            uint64_t{far} * boxing.run_stride[2][operand];
-    }
-    part.cell = near * boxing.cell_step[1] + far * boxing.cell_step[2];
-    visit(part);
-  }
-}
-
-// Evenly spaced elements in global memory.
-template <class T>
-struct Walk {
-  T* first;
-  uint32_t bytes;
-
-  __device__ T& operator[](uint32_t i) const {
-    T* element;  // nvcc would take three to five instructions.
-    asm("mad.wide.u32 %0, %1, %2, %3;" : "=l"(element) : "r"(i), "r"(bytes), "l"(first));
-    __builtin_assume(__isGlobal(element));
-    return *element;
-  }
-};
-
-// A thread's elements along the side with the most steps.
-struct Line {
-  const Boxing& boxing;
-  const Box& box;
-  uint32_t position[3];
-  int count;
-
-  template <class T>
-  __device__ Walk<T> in(int operand) const {
-    int64_t offset = box.corner[operand];
-    UNROLL
-    for (int i = 0; i < 3; ++i) offset += position[i] * boxing.side[i].axis.stride[operand];
-    const Side& side = boxing.side[0];
-    return {static_cast<T*>(boxing.operands.array[operand].data) + offset,
-            uint32_t(side.axis.stride[operand] * sizeof(T)) * side.lanes.value};
-  }
-
-  __device__ int first_cell() const {
-    const auto& [fast, slow, fixed] = boxing.side;
-    return position[0] * fast.cell_step + position[1] * slow.cell_step +
-           position[2] * fixed.cell_step;
-  }
-  __device__ int cell_step() const { return boxing.side[0].lanes.value * boxing.side[0].cell_step; }
-};
-
-// Calls visit(line) for all of this thread's elements.
-template <class Visit>
-__device__ void for_each_line(const Boxing& boxing, const Box& box, const Visit& visit) {
-  const auto& [fast, slow, fixed] = boxing.side;
-  const auto lane_on = [](const Side& side) {
-    return side.lanes.remainder(side.inner_lanes.quotient(threadIdx.x));
-  };
-  Line line = {boxing, box, {lane_on(fast), lane_on(slow), lane_on(fixed)}};
-  line.count = fast.lanes.quotient(box.size[0] + fast.lanes.value - 1 - line.position[0]);
-  const bool is_spare = threadIdx.x >= fast.lanes.value * slow.lanes.value * fixed.lanes.value;
-  if (is_spare || line.position[2] >= box.size[2]) return;
-  NO_UNROLL
-  for (; line.position[1] < box.size[1]; line.position[1] += slow.lanes.value) visit(line);
-}
+// 32 for each thread, and room for padding.
+template <class S>
+inline constexpr int kMostCells = ((sizeof(Cell<S>) == 8 ? 16 : 32) + 1) * kThreads;
 
 }  // namespace paddle_rng::cuda
