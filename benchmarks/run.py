@@ -148,6 +148,8 @@ def main() -> None:
         if re.search(options.only, f"{case.section} {case.stream} {case.work}")
     )
     if options.profile:
+        if not on_cuda:
+            parser.error("--profile is for cuda")
         for case in cases:
             show_to_profiler(case)
         return
@@ -159,6 +161,8 @@ def main() -> None:
         },
     }
     rows = [measure(case, torch.cuda.synchronize if on_cuda else lambda: None) for case in cases]
+    if not rows:
+        parser.error(f"no row matches {options.only!r}")
     print(table(rows))
     print(*losses(rows), sep="\n")
     if options.out:

@@ -54,10 +54,14 @@ def _own_tile(
 
 @triton.jit
 def _own_queries(mask: tl.tuple, sizes: tl.tuple, PLAN: tl.constexpr) -> tl.tuple:
-    """The head, the first query, the end of the keys, and the end of those that all queries see."""
+    """The head, the first query, the end of the keys, and the end of those that all queries see.
+
+    The tiles cover whole blocks of the mask, so that each kernel writes all the padding of its
+    numbers for each row. The next kernel may have longer tiles, and reads that padding.
+    """
     _, _, _, length = sizes
     _, top, height, _, _, _, _, first_head = mask
-    tiles = tl.cdiv(height, PLAN.rows)
+    tiles = tl.cdiv(tl.cdiv(height, MASK_BLOCK) * MASK_BLOCK, PLAN.rows)
     whole_head, rank = _own_tile(first_head, tiles, length, PLAN)
     first = (top // PLAN.rows + tiles - 1 - rank) * PLAN.rows
     if PLAN.is_causal:
@@ -165,9 +169,8 @@ def _totals_of(
     totals: tl.tensor, whole_head: tl.tensor, queries: tl.tensor, rows: tl.tensor
 ) -> tl.tuple:
     totals, count = _per_row(totals, whole_head, queries)
-    return tl.load(totals + rows, rows < count, 0.0), tl.load(
-        totals + count + rows, rows < count, 0.0
-    )
+    exists = rows < count
+    return tl.load(totals + rows, exists, 0.0), tl.load(totals + count + rows, exists, 0.0)
 
 
 @triton.jit
@@ -248,10 +251,8 @@ def key_and_value_gradients(
     k = load(matrix_of(key, batch, key_head, length), first_key, PLAN.keys, PLAN)
     v = load(matrix_of(value, batch, key_head, length), first_key, PLAN.keys, PLAN)
     d_k, d_v = tl.zeros(k.shape, tl.float32), tl.zeros(k.shape, tl.float32)
-    start, rows = (
-        first_key // PLAN.rows * PLAN.rows if PLAN.is_causal else 0,
-        tl.arange(0, PLAN.rows),
-    )
+    start = first_key // PLAN.rows * PLAN.rows if PLAN.is_causal else 0
+    rows = tl.arange(0, PLAN.rows)
     tl.assume(group > 0)
     for member in range(group):
         head, whole_head = key_head * group + member, whole_key_head * group + member

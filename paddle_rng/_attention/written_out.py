@@ -41,9 +41,13 @@ def _weights_and_values(
     return weights.to(value.dtype), value
 
 
-def second_derivative(d_gradients: list[Tensor], *arguments: Any) -> list[Tensor]:
-    """The derivative of ``_attention_backward`` by its ``grad``, query, key, value and any bias."""
-    *given, keys, samples, shifts, p, is_causal, scale = arguments
+def second_derivative(*arguments: Any) -> tuple[Tensor, ...]:
+    """The derivative of ``_attention_backward`` by its ``grad``, query, key, value and bias.
+
+    The last is empty if there is no bias.
+    """
+    d_gradients = [each for each in arguments[:4] if each is not None]
+    *given, keys, samples, shifts, p, is_causal, scale = arguments[4:]
     has_third = torch.is_grad_enabled()
     with torch.enable_grad():
         # Each becomes a tensor of its own, since one may have been passed twice.
@@ -60,7 +64,8 @@ def second_derivative(d_gradients: list[Tensor], *arguments: Any) -> list[Tensor
         output = (ops._masked(weights, kept, p, False) @ values).to(query.dtype)
         wanted = inputs[1 : 1 + len(d_gradients)]
         gradients = torch.autograd.grad(output, wanted, d_output, create_graph=True)
-    return list(torch.autograd.grad(gradients, inputs, d_gradients, create_graph=has_third))
+    found = torch.autograd.grad(gradients, inputs, d_gradients, create_graph=has_third)
+    return (*found, query.new_empty(0))[:5]
 
 
 def refuse_context_parallelism(query: Any) -> None:

@@ -107,6 +107,19 @@ def test_multinomial_with_batches_of_keys_regions_and_samples(classes, replaces)
         assert torch.equal(actual.cpu(), expected)
 
 
+@pytest.mark.cuda
+@pytest.mark.parametrize("shape", [(70001, 3), (3, 5000), (2, 300001)])
+@pytest.mark.parametrize("bad", [math.nan, math.inf, -1e-45])
+def test_a_bad_row_of_weights_spoils_no_other(shape, bad):
+    weights = weights_of("even", shape, torch.float32)
+    spoilt = weights.cuda()
+    spoilt[-1, -1] = bad
+    for count, replaces in (1, False), (3, False), (9, True):
+        expected = pr.multinomial(weights, count, replaces, key=KEY)
+        expected[-1] = -1
+        assert torch.equal(pr.multinomial(spoilt, count, replaces, key=KEY).cpu(), expected)
+
+
 @pytest.mark.parametrize("replaces", [False, True])
 def test_a_program_from_a_gpu_picks_the_same_classes_on_the_cpu(replaces):
     weights = weights_of("mostly zeros", (4, 501), torch.float32)

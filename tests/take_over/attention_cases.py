@@ -3,9 +3,11 @@
 import sys
 import warnings
 from contextlib import contextmanager, nullcontext
+from unittest.mock import patch
 
 import torch
 import torch.nn.functional as F
+from torch.autograd.functional import hessian, jacobian
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 
@@ -144,12 +146,22 @@ def results(function, name, device, dtype, scoped, in_dtype=None):
     return [x.double() for x in (output, *torch.autograd.grad(output, wanted, gradient), after)]
 
 
+@contextmanager
+def _with_nan_in_new_memory():
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
 def check(name, device, dtype, scoped, function=routed):
     """One wrong element of the mask would be off by far more than these roundings."""
     error = {torch.float32: 2e-5, torch.float16: 6e-3, torch.bfloat16: 5e-2}[dtype]
     if name == "a bias":
         error = max(error, 1e-2)  # float32 rounds a score to 1/256 beside the least float16.
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+    on_the_host = [torch.profiler.ProfilerActivity.CPU]
+    with _with_nan_in_new_memory(), torch.profiler.profile(activities=on_the_host) as profile:
         actual = results(function, name, device, dtype, scoped)
     assert "paddle_rng::_attention_backward" in {event.name for event in profile.events()}
     expected = results(written_out, name, device, dtype, scoped, torch.float64)
@@ -211,6 +223,27 @@ def check_higher_derivatives(device):
         actual = derivatives(routed, torch.float32, scoped, **options)
         expected = derivatives(written_out, torch.float64, scoped, **options)
         torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4)
+
+
+def check_batched_gradients(device):
+    def derivatives(function, dtype):
+        def attend(x, bias=None):
+            torch.manual_seed(1)
+            return function(x, x, x, 0.3, attn_mask=bias).sin().sum(-1)
+
+        x = pr.gaussian((1, 1, 3, 8), std=0.5, key=pr.key(1)).to(device, dtype)
+        for inputs in (x,), (x, x[0, 0, :, :3]):
+            yield jacobian(attend, inputs, vectorize=True)
+            yield hessian(lambda *each: attend(*each).sum(), inputs, vectorize=True)
+        output = attend(x.requires_grad_())
+        rows = torch.eye(3).to(output).view(3, 1, 1, 3)
+        yield torch.vmap(lambda row: torch.autograd.grad(output, x, row))(rows)
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "There is a performance drop")
+        actual = [*derivatives(routed, torch.float32)]
+    expected = [*derivatives(written_out, torch.float64)]
+    torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4, check_dtype=False)
 
 
 def check_no_weights_are_saved_for_a_second_derivative(device):
@@ -304,12 +337,27 @@ OTHER_CHECKS = [
     check_odd_strides,
     check_record,
     check_higher_derivatives,
+    check_batched_gradients,
     check_no_weights_are_saved_for_a_second_derivative,
     check_expanded_mask,
     check_a_boolean_mask_may_be_overwritten_before_backward,
     check_each_element_of_an_expanded_bias_has_its_own_gradient,
     check_cudnn_is_served_by_the_kernels,
 ]
+
+
+def check_mixed_tiles():
+    """A kernel whose best tiles do not fit a card takes smaller ones, whatever the others do."""
+    from paddle_rng._attention import compilation
+
+    for small in "attend", "query_gradient", "key_and_value_gradients", "bias_gradient":
+
+        def tunings(name, *_, small=small):
+            yield compilation.Tuning(*[16 if name == small else 64] * 2)
+
+        with patch.object(compilation, "_tunings", tunings):
+            for case in "a bias for each head", "causal, more queries":
+                check(case, "cpu", torch.float32, scoped=False)
 
 
 def check_around_the_compiler(device):
@@ -344,6 +392,8 @@ if __name__ == "__main__":
     elif (case := sys.argv[1]) in CASES | LARGE_CASES:
         with choosing(SDPBackend.EFFICIENT_ATTENTION):
             check(case, "cpu", torch.float16, "packed" if "causal" in case else False)
+    elif sys.argv[1] == "mixed tiles":
+        check_mixed_tiles()
     elif sys.argv[1] == "eager":
         with choosing(SDPBackend.EFFICIENT_ATTENTION):
             check("padded and causal", "cpu", torch.float32, scoped=True)

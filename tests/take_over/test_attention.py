@@ -46,7 +46,15 @@ def _taken_over():
 @pytest.mark.parametrize(
     "mode",
     slow_except(
-        ["eager", "every case", "compiled", "long enough for descriptors", *LARGE_CASES], "eager"
+        [
+            "eager",
+            "every case",
+            "mixed tiles",
+            "compiled",
+            "long enough for descriptors",
+            *LARGE_CASES,
+        ],
+        "eager",
     ),
 )
 def test_in_tritons_interpreter(mode):

@@ -33,6 +33,8 @@ c10::SymInt seen_keys(const at::Tensor& query, const at::Tensor& key, bool is_ca
 
 c10::SymInt blocks_for(const c10::SymInt& tokens) { return (tokens + kMaskBlock - 1) / kMaskBlock; }
 
+int64_t in_whole_blocks(int64_t tokens) { return blocks_for(tokens).expect_int() * kMaskBlock; }
+
 // It has no branch on a size, which would be a guard in a compiled graph.
 c10::SymInt words_of_saved_mask(const at::Tensor& query, const at::Tensor& key, bool is_causal) {
   const c10::SymInt across = blocks_for(seen_keys(query, key, is_causal));
@@ -306,31 +308,31 @@ std::tuple<at::Tensor, at::Tensor, at::Tensor> forward(const at::Tensor& query,
   call.is_saved ? call.draw_mask() : void(mask.zero_());
   call.for_each_heads(/*may_split=*/true, [&](int64_t heads) {
     call.for_each_strip(/*of_keys=*/false, [&](int64_t rows) {
-      call.run("attend", {heads, rows, 1}, {key, value}, {{totals}, with_strides(output)});
+      call.run("attend", {heads, in_whole_blocks(rows), 1}, {key, value},
+               {{totals}, with_strides(output)});
     });
   });
   return {output, totals, mask};
 }
 
-std::vector<at::Tensor> backward(const at::Tensor& d_output, const at::Tensor& output,
-                                 const at::Tensor& totals, const at::Tensor& mask,
-                                 const at::Tensor& query, const at::Tensor& key,
-                                 const at::Tensor& value, MaybeTensor bias, const at::Tensor& keys,
-                                 MaybeTensor samples, MaybeTensor shifts, double p, bool is_causal,
-                                 double scale, bool with_bias) {
+Gradients backward(const at::Tensor& d_output, const at::Tensor& output, const at::Tensor& totals,
+                   const at::Tensor& mask, const at::Tensor& query, const at::Tensor& key,
+                   const at::Tensor& value, MaybeTensor bias, const at::Tensor& keys,
+                   MaybeTensor samples, MaybeTensor shifts, double p, bool is_causal, double scale,
+                   bool with_bias) {
   check_inputs(query, key, value, bias, keys, samples, shifts, p);
   TORCH_CHECK_VALUE(bias || !with_bias, "attention has no bias to take the gradient of");
   // The efficient kernel of torch lays them out as its output, and the others as the inputs.
   const bool is_efficient = query.is_contiguous() && !output.is_contiguous();
-  std::vector<at::Tensor> gradients;
-  for (const at::Tensor& x : {query, key, value}) {
-    gradients.push_back(is_efficient
-                            ? at::empty_permuted_symint(x.sym_sizes(), {0, 2, 1, 3}, x.options())
-                            : at::empty_like(x));
-  }
+  const auto gradient_of = [&](const at::Tensor& x) {
+    return is_efficient ? at::empty_permuted_symint(x.sym_sizes(), {0, 2, 1, 3}, x.options())
+                        : at::empty_like(x);
+  };
+  const at::Tensor d_query = gradient_of(query), d_key = gradient_of(key);
+  const at::Tensor d_value = gradient_of(value), nothing = at::empty({0}, query.options());
   if (query.is_meta()) {
-    if (with_bias) gradients.push_back(at::empty_symint(bias->sym_sizes(), bias->options()));
-    return gradients;
+    return {d_query, d_key, d_value,
+            with_bias ? at::empty_symint(bias->sym_sizes(), bias->options()) : nothing};
   }
   const auto is_like = [&](const at::Tensor& x, c10::SymIntArrayRef shape, at::ScalarType dtype) {
     return x.sym_sizes().equals(shape) && x.scalar_type() == dtype && x.device() == query.device();
@@ -347,12 +349,11 @@ std::vector<at::Tensor> backward(const at::Tensor& d_output, const at::Tensor& o
   const at::Tensor pairs = at::empty_like(totals);
   std::optional<BiasSums> of_bias;
   if (with_bias) of_bias.emplace(call, *bias, key.size(2));
-  for (int i = 1; i < 3 && call.length < key.size(2); ++i) gradients[i].zero_();
+  if (call.length < key.size(2)) d_key.zero_(), d_value.zero_();
   call.for_each_heads(/*may_split=*/!with_bias, [&](int64_t heads) {
     call.for_each_strip(/*of_keys=*/false, [&](int64_t rows) {
-      call.run(
-          "query_gradient", {heads, rows, 1}, {key, value},
-          {{totals}, {pairs}, with_strides(d_o), with_strides(output), with_strides(gradients[0])});
+      call.run("query_gradient", {heads, in_whole_blocks(rows), 1}, {key, value},
+               {{totals}, {pairs}, with_strides(d_o), with_strides(output), with_strides(d_query)});
       if (!with_bias) return;
       const auto& [batches_each, heads_each, sums] = *of_bias;
       const triton::Parameter shares = {call.batches, batches_each,
@@ -362,19 +363,14 @@ std::vector<at::Tensor> backward(const at::Tensor& d_output, const at::Tensor& o
     });
     call.for_each_strip(/*of_keys=*/true, [&](int64_t count) {
       call.run("key_and_value_gradients", {heads / call.group(), 1, count}, {query, d_o},
-               {{totals},
-                {pairs},
-                with_strides(d_o),
-                with_strides(gradients[1]),
-                with_strides(gradients[2])});
+               {{totals}, {pairs}, with_strides(d_o), with_strides(d_key), with_strides(d_value)});
     });
   });
-  if (!with_bias) return gradients;
+  if (!with_bias) return {d_query, d_key, d_value, nothing};
   const at::Tensor& sums = of_bias->sums;
-  gradients.push_back(sums.numel() == bias->numel()
-                          ? sums.view(bias->sizes())
-                          : at::sum_to(sums, bias->sizes()).to(bias->scalar_type()));
-  return gradients;
+  return {d_query, d_key, d_value,
+          sums.numel() == bias->numel() ? sums.view(bias->sizes())
+                                        : at::sum_to(sums, bias->sizes()).to(bias->scalar_type())};
 }
 
 }  // namespace paddle_rng::ops::attention

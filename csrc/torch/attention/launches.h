@@ -32,12 +32,14 @@ std::tuple<at::Tensor, at::Tensor, at::Tensor> forward(const at::Tensor& query,
                                                        MaybeTensor shifts, double p, bool is_causal,
                                                        double scale, c10::IntArrayRef layout);
 
-// The gradients of the query, the key, the value and, `with_bias`, the bias.
-std::vector<at::Tensor> backward(const at::Tensor& d_output, const at::Tensor& output,
-                                 const at::Tensor& totals, const at::Tensor& mask,
-                                 const at::Tensor& query, const at::Tensor& key,
-                                 const at::Tensor& value, MaybeTensor bias, const at::Tensor& keys,
-                                 MaybeTensor samples, MaybeTensor shifts, double p, bool is_causal,
-                                 double scale, bool with_bias);
+// Of the query, the key, the value and the bias. The last is empty unless it was asked for. vmap
+// cannot map an operator that returns a list.
+using Gradients = std::tuple<at::Tensor, at::Tensor, at::Tensor, at::Tensor>;
+
+Gradients backward(const at::Tensor& d_output, const at::Tensor& output, const at::Tensor& totals,
+                   const at::Tensor& mask, const at::Tensor& query, const at::Tensor& key,
+                   const at::Tensor& value, MaybeTensor bias, const at::Tensor& keys,
+                   MaybeTensor samples, MaybeTensor shifts, double p, bool is_causal, double scale,
+                   bool with_bias);
 
 }  // namespace paddle_rng::ops::attention

@@ -20,6 +20,10 @@ std::optional<at::Tensor> if_defined(const at::Tensor& tensor) {
   return tensor.defined() ? std::optional(tensor) : std::nullopt;
 }
 
+variable_list as_list(const Gradients& gradients) {
+  return std::apply([](const auto&... each) { return variable_list{each...}; }, gradients);
+}
+
 void save_numbers(AutogradContext* context, double p, bool is_causal, double scale) {
   context->saved_data["p"] = p;
   context->saved_data["is_causal"] = is_causal;
@@ -38,18 +42,18 @@ const auto& backward_operator() {
 
 // Its derivative is written out, so the weights are held only while a second derivative is taken.
 struct PortableAttentionGradients : torch::autograd::Function<PortableAttentionGradients> {
-  static variable_list with_autograd(const at::Tensor& d_output, const at::Tensor& output,
-                                     const at::Tensor& totals, const at::Tensor& mask,
-                                     const at::Tensor& query, const at::Tensor& key,
-                                     const at::Tensor& value, MaybeTensor bias,
-                                     const at::Tensor& keys, MaybeTensor samples,
-                                     MaybeTensor shifts, double p, bool is_causal, double scale,
-                                     bool with_bias) {
+  static Gradients with_autograd(const at::Tensor& d_output, const at::Tensor& output,
+                                 const at::Tensor& totals, const at::Tensor& mask,
+                                 const at::Tensor& query, const at::Tensor& key,
+                                 const at::Tensor& value, MaybeTensor bias, const at::Tensor& keys,
+                                 MaybeTensor samples, MaybeTensor shifts, double p, bool is_causal,
+                                 double scale, bool with_bias) {
     if (has_derivative(d_output) || has_derivative(query) || has_derivative(key) ||
         has_derivative(value) || (bias && has_derivative(*bias))) {
       // The derivative computes the output again from the inputs, so none flows through this one.
-      return apply(d_output, query, key, value, bias, output.detach(), totals, mask, keys, samples,
-                   shifts, p, is_causal, scale, with_bias);
+      const variable_list all = apply(d_output, query, key, value, bias, output.detach(), totals,
+                                      mask, keys, samples, shifts, p, is_causal, scale, with_bias);
+      return {all[0], all[1], all[2], all[3]};
     }
     const BelowAutograd below;
     return backward_operator().call(d_output, output, totals, mask, query, key, value, bias, keys,
@@ -65,22 +69,24 @@ struct PortableAttentionGradients : torch::autograd::Function<PortableAttentionG
     context->save_for_backward(
         {d_output, query, key, value, or_none(bias), keys, or_none(samples), or_none(shifts)});
     save_numbers(context, p, is_causal, scale);
+    context->saved_data["with_bias"] = with_bias;
     const BelowAutograd below;
-    return backward_operator().call(d_output, output, totals, mask, query, key, value, bias, keys,
-                                    samples, shifts, p, is_causal, scale, with_bias);
+    return as_list(backward_operator().call(d_output, output, totals, mask, query, key, value, bias,
+                                            keys, samples, shifts, p, is_causal, scale, with_bias));
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& d_results) {
     static const auto derivative = c10::Dispatcher::singleton().findSchemaOrThrow(
         "paddle_rng::_attention_double_backward", "");
-    torch::jit::Stack stack = {d_results};
-    for (const at::Tensor& saved : context->get_saved_variables()) {
-      stack.emplace_back(if_defined(saved));
-    }
+    torch::jit::Stack stack(d_results.begin(), d_results.end());
+    if (!context->saved_data["with_bias"].toBool()) stack.back() = c10::IValue();
+    const variable_list saved = context->get_saved_variables();
+    for (const at::Tensor& each : saved) stack.emplace_back(if_defined(each));
     for (const char* name : {"p", "is_causal", "scale"}) stack.push_back(context->saved_data[name]);
     derivative.callBoxed(stack);
-    variable_list d_arguments = stack[0].toTensorVector();
-    d_arguments.resize(15);
+    variable_list d_arguments(15);
+    std::ranges::transform(stack, d_arguments.begin(), [](auto& each) { return each.toTensor(); });
+    if (!saved[4].defined()) d_arguments[4].reset();
     return d_arguments;
   }
 };
@@ -117,11 +123,13 @@ struct PortableAttention : torch::autograd::Function<PortableAttention> {
   static variable_list backward(AutogradContext* context, const variable_list& d_results) {
     const variable_list saved = context->get_saved_variables();
     auto& numbers = context->saved_data;
-    variable_list d_arguments = backward_operator().call(
+    const bool with_bias = saved[6].defined() && context->needs_input_grad(3);
+    variable_list d_arguments = as_list(backward_operator().call(
         d_results[0], saved[0], saved[1], saved[2], saved[3], saved[4], saved[5],
         if_defined(saved[6]), saved[7], if_defined(saved[8]), if_defined(saved[9]),
         numbers["p"].toDouble(), numbers["is_causal"].toBool(), numbers["scale"].toDouble(),
-        /*with_bias=*/saved[6].defined() && context->needs_input_grad(3));
+        with_bias));
+    if (!with_bias) d_arguments.pop_back();
     d_arguments.resize(12);
     return d_arguments;
   }
@@ -166,12 +174,13 @@ TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
   define_differentiable(library,
                         "_attention_backward(Tensor grad, Tensor output, Tensor totals, "
                         "Tensor mask, " +
-                            arguments + ", bool with_bias) -> Tensor[]",
+                            arguments + ", bool with_bias) -> (Tensor, Tensor, Tensor, Tensor)",
                         backward, &PortableAttentionGradients::with_autograd);
   // paddle_rng/_attention/hooks.py adds its kernel.
   define_schema(library,
-                "_attention_double_backward(Tensor[] d_gradients, Tensor grad, " + arguments +
-                    ") -> Tensor[]",
+                "_attention_double_backward(Tensor d_query, Tensor d_key, Tensor d_value, Tensor? "
+                "d_bias, Tensor grad, " +
+                    arguments + ") -> (Tensor, Tensor, Tensor, Tensor, Tensor)",
                 Effect::kInSchema, /*is_composite=*/true);
 }
 
