@@ -6,8 +6,14 @@
 
 namespace paddle_rng::cuda {
 
+#if __CUDA_ARCH__ == 750  // Turing has room for only 1024 threads.
+inline constexpr int kBoxesPerSm = 4;
+#else
+inline constexpr int kBoxesPerSm = 5;
+#endif
+
 template <class S, class Seeder>
-__global__ void __launch_bounds__(kThreads, S::kReadsInput ? 4 : 5)
+__global__ void __launch_bounds__(kThreads, S::kReadsInput ? 4 : kBoxesPerSm)
     boxed_groups(const __grid_constant__ Boxing boxing, Ticket ticket, Seeder seeder, S sampler) {
   constexpr bool kHasPacks = std::is_same_v<typename S::Value, float>;
   __shared__ alignas(16) Cell<S> memory[kMostCells<S> + kThreads];
