@@ -25,11 +25,12 @@ struct TableEntry {
   int64_t shift;
 };
 
-at::Tensor table_of(const std::vector<TableEntry>& entries, c10::Device device) {
+// `write` fills all the entries.
+at::Tensor table_of(int64_t entries, c10::Device device, FunctionRef<void(TableEntry*)> write) {
   // CUDA copies up to 64 KiB of pageable memory at once. For more, the host waits for the GPU.
-  const bool pinned = device.is_cuda() && entries.size() * sizeof(TableEntry) > 1 << 16;
-  const at::Tensor words = unseen_empty_on_cpu({std::ssize(entries), 3}, at::kLong, pinned);
-  std::ranges::copy(entries, static_cast<TableEntry*>(words.mutable_data_ptr()));
+  const bool pinned = device.is_cuda() && entries * sizeof(TableEntry) > 1 << 16;
+  const at::Tensor words = unseen_empty_on_cpu({entries, 3}, at::kLong, pinned);
+  write(static_cast<TableEntry*>(words.mutable_data_ptr()));
   return moved_to(device, words);
 }
 
@@ -66,28 +67,28 @@ at::Tensor SampleKeys::table_on(c10::Device device) {
   const StateLock lock(this);
   at::Tensor& table = tables_[current_stream_of(device)];
   if (table.defined()) return table;
-  std::vector<TableEntry> entries;
-  entries.reserve(samples->tokens.size() + 1);
-  const Samples::Token* last = nullptr;
-  for (const Samples::Token& token : samples->tokens) {
-    const bool goes_on = last && last->id == token.id && last->repeat == token.repeat;
-    entries.push_back(
-        {goes_on ? entries.back().key : key_of_sample(key, token.id, token.repeat), token.shift});
-    last = &token;
-  }
-  const uint64_t label = samples->options.batch_label;
-  entries.push_back({label == 0 ? portable::Key{} : portable::key_at({label, 0}, Origin::kSeed)});
-  return table = table_of(entries, device);
+  return table = table_of(samples->tokens.size() + 1, device, [&](TableEntry* entry) {
+           const Samples::Token* last = nullptr;
+           portable::Key own = {};
+           for (const Samples::Token& token : samples->tokens) {
+             const bool goes_on = last && last->id == token.id && last->repeat == token.repeat;
+             if (!goes_on) own = key_of_sample(key, token.id, token.repeat);
+             *entry++ = {own, token.shift};
+             last = &token;
+           }
+           const uint64_t label = samples->options.batch_label;
+           *entry = {label == 0 ? portable::Key{} : portable::key_at({label, 0}, Origin::kSeed)};
+         });
 }
 
 // An entry for each token. It reads the offsets on the device, so the host does not wait.
 at::Tensor SampleKeys::jagged_table(const at::Tensor& offsets, int64_t tokens, c10::Device device) {
-  std::vector<TableEntry> firsts;
-  for (const Samples::Sample& sample : samples->list) {
-    firsts.push_back({key_of_sample(key, sample.id, sample.repeat), sample.first_position});
-  }
-  const at::Tensor starts = moved_to(device, offsets.narrow(0, 0, firsts.size()));
-  const at::Tensor of_samples = table_of(firsts, device);
+  const at::Tensor starts = moved_to(device, offsets.narrow(0, 0, samples->list.size()));
+  const at::Tensor of_samples = table_of(samples->list.size(), device, [&](TableEntry* entry) {
+    for (const Samples::Sample& sample : samples->list) {
+      *entry++ = {key_of_sample(key, sample.id, sample.repeat), sample.first_position};
+    }
+  });
   of_samples.select(1, 2).sub_(starts);
   const at::Tensor places = at::arange(tokens, starts.options());
   return of_samples.index_select(
