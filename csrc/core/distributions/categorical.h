@@ -95,12 +95,17 @@ struct Categorical : Unchecked {
     const auto& [is_good, top_k, temperature, top_p, min_p, scoring] = filters;
     if (!is_good) return -1;
     float floor = -FLT_MAX, top_k_floor = floor;
+    bool awaits_top_k = top_k > 0 && top_k < row.length;
+    // A row that needs no top for this can skip most of its random bits.
+    if constexpr (requires { row.kth_greatest(int64_t{}); }) {
+      if (std::exchange(awaits_top_k, false)) floor = top_k_floor = row.kth_greatest(top_k);
+    }
     for (bool is_first = true;; is_first = false) {
       const auto [best, top, has_nan] = row.survey(floor, scoring);
       if (has_nan) return -1;
       if (best.logit == top) return best.token;
       if (is_first) {
-        if (top_k > 0 && top_k < row.length) floor = top_k_floor = row.kth_greatest(top_k, top);
+        if (awaits_top_k) floor = top_k_floor = row.kth_greatest(top_k, top);
         if (min_p > 0)
           floor = math::max(
               floor, float(math::fma(math::log(double(min_p)), double(temperature), double(top))));

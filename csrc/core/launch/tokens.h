@@ -4,7 +4,8 @@
 // logit is at least `floor`:
 //   survey(floor, scoring)             the Survey of them
 //   masses(floor, pivot, weight_of)    their Masses
-//   kth_greatest(k, top)               a floor that keeps the greatest k logits, and their equals
+//   kth_greatest(k, top)               a floor that keeps the greatest k logits, and their equals.
+//                                      On the CPU it can do without the top
 //
 // Block g of the row's bits has a word for each of the tokens from 4g on. The Draw's integers are
 // the row's length and its stride.

@@ -61,7 +61,13 @@ struct Entrant {
 
 // With replacement, a class has this many places along its row.
 HOST_DEVICE int64_t whole_weight(double weight, double top, double scale) {
-  return math::mul(weight / top, scale);
+  const double places = math::mul(weight / top, scale);
+#ifdef __CUDA_ARCH__
+  return places;
+#else  // The same truncation by shifts. AVX2 has no conversion to int64.
+  const uint64_t bits = math::bit_cast<uint64_t>(places), shift = 1023 + 63 - (bits >> 52);
+  return ((bits << 11 | uint64_t{1} << 63) >> (shift & 63)) & -uint64_t(shift < 64);
+#endif
 }
 
 HOST_DEVICE int64_t place_of(uint64_t word, int64_t total) {

@@ -12,7 +12,19 @@ template <class T, class Scaled>
 INLINED void scale_line(const T* input, int64_t input_step, T* output, int64_t output_step,
                         int64_t count, const Scaled scaled) {
   if (input_step == 1 && output_step == 1) {
-    for (int64_t i = 0; i < count; ++i) output[i] = T(scaled(i, input[i]));
+    int64_t i = 0;
+    if constexpr (std::is_same_v<T, BFloat16>) {  // A pair fills a float's lane, with no shuffle.
+      for (; i + 2 <= count; i += 2) {
+        uint32_t pair;
+        memcpy(&pair, input + i, sizeof(pair));
+        const auto result = [&](int half) -> uint32_t {
+          return T(scaled(i + half, math::bit_cast<T>(uint16_t(pair >> 16 * half)))).bits;
+        };
+        pair = result(0) | result(1) << 16;
+        memcpy(output + i, &pair, sizeof(pair));
+      }
+    }
+    for (; i < count; ++i) output[i] = T(scaled(i, input[i]));
   } else {
     for (int64_t i = 0; i < count; ++i)
       output[i * output_step] = T(scaled(i, input[i * input_step]));

@@ -61,7 +61,7 @@ struct TokenRow {
   }
 
   // The k-th greatest of the stretches' tops is no more than the row's, so few logits reach it.
-  float kth_greatest(int64_t k, float) const {
+  float kth_greatest(int64_t k, float /*top*/ = 0) const {
     const auto kth_of = [k](std::vector<float>& values) {
       std::ranges::nth_element(values, values.begin() + (k - 1), std::greater());
       return values[k - 1];
