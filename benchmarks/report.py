@@ -66,9 +66,8 @@ def losses(rows: list[Row]) -> Iterator[str]:
             if (reached := ratio(row, peer)) < least:
                 yield f"Below {least:.2f}x {peer}: {name}, {figure(reached)}x"
         # The allocator rounds small blocks up.
-        if (peaks := row.get("bytes")) and peaks["ours"] > row["most_memory"] * peaks[
-            "torch"
-        ] + 2**20:
+        peaks = row.get("bytes")
+        if peaks and peaks["ours"] > row["most_memory"] * peaks["torch"] + 2**20:
             share = figure(peaks["ours"] / max(peaks["torch"], 1))
             yield f"Above {row['most_memory']:.2f}x torch's memory: {name}, {share}x"
 
@@ -79,13 +78,13 @@ def results(name: str) -> dict[str, Any]:
 
 
 def rows_in(name: str, section: str) -> list[Row]:
-    """The section "losses" has the rows that are below 0.95x torch, from the worst."""
+    """The section "all" has every row, and "losses" those below 0.95x torch, from the worst."""
     rows = results(name)["rows"]
     if section == "losses":
-        return sorted(
-            (r for r in rows if ratio(r, "torch") < 0.95), key=lambda r: ratio(r, "torch")
-        )
-    return sorted((row for row in rows if row["section"] == section), key=lambda row: row["stream"])
+        slower = [row for row in rows if ratio(row, "torch") < 0.95]
+        return sorted(slower, key=lambda row: ratio(row, "torch"))
+    chosen = [row for row in rows if section in ("all", row["section"])]
+    return sorted(chosen, key=lambda row: row["stream"])
 
 
 def page_with_tables() -> str:
