@@ -118,7 +118,7 @@ def draw_chart() -> None:
         colours = ["#1f77b4" if each >= 0.95 else "#d95f02" for each in ratios]
         bars = panel.barh(places, [each - 1 for each in ratios], left=1, color=colours)
         panel.bar_label(bars, [f"{figure(each)}x" for each in ratios], padding=3)
-        panel.set(title=title, xscale="log", xlim=(0.02, 200))
+        panel.set(title=title, xscale="log", xlim=(0.02, 400))
         panel.set_xticks([0.1, 1, 10, 100], ["0.1x", "as fast", "10x", "100x"])
         panel.axvline(1, color="black", linewidth=0.8)
     panels[0].set_yticks(range(len(BARS) + 1), [*(label for label, *_ in BARS), WORST])
