@@ -11,7 +11,6 @@ from torch import Tensor, nn
 
 import paddle_rng as pr
 
-LEAST = 0.95  # Of stock torch's speed, for any routed call.
 Drop = Callable[[Tensor, float], Tensor]
 
 

@@ -13,6 +13,7 @@ ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs/performance.md"
 RESULTS = ROOT / "benchmarks/results"
 Row = dict[str, Any]
+LEAST = 0.95  # Of stock torch's speed, for any routed call.
 PANELS = {"cuda": "An H100", "cpu": "One CPU thread"}
 # Each bar's label and stream, and a pattern for the work of its row on either device.
 BARS = [
@@ -78,10 +79,10 @@ def results(name: str) -> dict[str, Any]:
 
 
 def rows_in(name: str, section: str) -> list[Row]:
-    """The section "all" has every row, and "losses" those below 0.95x torch, from the worst."""
+    """The section "all" has every row, and "losses" those below LEAST, from the worst."""
     rows = results(name)["rows"]
     if section == "losses":
-        slower = [row for row in rows if ratio(row, "torch") < 0.95]
+        slower = [row for row in rows if ratio(row, "torch") < LEAST]
         return sorted(slower, key=lambda row: ratio(row, "torch"))
     chosen = [row for row in rows if section in ("all", row["section"])]
     return sorted(chosen, key=lambda row: row["stream"])
@@ -115,7 +116,7 @@ def draw_chart() -> None:
     chart, panels = pyplot.subplots(1, 2, figsize=(10, 6), sharey=True, layout="constrained")
     for panel, (name, title) in zip(panels, PANELS.items(), strict=True):
         places, ratios = zip(*bars_of(name).items(), strict=True)
-        colours = ["#1f77b4" if each >= 0.95 else "#d95f02" for each in ratios]
+        colours = ["#1f77b4" if each >= LEAST else "#d95f02" for each in ratios]
         bars = panel.barh(places, [each - 1 for each in ratios], left=1, color=colours)
         panel.bar_label(bars, [f"{figure(each)}x" for each in ratios], padding=3)
         panel.set(title=title, xscale="log", xlim=(0.02, 400))

@@ -10,7 +10,8 @@ import steps
 import torch
 import torch.nn.functional as F
 from case import Calls, Case
-from models import LEAST, routed
+from models import routed
+from report import LEAST
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 

@@ -118,13 +118,14 @@ def triton_source(function, *arguments, **options):
             return written.args[0]
 
 
-def compile_for(capability, kernel, signature, constants, aligned, **options):
+def _compiled_for_sm_90(kernel, signature, constants, aligned):
     import triton
     from triton.backends.compiler import GPUTarget
 
     hints = {path: [["tt.divisibility", 16]] for path in aligned}
     source = triton.compiler.ASTSource(kernel, signature, constants, hints)
-    return triton.compile(source, GPUTarget("cuda", capability, 32), {"num_warps": 4, **options})
+    options = {"num_warps": 4, "enable_fp_fusion": True}
+    return triton.compile(source, GPUTarget("cuda", 90, 32), options)
 
 
 def philox_multiplications(compiled, folder):
@@ -151,4 +152,4 @@ def kernels_in(source, folder, **blocks):
         spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
         constants = {n: blocks.get(n, 1) for n, kind in signature.items() if kind == "constexpr"}
         kernel = getattr(module, re.search(r"def (\w+)", body)[1])
-        yield compile_for(90, kernel, signature, constants, aligned, enable_fp_fusion=True)
+        yield _compiled_for_sm_90(kernel, signature, constants, aligned)

@@ -1,5 +1,5 @@
-// multinomial in the portable stream. We draw the noise, and torch's searchsorted or topk picks the
-// classes. Each step between is exact or one rounded division, so every device agrees.
+// multinomial in the portable stream: at once, or by noise and then torch's searchsorted or topk.
+// Each step between is exact or one rounded division, so both ways and every device agree.
 #include "torch/operators/multinomial.h"
 
 #include <ATen/TensorOperators.h>
