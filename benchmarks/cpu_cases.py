@@ -126,6 +126,11 @@ def paddle_streams(rates: torch.Tensor) -> Iterator[Case]:
         if work != "poisson":
             replayed = partial(ours, generator=pr.Generator(1, "paddle_gpu", "A100"))
             yield Case("large", "paddle_gpu", f"{work}, 2^22", replayed, {"torch": in_torch})
+            peers = {"paddle_gpu": replayed}
+        else:
+            peers = {}  # On the CPU, paddle_gpu refuses some of these rates.
+        if work in ("gaussian", "poisson"):
+            yield Case("large", "paddle_hip", f"{work}, 2^22", ours, {"torch": in_torch, **peers})
 
 
 def cases() -> Iterator[Case]:

@@ -186,6 +186,33 @@ def masks() -> Iterator[Case]:
             yield Case("large", stream, f"{work}, 2^28", ours, peers, {"torch": 1, name: 0.9})
 
 
+def paddle_hip() -> Iterator[Case]:
+    """Beside paddle_gpu for a card of the same size. Poisson takes twice the words below rate 64."""
+    x, mixed = torch.rand(N, **ON), mixed_rates(2**26, "cuda")
+    rows: list[tuple[str, Callable[..., object], Callable[[], object]]] = [
+        *(
+            (
+                f"{work} {name}, 2^28",
+                partial(getattr(pr, work), N, dtype=name, **ON),
+                partial(in_torch, N, dtype=getattr(torch, name), **ON),
+            )
+            for work, in_torch in (("gaussian", torch.randn), ("uniform", torch.rand))
+            for name in ("float32", "float64")
+        ),
+        ("bernoulli, 2^28", partial(pr.bernoulli, x), partial(torch.bernoulli, x)),
+        ("dropout, 2^28", partial(pr.dropout, x), partial(torch.dropout, x, 0.5, True)),
+        ("poisson, mixed rates, 2^26", partial(pr.poisson, mixed), partial(torch.poisson, mixed)),
+    ]
+    for rate in 0.5, 4, 30, 200, 10_000:
+        rates = torch.full_like(mixed, rate)
+        work = f"poisson, rate {rate}, 2^26"
+        rows.append((work, partial(pr.poisson, rates), partial(torch.poisson, rates)))
+    sibling = pr.Generator(1, "paddle_gpu", (304, 2048), **ON)
+    for work, ours, peer in rows:
+        peers = {"torch": peer, "paddle_gpu": partial(ours, generator=sibling)}
+        yield Case("large", "paddle_hip", work, ours, peers, {"paddle_gpu": 0.9})
+
+
 def medium_sizes() -> Iterator[Case]:
     for stream in (*GPU_STREAMS, "paddle_cpu"):
         for power in 16, 20:
@@ -213,7 +240,7 @@ def medium_sizes() -> Iterator[Case]:
 
 def cases() -> Iterator[Case]:
     yield from small_calls(1024, "cuda", slowest=1.3)
-    for group in medium_sizes, gaussians, integers, permutations, poissons, masks:
+    for group in medium_sizes, gaussians, integers, permutations, poissons, masks, paddle_hip:
         yield from group()
     yield from general_draws("cuda", shrink=1)
     yield from distributions.elementwise("cuda", power=26)

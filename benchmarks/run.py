@@ -57,7 +57,8 @@ def kernel_seconds(call: Callable[[], object], repeats: int) -> float:
 
 def prepare(case: Case) -> None:
     torch.set_num_threads(case.threads)
-    pr.seed(1, case.stream) if case.stream != "portable" else pr.follow_torch()
+    card = "MI300X" if case.stream == "paddle_hip" else None
+    pr.seed(1, case.stream, card) if case.stream != "portable" else pr.follow_torch()
 
 
 def peak_bytes(call: Callable[[], object]) -> int:

@@ -1,8 +1,8 @@
 """PaddlePaddle's random operators for PyTorch, and a stream that is the same on every device.
 
-A *stream* says which numbers you get: Paddle's on a CPU ("paddle_cpu") or on an NVIDIA card
-("paddle_gpu"), or "portable" ones, which are the same everywhere. A *sampler*, such as
-``gaussian``, draws from a *source*:
+A *stream* says which numbers you get: Paddle's on a CPU ("paddle_cpu"), an NVIDIA card
+("paddle_gpu") or an AMD card ("paddle_hip"), or "portable" ones, which are the same everywhere. A
+*sampler*, such as ``gaussian``, draws from a *source*:
 
 - a key from ``key``, which gives the same portable values each time;
 - a ``Generator``, which advances with each draw;

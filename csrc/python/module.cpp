@@ -117,7 +117,7 @@ void report_draw(const ops::Job& job, const char* source, ops::Stream stream, Po
   const ops::Request& request = stands_for ? *stands_for : job.request;
   const c10::SymDimVector shape = request.output_shape();
   on_draw(request.distribution->public_name(), c10::asIntArrayRefUnchecked(shape).vec(),
-          request.dtype, job.output.device(), source, name_of(stream),
+          request.dtype, job.destination, source, name_of(stream),
           std::pair(position.seed, position.offset),
           source == std::string_view("per_sample") ? samples_in(request) : py::none());
 }
@@ -151,6 +151,11 @@ PYBIND11_MODULE(PADDLE_RNG_MODULE_NAME, module) {
   ops::before_first_cuda_draw([] {
     const py::gil_scoped_acquire gil;
     py::module_::import("torch.cuda").attr("init")();
+  });
+  ops::ask_for_amd_cards([](c10::Device device) {
+    const py::gil_scoped_acquire gil;
+    const py::module_ cards = py::module_::import("paddle_rng._extension.cards");
+    return cards.attr("card_at_hand")(device, "paddle_hip").cast<std::optional<ops::CardSizes>>();
   });
   const auto define = definer_for(module);
   define("check_stream", check_stream);

@@ -79,14 +79,18 @@ bool DrawBuilder::index_by_memory() {
 
 Job::Job(const Request& request, const at::Tensor& output, const at::Tensor& keys,
          const at::Tensor& mask)
-    : request(request), output(output), mask(mask), device(output.device()) {
+    : request(request), output(output), mask(mask), device(output.device()), destination(device) {
   DrawBuilder builder = with_operands();
   if (keys.defined()) builder.add_rows(kKeys, keys);
   fits = builder.index_by(request, keys.defined() ? keys.dim() - 1 : 0);
 }
 
 Job::Job(const Job& plain, const Placement& placement)
-    : request(plain.request), output(plain.output), mask(plain.mask), device(plain.device) {
+    : request(plain.request),
+      output(plain.output),
+      mask(plain.mask),
+      device(plain.device),
+      destination(plain.destination) {
   fits = with_operands().index_by(request, placement);
   TORCH_CHECK_VALUE(fits, "pr.per_sample cannot draw so many axes: ", output.sizes());
 }

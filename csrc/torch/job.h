@@ -13,6 +13,12 @@ inline bool has_kernels(c10::Device device) {
   return device.is_cpu() || (kWithCuda && device.is_cuda());
 }
 
+// The tensor in float64. For a device without kernels it lies on the host, since MPS lacks that
+// type.
+inline at::Tensor in_float64(const at::Tensor& tensor) {
+  return (has_kernels(tensor.device()) || tensor.is_meta() ? tensor : tensor.cpu()).to(at::kDouble);
+}
+
 // Fills in a Draw from tensors that broadcast to an output.
 class DrawBuilder {
  public:
@@ -51,6 +57,7 @@ struct Job {
   const at::Tensor& output;
   const at::Tensor mask;
   const c10::Device device;
+  c10::Device destination;  // Where the result is for. It differs for a device without kernels.
   Draw draw;
   bool fits;  // False if it has more axes than a grid holds.
 

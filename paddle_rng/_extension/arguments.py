@@ -12,33 +12,10 @@ from .._torch_private.torchscript import is_tracing
 Real = float | torch.Tensor
 Integer = int | torch.Tensor
 Shape = Sequence[int] | int
-Card = str | Sequence[int]
 Device = torch.device | str | int
 Region = slice | EllipsisType | Sequence[slice | EllipsisType]
 
 INT64_MAX = 2**63 - 1
-
-# (SMs, threads on each), from NVIDIA's data sheets. A bare name is the SXM card.
-CARDS = {
-    "P100": (56, 2048),
-    "V100": (80, 2048),
-    "T4": (40, 1024),
-    "A10": (72, 1536),
-    "A30": (56, 2048),
-    "A40": (84, 1536),
-    "A100": (108, 2048),
-    "A800": (108, 2048),
-    "L4": (58, 1536),
-    "L40": (142, 1536),
-    "L40S": (142, 1536),
-    "H20": (78, 2048),
-    "H100": (132, 2048),
-    "H100-PCIE": (114, 2048),
-    "H200": (132, 2048),
-    "H800": (132, 2048),
-    "RTX3090": (82, 1536),
-    "RTX4090": (128, 1536),
-}
 
 _DTYPES = {
     name: getattr(torch, name)
@@ -105,20 +82,6 @@ def dtype_named(name: Any) -> torch.dtype:
         raise TypeError(f"dtype must be a torch.dtype or one of {list(_DTYPES)}, got {name!r}")
     dtype: torch.dtype = _DTYPES[text]
     return dtype
-
-
-def card_sizes(card: Card | None) -> list[int] | None:
-    if card is None:
-        return None
-    if isinstance(card, str):
-        known = CARDS.get(card.upper().replace(" ", ""))
-        if known:
-            return list(known)
-    elif isinstance(card, Sequence) and len(card) == 2:
-        return [word("card", size) for size in card]
-    raise ValueError(
-        f"card must be (sm_count, max_threads_per_sm) or one of {list(CARDS)}, got {card!r}"
-    )
 
 
 def flat_region(region: Region, rank: int) -> list[int]:

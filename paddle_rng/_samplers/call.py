@@ -8,8 +8,9 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from .._compiler.guards import fact_of_source
-from .._extension.arguments import card_sizes, dtype_named, flat_region, plain_number, sizes, word
+from .._extension.arguments import dtype_named, flat_region, plain_number, sizes, word
 from .._extension.binding import tensor_parameters
+from .._extension.cards import card_sizes
 from .._extension.library import ops
 from .._extension.type_errors import check_argument_types
 from .._sources.generator import Generator
@@ -80,7 +81,9 @@ def _converted(options: Any, shape: Any, tensors: list[Tensor]) -> dict[str, Any
             whole = sizes(options.get("full_shape")) if shape is None else shape
             value = flat_region(value, len(whole))
         elif name == "card":
-            value = card_sizes(value)
+            value = card_sizes(
+                value, options.get("stream") or ("paddle" if is_pure(options) else None)
+            )
         elif name == "full_shape":
             value = plain_number(sizes(value))
         elif name == "batch":

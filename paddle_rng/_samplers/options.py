@@ -8,7 +8,8 @@ from typing import TypedDict, TypeVar, get_args
 import torch
 from torch import Tensor
 
-from .._extension.arguments import Card, Device, Region, Shape
+from .._extension.arguments import Device, Region, Shape
+from .._extension.cards import Card
 from .._sources.generator import Generator
 
 
@@ -74,10 +75,11 @@ _MEANINGS = {
     "of keys, of shape (*B, 2), gives each entry of the leading axes B its own.",
     "seed": "A seed for this call alone, as Paddle's operators take. Except in the portable "
     "stream, 0 means none.",
-    "stream": 'Which numbers ``seed`` gives: "paddle" (the default), "paddle_cpu", "paddle_gpu" or '
-    '"portable".',
-    "card": "The NVIDIA card whose numbers ``paddle_gpu`` gives for ``seed``: a name such as "
-    '"A100", or (multiprocessors, threads of each). On CUDA the default is the card at hand.',
+    "stream": 'Which numbers ``seed`` gives: "paddle" (the default), "paddle_cpu", "paddle_gpu", '
+    '"paddle_hip" or "portable".',
+    "card": "The card whose numbers ``paddle_gpu`` or ``paddle_hip`` gives for ``seed``: a name "
+    'such as "A100" or "MI300X", or (multiprocessors, threads of each). The default is the card at '
+    "hand, if it is of that stream's maker.",
     "dtype": "The result's dtype, or its name. The default is that of ``out`` or of the inputs, if "
     "there are any.",
     "device": "The result's device. The default is that of ``out``, of the inputs or of the key or "

@@ -12,7 +12,9 @@ from torch.compiler import is_dynamo_compiling
 from torch.utils.data import get_worker_info
 from typing_extensions import Self
 
-from .._extension.arguments import Card, Device, card_sizes, word
+from .._extension import cards
+from .._extension.arguments import Device, word
+from .._extension.cards import Card
 from .._extension.library import control
 from .._torch_private.eager import not_compiled
 from .._torch_private.slots import EXTRA_STATE, add_extra_state_slot, without_slot
@@ -26,7 +28,7 @@ from .state_format import State, decode, encode, saver_of
 def seeded_state(seed: int, stream: str, card: Card | None) -> State:
     if not isinstance(stream, str):
         raise TypeError(f"stream must be a string, got {stream!r}")
-    sizes = card_sizes(card)
+    sizes = cards.card_sizes(card, stream)
     control.check_stream(stream, sizes)
     return State(stream, sizes, control.seeded_state(word("seed", seed)))
 
@@ -58,11 +60,12 @@ class Generator(torch.nn.Module):
 
     Args:
         seed: An integer in [-2**63, 2**64).
-        stream: Which numbers to give. "paddle_cpu" and "paddle_gpu" are Paddle's on a CPU and on an
-            NVIDIA card, and "paddle" is whichever suits the device of each draw. "portable" is the
-            same on every device.
-        card: The card whose numbers "paddle_gpu" gives: a name such as "A100", or (multiprocessors,
-            threads of each). On CUDA the default is the card at hand, which is then remembered.
+        stream: Which numbers to give. "paddle_cpu", "paddle_gpu" and "paddle_hip" are Paddle's on a
+            CPU, an NVIDIA card and an AMD card, and "paddle" is whichever suits the device of each
+            draw. "portable" is the same on every device.
+        card: The card whose numbers "paddle_gpu" or "paddle_hip" gives: a name such as "A100" or
+            "MI300X", or (multiprocessors, threads of each). The default is the card at hand, if it
+            is of that stream's maker. That card is then remembered.
         device: Where the state lies. Keep it where it draws, or a draw may wait for the GPU.
 
     Raises:
@@ -247,7 +250,5 @@ class Generator(torch.nn.Module):
 
     def _remember_card(self) -> None:
         """Keeps the card at hand, so that its sequence goes on unbroken on any other device."""
-        on_nvidia = self.state.is_cuda and not torch.version.hip
-        if self.card is None and on_nvidia and self.stream in ("paddle", "paddle_gpu"):
-            card = torch.cuda.get_device_properties(self.device)
-            self.card = [card.multi_processor_count, card.max_threads_per_multi_processor]
+        if self.card is None:
+            self.card = cards.card_at_hand(self.device, self.stream)

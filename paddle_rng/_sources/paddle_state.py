@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from .._extension.arguments import Card, word
+from .._extension.arguments import word
+from .._extension.cards import Card
 from .._extension.library import control
 from .generator import seeded_state
 from .paddle_file import is_generator_state, read
@@ -124,9 +125,9 @@ def from_paddle_state(
             the path of a file in which ``paddle.save`` has stored any of those. Reading a file
             needs no Paddle, and runs no code from it.
         stream: Under "paddle", a device that has no state in ``state`` starts as after
-            ``paddle.seed``. "paddle_cpu" goes on from the CPU's state, and "paddle_gpu" from that
-            of the GPU that has drawn. With those two, the result's "generator" is also a state for
-            ``Generator.set_state``.
+            ``paddle.seed``. "paddle_cpu" goes on from the CPU's state, and "paddle_gpu" and
+            "paddle_hip" from that of the GPU that has drawn. With those three, the result's
+            "generator" is also a state for ``Generator.set_state``.
         card: As for ``seed``.
         entries: The keys of a dict to which the search is limited.
 
@@ -158,7 +159,7 @@ def from_paddle_state(
     # A GPU uses only the seed and the offset, and the CPU only the engine, so ours can hold both.
     leader = next(iter((gpus or states).values()))
     engine = states.get(_CPU, leader).engine
-    fields = leader.seed, leader.offset if stream == "paddle_gpu" else 0, 0, *engine
+    fields = leader.seed, leader.offset if stream in ("paddle_gpu", "paddle_hip") else 0, 0, *engine
     words = torch.tensor([word("state", field) for field in fields], device="cpu")
     if not control.is_valid_state(words):
         raise ValueError("state is damaged: no seed leads to its engine")

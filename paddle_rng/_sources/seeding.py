@@ -6,7 +6,8 @@ from typing import NamedTuple
 import torch
 from typing_extensions import Self
 
-from .._extension.arguments import Card, Device
+from .._extension.arguments import Device
+from .._extension.cards import Card
 from .._extension.library import control
 from .._torch_private.eager import not_compiled
 from . import children, tapes
@@ -91,11 +92,12 @@ def seed(seed: int, stream: str = "paddle", card: Card | None = None) -> None:
 
     Args:
         seed: An integer in [-2**63, 2**64).
-        stream: Which numbers to give. "paddle_cpu" and "paddle_gpu" are Paddle's on a CPU and on an
-            NVIDIA card, and "paddle" is whichever suits the device of each draw. "portable" is the
-            same on every device.
-        card: The card whose numbers "paddle_gpu" gives: a name such as "A100", or (multiprocessors,
-            threads of each). On CUDA the default is the card at hand.
+        stream: Which numbers to give. "paddle_cpu", "paddle_gpu" and "paddle_hip" are Paddle's on a
+            CPU, an NVIDIA card and an AMD card, and "paddle" is whichever suits the device of each
+            draw. "portable" is the same on every device.
+        card: The card whose numbers "paddle_gpu" or "paddle_hip" gives: a name such as "A100" or
+            "MI300X", or (multiprocessors, threads of each). The default is the card at hand, if it
+            is of that stream's maker.
 
     Raises:
         TypeError, ValueError: If an argument is none of those.

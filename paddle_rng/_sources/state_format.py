@@ -11,7 +11,7 @@ from .._extension.library import control
 
 _MAGIC = int.from_bytes(b"PDLRNG\0\0", "little")
 _VERSION = 1
-_STREAMS = ("paddle", "paddle_cpu", "paddle_gpu", "portable")
+_STREAMS = ("paddle", "paddle_cpu", "paddle_gpu", "portable", "paddle_hip")
 _LENGTH = 322
 _SAVER = 7  # The place of one plus the rank that saved it. In memory that word is zero.
 

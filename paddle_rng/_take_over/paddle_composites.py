@@ -78,9 +78,8 @@ def _fractional_pooling(axes: int, original: Any, input: Tensor, *args: Any, **k
     """Paddle places the windows of all samples, channels and axes by one number."""
     if kwargs.get("_random_samples", args[4] if len(args) > 4 else None) is not None:
         return original(input, *args, **kwargs)
-    if (stream := fact_of_source("stream")) == "paddle_gpu" or (
-        stream == "paddle" and input.is_cuda
-    ):
+    stream = fact_of_source("stream")
+    if stream in ("paddle_gpu", "paddle_hip") or (stream == "paddle" and input.is_cuda):
         raise ValueError(
             "how Paddle draws for fractional pooling on a GPU is not known. Pass _random_samples, "
             "or use the portable stream"

@@ -10,8 +10,10 @@
 #pragma GCC visibility push(default)
 namespace paddle_rng {
 
-// `stream` is "paddle", "paddle_cpu", "paddle_gpu" or "portable". `card` is the one whose numbers
-// "paddle_gpu" gives: {multiprocessors, threads of each}. On CUDA the default is the card at hand.
+// `stream` is "paddle", "paddle_cpu", "paddle_gpu", "paddle_hip" or "portable". `card` is the one
+// whose numbers "paddle_gpu" or "paddle_hip" gives: {multiprocessors, threads of each}. On an
+// NVIDIA card the default is the card at hand. Without Python, an AMD card must be given, and its
+// stream.
 void seed(uint64_t seed, const std::string& stream = "paddle",
           std::optional<std::array<int64_t, 2>> card = std::nullopt);
 

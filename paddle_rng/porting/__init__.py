@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import nn
 
-from .._extension.arguments import Card
+from .._extension.cards import Card
 from ._draws import difference_in_running
 from ._weights import difference_in_weights
 

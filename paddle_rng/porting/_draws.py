@@ -11,7 +11,7 @@ from unittest.mock import patch
 import torch
 from torch import nn
 
-from .._extension.arguments import Card
+from .._extension.cards import Card
 from .._samplers.every_stream import dropout_mask
 from .._sources.paddle_state import from_paddle_state
 from .._sources.records import record_draws
@@ -127,7 +127,8 @@ def difference_in_running(
     layer: Any, port: nn.Module, layer_input: Any, port_input: Any, card: Card | None
 ) -> str | None:
     paddle = sys.modules["paddle"]
-    stream = "paddle_cpu" if paddle.get_device() == "cpu" else "paddle_gpu"
+    on_a_card = "paddle_hip" if paddle.is_compiled_with_rocm() else "paddle_gpu"
+    stream = "paddle_cpu" if paddle.get_device() == "cpu" else on_a_card
 
     def position_of(state: Any) -> tuple[int, int]:
         set_rng_state(from_paddle_state(state, stream, card))

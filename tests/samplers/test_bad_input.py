@@ -7,7 +7,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from support import ops, same
+from support import STREAMS, ops, same
 
 import paddle_rng as pr
 
@@ -162,7 +162,7 @@ def test_refused_on_meta_and_compiled(call, message):
         torch.compile(call, backend="aot_eager")("cpu")
 
 
-@pytest.mark.parametrize("stream", ["paddle_cpu", "paddle_gpu", "portable"])
+@pytest.mark.parametrize("stream", STREAMS)
 @pytest.mark.parametrize(
     ("name", "bad"),
     [*(("poisson", v) for v in (-1, NAN, INF)), *(("bernoulli", v) for v in (-0.5, 1.5, NAN))],

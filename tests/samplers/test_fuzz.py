@@ -39,7 +39,11 @@ def views(draw, dtypes=st.sampled_from(FLOATS)):  # noqa: B008
 
 @st.composite
 def generators(draw):
-    arguments = draw(int64), draw(st.sampled_from(STREAMS)), draw(st.sampled_from([(1, 256), "T4"]))
+    arguments = (
+        draw(int64),
+        draw(st.sampled_from(STREAMS)),
+        draw(st.sampled_from([(1, 256), (40, 1024)])),
+    )
     return lambda device: pr.Generator(*arguments, device=device)
 
 

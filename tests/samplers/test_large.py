@@ -16,12 +16,12 @@ def test_past_32_bits(name, stream, device):
     if (
         stream != "portable"
         and name in ("poisson", "normal_")
-        and (device, stream) != ("cuda", "paddle_gpu")
+        and (device == "cpu" or stream == "paddle_cpu")
     ):
         pytest.skip("minutes on one host thread")
     wrap = 2**32 if device == "cuda" else 2**31
     x = torch.full((wrap + TAIL,), 3.0, dtype=torch.float16, device=device)
-    generator = pr.Generator(1, stream, "H100", device)
+    generator = pr.Generator(1, stream, (132, 2048), device)
     getattr(pr, name)(x, generator=generator, **({} if name.endswith("_") else {"out": x}))
     head, tail = x[:TAIL].double(), x[wrap:].double()
     mean, variance = {"uniform_": (0.5, 1 / 12), "dropout": (3, 9), "poisson": (3, 3)}.get(
@@ -53,7 +53,7 @@ def test_a_permutation_past_32_bits():
 
 @pytest.mark.parametrize("stream", STREAMS)
 def test_an_impossible_size_moves_no_generator(stream, device):
-    generator = pr.Generator(1, stream, "H100", device)
+    generator = pr.Generator(1, stream, (132, 2048), device)
     with pytest.raises(RuntimeError, match="memory"):
         pr.uniform(2**50, generator=generator)
     same(pr.uniform(5, generator=generator), pr.uniform(5, generator=generator.manual_seed(1)))
@@ -90,7 +90,7 @@ def test_scratch_memory(stream):
 
     n = 2**24
     x, order = torch.rand(n, device="cuda"), torch.empty(n, dtype=torch.int64, device="cuda")
-    pr.seed(1, stream)
+    pr.seed(1, stream, (132, 2048))
     assert scratch(lambda: pr.randperm(n, out=order)) <= (0 if stream == "portable" else 24 * n)
     for draw in pr.uniform_, pr.normal_, lambda x: pr.dropout(x, out=x):
         assert scratch(lambda draw=draw: draw(x)) < 2**19

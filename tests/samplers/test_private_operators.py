@@ -106,7 +106,7 @@ _sizes = st.lists(st.integers(-1, 4), max_size=3)
     ),
 )
 def test_any_draw_is_made_or_leaves_the_state(name, dtype, stream, changes, device):
-    generator = pr.Generator(1, stream, "A100", device)
+    generator = pr.Generator(1, stream, (108, 2048), device)
     before, like = generator.get_state(), torch.ones(4, dtype=dtype, device=device)
     request = (GOOD | changes).values()
     with contextlib.suppress(*REFUSALS):

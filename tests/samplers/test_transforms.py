@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.autograd.forward_ad as forward_ad
-from support import FLOATS, SAMPLERS, STATEFUL_SOURCES, Source, new_name, ops, ramp, same
+from support import FLOATS, SAMPLERS, STATEFUL_SOURCES, STREAMS, Source, new_name, ops, ramp, same
 
 import paddle_rng as pr
 
@@ -160,10 +160,10 @@ def test_dropout_derivatives(p, axis, mode, stream, device):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("stream", ["paddle_cpu", "paddle_gpu", "portable"])
+@pytest.mark.parametrize("stream", STREAMS)
 def test_fused_dropout_equals_its_mask_applied(stream, dtype, device):
     def dropout(x):
-        return pr.dropout(x, 0.3, seed=3, stream=stream, card="V100")
+        return pr.dropout(x, 0.3, seed=3, stream=stream, card=(80, 2048))
 
     x = ramp(70_003, 8, dtype, device)
     fused = dropout(x)

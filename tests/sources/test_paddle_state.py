@@ -93,13 +93,14 @@ def test_a_file_runs_no_code(tmp_path):
     assert marker.exists()
 
 
-def test_a_gpus_state(device):
+@pytest.mark.parametrize(("stream", "card"), [("paddle_gpu", "A100"), ("paddle_hip", "MI250")])
+def test_a_gpus_state(stream, card, device):
     seed = 2**40 + 3
-    reference = pr.Generator(seed, "paddle_gpu", "A100")
+    reference = pr.Generator(seed, stream, card)
     pr.uniform(9, generator=reference), pr.bernoulli(torch.ones(9), generator=reference)  # 4 + 12.
     expected = pr.uniform(9, generator=reference)
     idle_and_busy = [gpu_state(0, seed, 0), gpu_state(1, seed, 16)]
-    pr.set_rng_state(pr.from_paddle_state(idle_and_busy, "paddle_gpu", "A100"))
+    pr.set_rng_state(pr.from_paddle_state(idle_and_busy, stream, card))
     same(pr.uniform(9, device=device), expected)
 
     state = pr.from_paddle_state({"cuda": [gpu_state(0, seed, 16)], "cpu": state_after(1, 5)})

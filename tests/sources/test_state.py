@@ -7,6 +7,7 @@ import torch
 from support import (
     SAMPLERS,
     STATEFUL_SOURCES,
+    STREAMS,
     Source,
     new_name,
     run_python,
@@ -18,10 +19,10 @@ from support import (
 import paddle_rng as pr
 
 
-@pytest.mark.parametrize("stream", ["paddle", "paddle_cpu", "paddle_gpu", "portable"])
+@pytest.mark.parametrize("stream", ["paddle", *STREAMS])
 def test_a_generator_gives_what_seeding_gives(stream, device):
-    generator = pr.Generator(-3, stream, "V100", device)
-    pr.manual_seed(2**64 - 3, stream, "V100")
+    generator = pr.Generator(-3, stream, (80, 2048), device)
+    pr.manual_seed(2**64 - 3, stream, (80, 2048))
     for sampler in SAMPLERS.values():
         expected = sampler(torch.ops.paddle_rng, 99, torch.float32, device)
         same(sampler(pr, 99, torch.float32, device, generator=generator), expected)

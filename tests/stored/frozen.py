@@ -19,7 +19,10 @@ HASHES = {
 IN_PER_SAMPLE = json.loads((DATA / "per_sample_hashes_3.json").read_text())
 A100 = (108, 2048)
 # These go through CUDA's approximate functions, so the CPU is only close.
-INEXACT_ON_CPU = {"gaussian", "truncated_normal", "exponential", "poisson"}
+INEXACT_ON_CPU = {
+    "paddle_gpu": ["gaussian", "truncated_normal", "exponential", "poisson"],
+    "paddle_hip": ["gaussian", "truncated_normal", "exponential"],
+}
 MORE = {
     "wide randint": lambda api, n, _, device, **s: api.randint(
         -5, 3 * 2**61, [n], device=device, **s
@@ -61,7 +64,7 @@ def hashes(device, api=pr, left_out=()):
     for stream in STREAMS:
         samplers = SAMPLERS | MORE | PORTABLE_SAMPLERS if stream == "portable" else SAMPLERS
         for name, sampler in samplers.items():
-            if name in left_out or (stream == "paddle_gpu" and name in INEXACT_ON_CPU):
+            if name in left_out or name in INEXACT_ON_CPU.get(stream, ()):
                 continue
             generator = api.Generator(2**40 + 7, stream, A100, device)
             total = hashlib.sha256()

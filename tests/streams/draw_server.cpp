@@ -1,4 +1,4 @@
-// The three streams without torch, so that any compiler can build them for any machine.
+// The streams without torch, so that any compiler can build them for any machine.
 //
 //   draw_server STREAM SEED CARD_THREADS
 //
@@ -51,13 +51,14 @@ int main(int, char** arguments) {
     const double* scalars = order.scalars.real + order.inputs;
     paddle::Draw of_paddle = {distribution.paddle,      {},     order.scalars.integer[0],
                               order.scalars.integer[1], arrays, std::stoll(arguments[3])};
+    of_paddle.is_hip = stream == "paddle_hip";
     if (stream != "portable")
       std::copy_n(scalars, of_paddle.parameters.size(), of_paddle.parameters.begin());
 
     if (stream == "portable")
       distribution.on_cpu(draw, ticket.take(1), portable::Origin::kGeneratorCall);
     if (stream == "paddle_cpu") paddle::cpu_stream::draw_on_cpu(of_paddle, state.twister);
-    if (stream == "paddle_gpu") paddle::gpu_stream::draw_on_cpu(of_paddle, ticket);
+    if (stream == "paddle_gpu" || of_paddle.is_hip) paddle::gpu_stream::draw_on_cpu(of_paddle, ticket);
     std::fwrite(output.data(), 1, output.size(), stdout);
   }
 }

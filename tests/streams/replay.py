@@ -1,7 +1,7 @@
-"""Makes a call that a file of tests/vectors describes."""
+"""Makes a call that a file of tests/vectors describes, and checks its result."""
 
 import torch
-from support import new_name
+from support import digest, new_name
 from vectors.recording import make_input
 
 import paddle_rng as pr
@@ -54,6 +54,8 @@ def replay(call, device, stream, card=None, x=None):
             return pr.truncated_normal(a["shape"], a["mean"], a["std"], a["a"], a["b"], **factory)
         case "poisson" | "bernoulli":
             return getattr(pr, op)(x)
+        case "multinomial":
+            return pr.multinomial(x, a["num_samples"], a["replacement"])
         case "dropout":
             return pr.dropout(x, a["p"], a.get("axis"), mode=a["mode"], **seeded)
         case "uniform_" | "normal_" | "exponential_" | "bernoulli_":
@@ -66,3 +68,20 @@ def replay(call, device, stream, card=None, x=None):
             weight = pr.init.like_paddle(kind(*a["args"], **a["kwargs"]).to(device)).weight.detach()
             return weight.t() if a["name"] == "Linear" else weight
     raise ValueError(op)
+
+
+def tolerance(call):
+    """Of a call that depends on a card's elementary functions, by docs/streams.md."""
+    is_precise = (call["op"], call["dtype"]) == ("gaussian", "float64")
+    scale = call["args"].get("std") or 1 / call["args"]["lam"]
+    return (1e-14 if is_precise else 4e-6) * scale
+
+
+def check_call(call, result):
+    values = result.cpu().flatten()
+    if "sha256" in call:
+        assert digest(values) == call["sha256"], (call, values[:8])
+        return
+    actual = torch.cat([values[:8], values[-8:], torch.stack(values.aminmax())])
+    expected = [*call["first"], *call["last"], call["least"], call["greatest"]]
+    torch.testing.assert_close(actual, values.new_tensor(expected), rtol=0, atol=tolerance(call))

@@ -72,11 +72,11 @@ def test_paddle_gpu_with_replacement_against_the_model(count, device):
         assert pr.multinomial(weights, count, True, generator=generator).tolist() == expected
 
 
-@pytest.mark.parametrize("stream", ["paddle_cpu", "paddle_gpu"])
+@pytest.mark.parametrize("stream", ["paddle_cpu", "paddle_gpu", "paddle_hip"])
 @pytest.mark.parametrize("replacement", [False, True])
 def test_it_compiles_and_takes_any_strides(stream, replacement, device):
     def draw(function, weights):
-        pr.seed(3, stream, "A100")
+        pr.seed(3, stream, (108, 2048))
         return function(weights, 3, replacement), pr.uniform(2)
 
     torch.compiler.reset()
@@ -120,9 +120,9 @@ def test_a_refusal_moves_no_generator(stream, weights, replacement, message):
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize("stream", ["paddle_cpu", "paddle_gpu"])
+@pytest.mark.parametrize("stream", ["paddle_cpu", "paddle_gpu", "paddle_hip"])
 @pytest.mark.parametrize("replacement", [False, True])
 def test_on_cuda_a_bad_row_gives_minus_one(stream, replacement):
-    pr.seed(1, stream)
+    pr.seed(1, stream, (108, 2048))
     weights = torch.tensor([[1, 1], [1, -2], [0, 0], [1, torch.nan]], device="cuda")
     assert (pr.multinomial(weights, 2, replacement) < 0).all(1).tolist() == [False] + [True] * 3

@@ -1,4 +1,4 @@
-"""Either Paddle stream on either device, beyond the recorded vectors."""
+"""Paddle's streams on either device, beyond the recorded vectors."""
 
 import zlib
 
@@ -120,15 +120,16 @@ def test_a_batch_is_successive_calls(stream):
 
 
 @pytest.mark.cuda
+@pytest.mark.parametrize("stream", ["paddle_gpu", "paddle_hip"])
 @given(
     seeds,
     st.integers(0, 7),
     st.integers(0, 400_000),
-    st.sampled_from(["T4", (1, 256), (3, 1000)]),
+    st.sampled_from([(40, 1024), (1, 256), (3, 1000)]),
     st.sampled_from(FLOATS),
 )
-def test_paddle_gpu_on_the_cpu_is_exact(seed, shift, n, card, dtype):
-    generators = pair(seed, "paddle_gpu", card=card)
+def test_a_cards_stream_on_the_cpu_is_exact(stream, seed, shift, n, card, dtype):
+    generators = pair(seed, stream, card=card)
     check_both_devices(lambda g: pr.randperm(shift, generator=g), generators)
     for name in "randint", "uniform", "bernoulli", "bernoulli_", "dropout", "randperm":
         check_both_devices(

@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[2]
 ops = torch.ops.paddle_rng
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 INTEGERS = [torch.bool, *(getattr(torch, f"{u}int{n}") for u in ("", "u") for n in (8, 16, 32, 64))]
-STREAMS = ["paddle_cpu", "paddle_gpu", "portable"]
+STREAMS = ["paddle_cpu", "paddle_gpu", "paddle_hip", "portable"]
 _names = itertools.count()
 
 
@@ -173,5 +173,5 @@ def run_python(*arguments, **environment):
         text=True,
         timeout=600,
     )
-    assert result.returncode == 0, result.stderr[-4000:]
+    assert result.returncode == 0, result.stdout[-4000:] + result.stderr[-4000:]
     return result.stdout

@@ -156,8 +156,9 @@ def test_log_normal_under_paddle_gpu(device):
     same(pr.log_normal(99, 1, 2, generator=first), pr.gaussian(99, 1, 2, generator=second).exp())
 
 
-def test_fractional_pooling_under_paddle_gpu_is_refused(device):
-    pr.seed(1, "paddle_gpu", "A100")
+@pytest.mark.parametrize("stream", ["paddle_gpu", "paddle_hip"])
+def test_fractional_pooling_as_on_a_card_is_refused(stream, device):
+    pr.seed(1, stream)
     x = torch.ones(1, 1, 9, 9, device=device)
     with pytest.raises(ValueError, match="_random_samples"):
         F.fractional_max_pool2d(x, 2, 4)

@@ -56,6 +56,21 @@ def scalar(value, work):
     return work(np.float32(value))
 
 
+def permutation(keys, words_of_thread):
+    """The order of the sort keys. words_of_thread(t, count) gives the words that settle ties."""
+    n = len(keys)
+    bits = min(32, math.ceil(math.log2(n - (6 * n * n + 1) / (12 * math.log(0.9)))))
+    order = np.argsort(keys % 2**bits, kind="stable")
+    starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+    lengths = np.diff(starts, append=n)
+    for start, length in zip(starts[lengths > 1], lengths[lengths > 1], strict=True):
+        run, words = order[start : start + length], words_of_thread(start, length - 1)
+        for j, drawn in zip(range(length - 1, 0, -1), words, strict=True):
+            other = int(drawn) % (j + 1)
+            run[j], run[other] = run[other], run[j]
+    return order
+
+
 class PaddleGpu:
     """A generator on a card that runs `threads` threads at once.
 
@@ -153,16 +168,8 @@ class PaddleGpu:
 
     def randperm(self, n, work):
         keys = self.randint(n, work, 0, 2**32 - 1)(np.arange(n))
-        bits = min(32, math.ceil(math.log2(n - (6 * n * n + 1) / (12 * math.log(0.9)))))
-        order = np.argsort(keys % 2**bits, kind="stable")
-        keys, offset = keys[order], self._reserve(n)
-        starts = np.flatnonzero(np.diff(keys, prepend=-1))
-        lengths = np.diff(starts, append=n)
-        for start, length in zip(starts[lengths > 1], lengths[lengths > 1], strict=True):
-            run = order[start : start + length]
-            for used, j in enumerate(range(length - 1, 0, -1)):
-                other = word(self.seed, start, offset + used).item() % (j + 1)
-                run[j], run[other] = run[other], run[j]
+        offset = self._reserve(n)
+        order = permutation(keys, lambda t, count: word(self.seed, t, offset + np.arange(count)))
         return lambda i: order[i]
 
     def poisson(self, n, work, x):

@@ -9,6 +9,7 @@ import numpy as np
 
 # How many threads Paddle runs at once on a card: its SMs times the threads on each.
 THREADS = {"V100": 80 * 2048, "A100": 108 * 2048, "H100": 132 * 2048, "H800": 132 * 2048}
+THREADS |= {"MI250": 104 * 2048, "MI300X": 304 * 2048, "W7900": 48 * 2048}
 RECORDED_CARDS = ["V100", "A100", "H100"]
 
 

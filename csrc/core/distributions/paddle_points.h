@@ -1,5 +1,5 @@
-// For multinomial in Paddle's streams: how far along a row's weights each sample lies. Under
-// paddle_gpu each of Paddle's threads gives four neighbours, of which it uses only the first.
+// For multinomial in Paddle's streams: how far along a row's weights each sample lies. On a
+// GPU each of Paddle's threads gives four neighbours, of which it uses only the first.
 #pragma once
 
 #include "core/portable/layouts.h"

@@ -18,9 +18,10 @@ struct Draw {
   int64_t low, last;  // The least and the greatest value of randint and randperm.
   Arrays arrays;
 
-  // These two are for paddle_gpu.
+  // These three are for paddle_gpu and paddle_hip.
   int64_t card_threads = 0;  // How many run at once, in whole blocks of 256. Zero if unknown.
   bool per_op_seed = false;
+  bool is_hip = false;
 
   // The number of integers to choose from, less one.
   uint64_t span() const { return uint64_t(last) - uint64_t(low); }
@@ -30,10 +31,10 @@ struct Draw {
   float narrow_parameter(int i) const { return math::to_float32(parameters[i]); }
 };
 
-// Visits the sampler S<float> or S<double>, as the draw's dtype needs.
-template <template <class> class S, class Visitor>
+// Visits the sampler S<float, Rest...> or S<double, Rest...>, as the draw's dtype needs.
+template <template <class...> class S, class... Rest, class Visitor>
 void visit_real(const Draw& draw, const Visitor& visitor) {
-  visit_working(draw.arrays.dtype, [&]<class T>(T) { visitor(S<T>(draw)); });
+  visit_working(draw.arrays.dtype, [&]<class T>(T) { visitor(S<T, Rest...>(draw)); });
 }
 
 }  // namespace paddle_rng::paddle

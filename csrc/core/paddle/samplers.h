@@ -1,4 +1,4 @@
-// What Paddle's two streams have in common.
+// What Paddle's streams have in common.
 #pragma once
 
 #include "core/host.h"

@@ -19,8 +19,8 @@ void draw_by_copy(const at::Tensor& output, Request request, const SourceOptions
   const at::Tensor dense_output = dense(output), dense_mask = dense(mask);
   for (at::Tensor& tensor : request.tensors) {
     if (!tensor.defined()) continue;
-    tensor =
-        (tensor.dim() > output.dim() ? tensor : tensor.expand_as(output)).to(device).contiguous();
+    tensor = tensor.to(device);
+    tensor = (tensor.dim() > output.dim() ? tensor : tensor.expand_as(output)).contiguous();
   }
   draw_into(dense_output, request, source, dense_mask);
   output.copy_(dense_output);
@@ -28,18 +28,26 @@ void draw_by_copy(const at::Tensor& output, Request request, const SourceOptions
 }
 
 void check_without_kernels(c10::Device device, const Request& request, const StreamChoice& choice) {
-  if (!device.is_cuda()) return;
-  StreamChoice as_on_gpu = choice;
-  as_on_gpu.stream = Stream::kPaddleGpu;
-  TORCH_CHECK_VALUE(
-      choice.stream != Stream::kPaddle || as_on_gpu.on(device, request) == Stream::kPaddleCpu,
-      "paddle_rng was built without CUDA kernels, so the stream 'paddle' cannot give this card's "
-      "numbers. Choose 'paddle_cpu', or 'paddle_gpu' with card=. Reinstall it with nvcc on the "
-      "PATH if this is an NVIDIA card");
-  TORCH_WARN_ONCE(
-      "paddle_rng was built without CUDA kernels, so GPU tensors get the CPU's numbers, copied "
-      "over. For an NVIDIA card, reinstall it with nvcc on the PATH. It has no kernels for AMD "
-      "cards");
+  if (amd_card(device)) {
+    TORCH_WARN_ONCE("paddle_rng has no kernels for AMD cards, so it draws on the CPU and copies");
+  } else if (device.is_cuda()) {
+    StreamChoice as_on_gpu = choice;
+    as_on_gpu.stream = Stream::kPaddleGpu;
+    TORCH_CHECK_VALUE(
+        choice.stream != Stream::kPaddle || as_on_gpu.on(device, request) == Stream::kPaddleCpu,
+        "paddle_rng was built without CUDA kernels, so the stream 'paddle' cannot give this card's "
+        "numbers. Choose 'paddle_cpu', or 'paddle_gpu' or 'paddle_hip' with card=. Reinstall it "
+        "with nvcc on the PATH if this is an NVIDIA card");
+    TORCH_WARN_ONCE(
+        "paddle_rng was built without CUDA kernels, so GPU tensors get the CPU's numbers, copied "
+        "over. Reinstall it with nvcc on the PATH");
+  }
+}
+
+SourceOptions on_host_for(c10::Device device, const Request& request, SourceOptions source) {
+  check_without_kernels(device, request, source.choice());
+  source.destination = device;
+  return source;
 }
 
 // A batch of keys as kernels read it: on their device, with each key's two words side by side.
@@ -77,13 +85,21 @@ void check_elements(const at::Tensor& output, const Request& request) {
   if (job.fits) request.distribution->check_elements(job.draw);
 }
 
+at::Tensor in_steps(const at::Tensor& x, Request& request, SourceOptions& source,
+                    FunctionRef<at::Tensor(const at::Tensor& x)> steps) {
+  // A graph on a card keeps its device, by which its draws find their source. Cards have float64.
+  const bool is_in_graph = x.is_cuda() && (is_traced() || is_traced(x));
+  if (has_kernels(x.device()) || x.is_meta() || is_in_graph) return steps(x);
+  source = on_host_for(x.device(), request, source);
+  request.device = at::kCPU;
+  return steps(x.cpu()).to(x.device());
+}
+
 void draw_into(const at::Tensor& output, const Request& request, const SourceOptions& source,
                const at::Tensor& mask) {
   if (!has_kernels(output.device())) {
-    check_without_kernels(output.device(), request, source.choice());
-    SourceOptions for_device = source;
-    for_device.destination = output.device();
-    return draw_by_copy(output, request, for_device, mask, at::kCPU);
+    return draw_by_copy(output, request, on_host_for(output.device(), request, source), mask,
+                        at::kCPU);
   }
   for (int i = 0; i < kMaxParameters; ++i) {
     if (!request.tensors[i].defined() || request.tensors[i].device() == output.device()) continue;
@@ -94,7 +110,8 @@ void draw_into(const at::Tensor& output, const Request& request, const SourceOpt
   const c10::OptionalDeviceGuard guard(output.is_cpu() ? std::nullopt
                                                        : std::optional(output.device()));
   const at::Tensor keys = keys_for(output.device(), source.batch_of_keys());
-  const Job job(request, output, keys, mask);
+  Job job(request, output, keys, mask);
+  job.destination = source.destination.value_or(job.device);
   if (!job.fits) {
     TORCH_CHECK_VALUE(!is_all_dense(job), "a region and a batch of keys may cut at most ",
                       Grid::kMaxAxes - 1, " axes, got shape ", output.sizes());

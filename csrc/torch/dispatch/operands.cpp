@@ -74,7 +74,7 @@ void fit_parameter(Request& request, int index, const SourceOptions& source) {
     return tensor.reset();
   }
   if (kind == Parameter::kInteger || !tensor.is_floating_point()) {
-    tensor = tensor.to(kind == Parameter::kInteger ? at::kLong : at::kDouble);
+    tensor = kind == Parameter::kInteger ? tensor.to(at::kLong) : in_float64(tensor);
   }
   if (tensor.dim() > std::ssize(request.shape)) {
     TORCH_CHECK_VALUE(tensor.sym_numel() == 1, name, " must broadcast to shape ",
@@ -126,7 +126,10 @@ void check_devices(const Request& request, c10::Device device) {
   for (int i = 0; i < kMaxParameters; ++i) {
     const Parameter& parameter = request.distribution->parameters[i];
     const at::Tensor& tensor = request.tensors[i];
-    TORCH_CHECK_VALUE(!tensor.defined() || is_on(tensor, device) ||
+    const bool is_from_in_float64 = tensor.defined() && tensor.is_cpu() &&
+                                    tensor.scalar_type() == at::kDouble && !has_kernels(device) &&
+                                    !device.is_meta();
+    TORCH_CHECK_VALUE(!tensor.defined() || is_on(tensor, device) || is_from_in_float64 ||
                           (!parameter.is_tensor() && tensor.sym_numel() == 1),
                       parameter.name, " must be on ", device, ", got ", tensor.device());
   }

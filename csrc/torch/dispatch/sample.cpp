@@ -35,7 +35,7 @@ at::Tensor sample_complex(const Request& request, c10::SymIntArrayRef shape, Sou
     const double factor = request.distribution->parameters[i].complex_factor;
     parts.scalars[i] *= factor;
     if (at::Tensor& tensor = parts.tensors[i]; tensor.defined()) {
-      tensor = (factor == 1 ? tensor : tensor.to(at::kDouble).mul(factor)).unsqueeze(-1);
+      tensor = (factor == 1 ? tensor : in_float64(tensor).mul(factor)).unsqueeze(-1);
     }
   }
   if (!is_plain(request, source) || request.device->is_meta()) {

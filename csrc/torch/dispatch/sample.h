@@ -72,6 +72,11 @@ at::Tensor draw_differentiably(const Request& request, const SourceOptions& sour
 void draw_into(const at::Tensor& output, const Request& request, const SourceOptions& source,
                const at::Tensor& mask = {});
 
+// Returns steps(x), for an operator that does more than draw. For a device without kernels they all
+// run on the host, with one copy each way. `request` and `source` are then changed to say so.
+at::Tensor in_steps(const at::Tensor& x, Request& request, SourceOptions& source,
+                    FunctionRef<at::Tensor(const at::Tensor& x)> steps);
+
 // Throws what draw_into would throw for a bad element of a tensor parameter.
 void check_elements(const at::Tensor& output, const Request& request);
 

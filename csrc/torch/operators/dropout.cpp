@@ -88,13 +88,16 @@ at::Tensor drop_slices(const Request& request, c10::IntArrayRef axes, SourceOpti
 // Dropout with a tensor p. It rounds as dropout with a number does.
 at::Tensor drop_at_rates(const Request& request, SourceOptions& source, bool training,
                          bool upscales) {
-  const at::Tensor &x = request.tensors[kX],
-                   p = request.tensors[kP].detach().to(x.device(), at::kDouble);
-  if (!training) return upscales ? x : x * (1 - p.to(at::kFloat)).to(x.scalar_type());
+  const at::Tensor &x = request.tensors[kX], p = in_float64(request.tensors[kP].detach());
+  const auto beside_x = [&](const at::Tensor& tensor, at::ScalarType dtype) {
+    return tensor.to(dtype).to(x.device());
+  };
+  if (!training) return upscales ? x : x * beside_x(1 - p.to(at::kFloat), x.scalar_type());
   const at::ScalarType working = at::toOpMathType(x.scalar_type());
   const at::Tensor kept = draw_mask(request, source, at::kBool), is_bad = ~(p.ge(0) & p.le(1));
   const at::Tensor scale = (1 - p * p.lt(1) * int(upscales)).reciprocal().masked_fill(is_bad, NAN);
-  return (x.to(working) * scale.to(working)).masked_fill(~(kept | is_bad), 0).to(x.scalar_type());
+  const at::Tensor is_dropped = ~(kept | beside_x(is_bad, at::kBool));
+  return (x.to(working) * beside_x(scale, working)).masked_fill(is_dropped, 0).to(x.scalar_type());
 }
 
 at::Tensor dropout(Call& call) {

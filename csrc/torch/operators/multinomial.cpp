@@ -40,13 +40,30 @@ at::Tensor draw_with_replacement(const at::Tensor& weights, const at::Tensor& po
   return classes_at(ends, points).masked_fill(ends.narrow(-1, -1, 1) == 0, -1);
 }
 
-at::Tensor multinomial(Call& call) {
+at::Tensor portable_multinomial(const at::Tensor& given, const c10::SymInt& count, bool replaces,
+                                Request& request, SourceOptions& source) {
   static const auto scaled = find_operator("_scaled_weights", scaled_weights_kernel);
   static const Distribution& kPoints = portable::distribution_named("multinomial_points");
+  request.dtype = at::kDouble;
+  if (replaces) {
+    request.distribution = &kPoints;
+    request.shape.back() = count;
+  }
+  if (const auto classes =
+          classes_at_once(given, count, replaces, /*is_for_torch=*/false, request, source)) {
+    return *classes;
+  }
+  const at::Tensor weights = scaled.call(given, replaces ? 1 : count.max(1));
+  if (replaces) return draw_with_replacement(weights, sample(request, source));
+  request.tensors[0] = weights;
+  return fastest_classes(sample(request, source), count);
+}
+
+at::Tensor multinomial(Call& call) {
   const c10::SymInt count = call.own[0]->toSymInt();
   const bool replaces = call.own[1]->toBool();
   Request& request = call.request;
-  const at::Tensor given = request.tensors[0];
+  const at::Tensor given = std::exchange(request.tensors[0], {});
   call.take_rows_of("weights", given);
   check_has_classes(given);
   TORCH_CHECK_VALUE(holds(count.sym_ge(0)), "num_samples must not be negative, got ", count);
@@ -57,25 +74,12 @@ at::Tensor multinomial(Call& call) {
   c10::SymDimVector shape(given.sym_sizes());
   shape.back() = count;
   if (call.out) prepare_out(*call.out, shape, at::kLong, given.device());
-  if (call.source.choice().stream != Stream::kPortable) {
-    return deliver(paddle_multinomial(given, count, replaces, request, call.source), call.out);
-  }
-
-  request.dtype = at::kDouble;
-  request.tensors[0].reset();
-  if (replaces) {
-    request.distribution = &kPoints;
-    request.shape.back() = count;
-  }
-  if (const auto classes = classes_at_once(given.detach(), count, replaces, /*is_for_torch=*/false,
-                                           request, call.source)) {
-    return deliver(*classes, call.out);
-  }
-  const at::Tensor weights = scaled.call(given.detach(), replaces ? 1 : count.max(1));
-  if (replaces)
-    return deliver(draw_with_replacement(weights, sample(request, call.source)), call.out);
-  request.tensors[0] = weights;
-  return deliver(fastest_classes(sample(request, call.source), count), call.out);
+  const bool is_portable = call.source.choice().stream == Stream::kPortable;
+  const auto steps = [&, draw = is_portable ? portable_multinomial
+                                            : paddle_multinomial](const at::Tensor& weights) {
+    return draw(weights, count, replaces, request, call.source);
+  };
+  return deliver(in_steps(given.detach(), request, call.source, steps), call.out);
 }
 
 }  // namespace

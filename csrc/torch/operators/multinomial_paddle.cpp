@@ -11,6 +11,7 @@
 #include "core/paddle/samplers.h"
 #include "torch/dispatch/sample.h"
 #include "torch/operators/multinomial.h"
+#include "torch/private_api/internals.h"
 #include "torch/registration.h"
 
 namespace paddle_rng::ops {
@@ -97,20 +98,21 @@ at::Tensor paddle_multinomial(const at::Tensor& given, const c10::SymInt& count,
   static const auto classes_of = find_operator("_paddle_classes", paddle_classes_kernel);
   static const Distribution& kPoints = portable::distribution_named("paddle_points");
   static const Distribution& kExponential = portable::distribution_named("exponential");
-  const Stream stream = source.choice().on(given.device(), request);
-  const bool as_gpu = stream == Stream::kPaddleGpu, races = as_gpu && !replaces;
+  const Stream stream = source.choice().on(source.destination.value_or(given.device()), request);
+  const bool as_gpu = is_paddle_on_a_card(stream), races = as_gpu && !replaces;
   c10::SymDimVector shape(given.sym_sizes());
   const c10::SymInt rows =
       std::accumulate(shape.begin(), shape.end() - 1, c10::SymInt(1), std::multiplies());
   TORCH_CHECK_VALUE(!request.region, "region needs the portable stream");
   TORCH_CHECK_VALUE(races || given.element_size() >= 4, name_of(stream),
                     " has no such multinomial in ", name_of(given.scalar_type()), kUsePortable);
-  TORCH_CHECK_VALUE(races || !as_gpu || holds(rows.sym_le(kMostRows)),
-                    "with replacement, paddle_gpu's multinomial takes at most ", kMostRows,
-                    " rows, got ", rows, kUsePortable);
+  TORCH_CHECK_VALUE(races || !as_gpu || holds(rows.sym_le(kMostRows)), "with replacement, ",
+                    name_of(stream), "'s multinomial takes at most ", kMostRows, " rows, got ",
+                    rows, kUsePortable);
+  const bool may_change_stream = source.names_no_source() && (is_traced() || is_traced(given));
   const at::Tensor weights =
-      checked.call(given.detach().reshape_symint({rows, shape.back()}), replaces ? 1 : count.max(1),
-                   source.names_no_source() ? std::optional(name_of(stream)) : std::nullopt);
+      checked.call(given.reshape_symint({rows, shape.back()}), replaces ? 1 : count.max(1),
+                   may_change_stream ? std::optional(name_of(stream)) : std::nullopt);
 
   Request noise = {&kPoints, {rows, count}, given.scalar_type(), given.device(), {}, {0, 1}};
   if (races) {

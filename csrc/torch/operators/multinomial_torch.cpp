@@ -88,17 +88,11 @@ at::Tensor fastest(Request race, SourceOptions source, const c10::SymInt& count)
   return speeds.is_cpu() ? std::get<1>(speeds.topk_symint(count)) : fastest_classes(speeds, count);
 }
 
-}  // namespace
-
-at::Tensor torch_multinomial(const at::Tensor& weights, const c10::SymInt& count, bool replaces,
-                             SourceOptions& source) {
+// `request` is the draw of the noise.
+at::Tensor torchs_classes(const at::Tensor& weights, const c10::SymInt& count, bool replaces,
+                          Request& request, SourceOptions& source) {
   static const auto greatest_of = find_operator("_greatest_weights", greatest_weights_kernel);
   static const auto search = find_operator("_search_weights", search_weights_kernel);
-  static const Distribution& kPoints = portable::distribution_named("multinomial_points");
-  static const Distribution& kRace = portable::distribution_named("torch_multinomial_race");
-  Request request = {replaces ? &kPoints : &kRace, c10::SymDimVector(weights.sym_sizes()),
-                     at::kDouble, weights.device()};
-  if (replaces) request.shape.back() = count;
   if (const auto classes =
           classes_at_once(weights, count, replaces, /*is_for_torch=*/true, request, source)) {
     return *classes;
@@ -114,6 +108,20 @@ at::Tensor torch_multinomial(const at::Tensor& weights, const c10::SymInt& count
   return by_blocks(weights, *each, [&](int64_t start, int64_t stop) {
     request.region = {start, stop, 1};
     return fastest(request, keyed, count);
+  });
+}
+
+}  // namespace
+
+at::Tensor torch_multinomial(const at::Tensor& weights, const c10::SymInt& count, bool replaces,
+                             SourceOptions& source) {
+  static const Distribution& kPoints = portable::distribution_named("multinomial_points");
+  static const Distribution& kRace = portable::distribution_named("torch_multinomial_race");
+  Request request = {replaces ? &kPoints : &kRace, c10::SymDimVector(weights.sym_sizes()),
+                     at::kDouble, weights.device()};
+  if (replaces) request.shape.back() = count;
+  return in_steps(weights, request, source, [&](const at::Tensor& near) {
+    return torchs_classes(near, count, replaces, request, source);
   });
 }
 

@@ -1,6 +1,7 @@
 #include "torch/sources/global_source.h"
 
 #include <c10/core/DeviceGuard.h>
+#include <c10/util/ScopeExit.h>
 #include <pthread.h>
 
 #include <map>
@@ -61,6 +62,19 @@ LockedState state_for(const Job& job) {
   return lock_on_cuda(job.device.index());
 }
 
+// An AMD card has an offset of its own too, though the host draws for it.
+void draw_for_amd_card(const Job& job, Snapshot* before) {
+  std::vector<int64_t>& offsets = seeded.cuda_offsets;
+  const size_t index = job.destination.index();
+  offsets.resize(std::max(offsets.size(), index + 1));
+  uint64_t& offset = seeded.on_host.position.offset;
+  const uint64_t of_host = std::exchange(offset, offsets[index]);
+  const auto put_back =
+      c10::make_scope_exit([&] { offsets[index] = std::exchange(offset, of_host); });
+  LockedState state(&seeded.on_host, c10::kCPU);
+  draw_from_state(state, seeded.choice, job, before);
+}
+
 struct SeededSource : Source {
   explicit SeededSource(StreamChoice choice) : Source(kGlobalSeed, choice) {}
 
@@ -69,8 +83,10 @@ struct SeededSource : Source {
     backward::refuse_if_node_is_from_block();
     const StateLock lock(&seeded);
     // Another thread may have seeded another stream since the job was checked.
-    if (seeded.choice != choice) seeded.choice.check(job.request, job.device);
+    if (seeded.choice != choice) seeded.choice.check(job.request, job.destination);
     note_capture(job.device);
+    if (!is_one_sequence() && seeded.choice.of(job) == Stream::kPaddleHip)
+      return draw_for_amd_card(job, before);
     LockedState state = state_for(job);
     draw_from_state(state, seeded.choice, job, before);
   }

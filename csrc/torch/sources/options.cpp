@@ -96,7 +96,7 @@ void SourceOptions::draw(const Job& job) const {
     return recorded->draw(job);
   }
   check_agreement(*this, *source);
-  source->choice.check(job.request, job.device);
+  source->choice.check(job.request, job.destination);
   const bool is_taped = !source->is_pure() && tape::is_recording();
   const Observer report = observer && !tape::is_replaying() ? observer.load() : nullptr;
   if (!is_taped && !report) return source->draw(job, nullptr);
@@ -107,7 +107,7 @@ void SourceOptions::draw(const Job& job) const {
   if (is_taped) tape::record(drawn, source, before);
   if (!report) return;
   report(job, kRoleNames[is_for_samples ? Source::kPerSample : source->role].in_records,
-         before.choice.on(job.device, job.request), before.shown_position(job));
+         before.choice.of(job), before.shown_position(job));
 }
 
 }  // namespace paddle_rng::ops

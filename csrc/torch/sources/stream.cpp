@@ -13,7 +13,8 @@
 namespace paddle_rng::ops {
 namespace {
 
-constexpr std::array kStreamNames = {"paddle", "paddle_cpu", "paddle_gpu", "portable"};
+constexpr std::array kStreamNames = {"paddle", "paddle_cpu", "paddle_gpu", "paddle_hip",
+                                     "portable"};
 constexpr int64_t kPaddleBlock = 256;
 
 int64_t threads_of(int64_t multiprocessors, int64_t threads_each) {
@@ -35,7 +36,7 @@ at::ScalarType paddle_dtype(const Request& request) {
   }
 }
 
-// The request as Paddle's streams take it, without its arrays.
+// The request as Paddle's streams take it, without its arrays. The choice is from settled_on().
 paddle::Draw paddle_draw(const Request& request, const StreamChoice& choice) {
   const Scalars scalars = request.plain_scalars();
   paddle::Draw draw = {request.distribution->paddle,
@@ -44,7 +45,8 @@ paddle::Draw paddle_draw(const Request& request, const StreamChoice& choice) {
                        scalars.integer[1],
                        {*core_dtype(paddle_dtype(request))},
                        choice.card_threads(),
-                       choice.per_op_seed};
+                       choice.per_op_seed,
+                       choice.stream == Stream::kPaddleHip};
   std::copy_n(scalars.real + request.distribution->reads_input(), draw.parameters.size(),
               draw.parameters.begin());
   return draw;
@@ -100,6 +102,16 @@ void run_on_cuda(paddle::Draw& draw, Stream stream, Ticket& ticket) {
   }
 }
 
+// The choice with the stream that serves the request, and with an AMD card's own sizes if it names
+// none. Those of an NVIDIA card are read when its kernel is launched.
+StreamChoice settled_on(c10::Device device, const Request& request, StreamChoice choice) {
+  choice.stream = choice.on(device, request);
+  if (choice.stream == Stream::kPaddleHip && choice.card[0] == 0) {
+    choice.card = amd_card(device).value_or(CardSizes());
+  }
+  return choice;
+}
+
 bool needs_host(const Job& job) {
   return paddle::cpu_stream::needs_host(job.request.distribution->paddle);
 }
@@ -110,9 +122,10 @@ const char* name_of(Stream stream) { return kStreamNames[int(stream)]; }
 
 StreamChoice StreamChoice::parse(std::string_view stream, c10::OptionalArrayRef<int64_t> card) {
   const auto name = std::ranges::find(kStreamNames, stream);
-  TORCH_CHECK_VALUE(name != kStreamNames.end(),
-                    "stream must be 'paddle', 'paddle_cpu', 'paddle_gpu' or 'portable', got '",
-                    stream, "'");
+  TORCH_CHECK_VALUE(
+      name != kStreamNames.end(),
+      "stream must be 'paddle', 'paddle_cpu', 'paddle_gpu', 'paddle_hip' or 'portable', got '",
+      stream, "'");
   StreamChoice choice = {Stream(name - kStreamNames.begin())};
   if (!card) return choice;
   const c10::IntArrayRef sizes = *card;
@@ -138,26 +151,28 @@ Stream StreamChoice::on(c10::Device device, const Request& request) const {
       request.distribution->takes_integers() || request.distribution == &kRandperm;
   if (per_op_seed && is_integer) return Stream::kPaddleCpu;
   if (stream != Stream::kPaddle) return stream;
-  return kWithCuda && device.is_cuda() ? Stream::kPaddleGpu : Stream::kPaddleCpu;
+  if (kWithCuda && device.is_cuda()) return Stream::kPaddleGpu;
+  return amd_card(device) ? Stream::kPaddleHip : Stream::kPaddleCpu;
 }
 
 void StreamChoice::check(const Request& request, c10::Device device) const {
   const cpu::StandardFloatMode mode;
-  const Stream serving = on(device, request);
-  if (serving == Stream::kPortable) return request.check_portable();
+  if (stream == Stream::kPortable) return request.check_portable();
   const std::string reason = request.why_portable();
   TORCH_CHECK_VALUE(reason.empty(), "only the portable stream has ", reason,
                     ", but the stream in force is '", name_of(stream), "'");
   TORCH_CHECK_VALUE(!request.region, "region needs the portable stream, but the stream is '",
                     name_of(stream), "': pass key=, or draw the whole tensor and index it");
-  const paddle::Draw draw = paddle_draw(request, *this);
-  if (serving == Stream::kPaddleCpu) return paddle::cpu_stream::check(draw);
-  const bool knows_card = card[0] > 0 || device.is_meta() || (kWithCuda && device.is_cuda());
+  const StreamChoice settled = settled_on(device, request, *this);
+  const paddle::Draw draw = paddle_draw(request, settled);
+  if (settled.stream == Stream::kPaddleCpu) return paddle::cpu_stream::check(draw);
+  const bool knows_card =
+      settled.card[0] > 0 || device.is_meta() || (!draw.is_hip && kWithCuda && device.is_cuda());
   paddle::gpu_stream::check(draw, knows_card);
 }
 
 bool uses_twister(const Job& job, const StreamChoice& choice) {
-  return choice.on(job.device, job.request) == Stream::kPaddleCpu;
+  return choice.of(job) == Stream::kPaddleCpu;
 }
 
 c10::Device engine_device(const Job& job, const StreamChoice& choice) {
@@ -179,17 +194,18 @@ void run(const Job& job, Twister* engine) {
 
 void run(const Job& job, const StreamChoice& choice, Ticket& ticket, portable::Origin origin) {
   const cpu::StandardFloatMode mode;
-  const Stream stream = choice.on(job.device, job.request);
-  if (stream == Stream::kPortable) {
+  if (choice.stream == Stream::kPortable) {
     const Distribution& distribution = *job.request.distribution;
     const auto draw = job.device.is_cpu() ? distribution.on_cpu : distribution.on_cuda;
     return draw(job.draw, ticket.take(job.calls()), origin);
   }
+  const StreamChoice settled = settled_on(job.destination, job.request, choice);
   if (engine_device(job, choice).is_cuda()) {
-    return run_densely(job, choice, [&](paddle::Draw& draw) { run_on_cuda(draw, stream, ticket); });
+    return run_densely(job, settled,
+                       [&](paddle::Draw& draw) { run_on_cuda(draw, settled.stream, ticket); });
   }
-  if (stream == Stream::kPaddleGpu) {
-    return run_densely(job, choice,
+  if (is_paddle_on_a_card(settled.stream)) {
+    return run_densely(job, settled,
                        [&](paddle::Draw& draw) { paddle::gpu_stream::draw_on_cpu(draw, ticket); });
   }
   Twister private_engine;

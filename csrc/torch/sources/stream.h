@@ -5,11 +5,16 @@
 
 #include "core/exported.h"
 #include "torch/job.h"
+#include "torch/sources/amd_card.h"
 
 namespace paddle_rng::ops {
 
-// kPaddle stands for kPaddleCpu or kPaddleGpu, whichever suits the draw's device.
-enum class Stream : uint8_t { kPaddle, kPaddleCpu, kPaddleGpu, kPortable };
+// kPaddle stands for whichever of the next three suits the draw's device.
+enum class Stream : uint8_t { kPaddle, kPaddleCpu, kPaddleGpu, kPaddleHip, kPortable };
+
+inline bool is_paddle_on_a_card(Stream stream) {
+  return stream == Stream::kPaddleGpu || stream == Stream::kPaddleHip;
+}
 
 EXPORTED const char* name_of(Stream stream);
 
@@ -17,8 +22,7 @@ EXPORTED const char* name_of(Stream stream);
 struct StreamChoice {
   Stream stream;
   bool per_op_seed = false;
-  std::array<int16_t, 2> card =
-      {};  // Multiprocessors, and threads of each. Zeros: the one at hand.
+  CardSizes card = {};  // Zeros: the one at hand.
 
   int64_t card_threads() const;
   bool operator==(const StreamChoice& other) const;
@@ -27,6 +31,7 @@ struct StreamChoice {
 
   // The stream that serves the request on that device, which is never kPaddle.
   Stream on(c10::Device device, const Request& request) const;
+  Stream of(const Job& job) const { return on(job.destination, job.request); }
 
   // Throws if that stream cannot draw the request. It reads no memory, so it serves meta too.
   void check(const Request& request, c10::Device device) const;

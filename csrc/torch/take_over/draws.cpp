@@ -133,8 +133,8 @@ void normal(Routed& call) {
   constexpr const char* kNeed = "std must be real, and not negative";
   TORCH_CHECK_VALUE(std.isDouble() ? std.toDouble() >= 0 : !second.is_complex(), kNeed);
   if (std.isTensor() && !is_traced(second)) {
-    TORCH_CHECK_VALUE(!second.is_cpu() || second.ge(0).all().item<bool>(), kNeed);
-    if (!second.is_cpu()) assert_on_device(second.ge(0), kNeed);
+    TORCH_CHECK_VALUE(second.is_cuda() || second.ge(0).all().item<bool>(), kNeed);
+    if (second.is_cuda()) assert_on_device(second.ge(0), kNeed);
   }
   const at::Tensor noise = sample(request, call.source);
   std.isTensor() ? noise.mul_(second) : noise.mul_(std.toDouble());
@@ -148,7 +148,8 @@ void dirichlet(Routed& call) {
   const at::Tensor& given = call.tensor(0);
   check_floating("concentration", given);
   const double least = math::rounded_up(kLeast, *core_dtype(given.scalar_type()));
-  const at::Tensor mended = (given.is_cpu() ? given.nan_to_num() : given).clamp_min(least);
+  const at::Tensor mended =
+      (kWithCuda && given.is_cuda() ? given : given.nan_to_num()).clamp_min(least);
   const at::Tensor rows = given.dim() == 0 ? mended.unsqueeze(0) : mended;
   const at::Tensor shares = draw_with(call, "paddle_rng::dirichlet", {rows});
   call.results = {given.dim() == 0 ? shares.squeeze(0).clone() : shares};
@@ -170,7 +171,7 @@ void multinomial(Routed& call) {
     return give_quietly(call, torch_multinomial(weights, count, replaces, call.source));
   }
   const at::Tensor drawn = draw_with(call, "paddle_rng::multinomial", {weights, count, replaces});
-  if (!drawn.is_cpu()) assert_on_device(drawn.ge(0), "a row of weights cannot give its samples");
+  if (drawn.is_cuda()) assert_on_device(drawn.ge(0), "a row of weights cannot give its samples");
   give_quietly(call, drawn);
 }
 

@@ -27,8 +27,8 @@ class GapDropout {
                       "under a Paddle stream or pr.per_sample, dropout between recurrent layers "
                       "needs a padded input, not a PackedSequence");
     TORCH_CHECK_VALUE(
-        stream != Stream::kPaddleGpu || projects,
-        "on a GPU, Paddle's dropout between recurrent layers is cuDNN's, which cannot "
+        !is_paddle_on_a_card(stream) || projects,
+        "on a GPU, Paddle's dropout between recurrent layers is cuDNN's or MIOpen's, which cannot "
         "be matched. Set it to 0, or use pr.seed(seed, 'paddle_cpu')");
     // Paddle draws one time-first mask for all gaps. With a projection it draws one for each gap,
     // in the input's layout.

@@ -1,5 +1,5 @@
 // The CUDA functions that define Paddle's GPU numbers, and the host's stand-ins for them. The
-// stand-ins are only close: docs/streams.md says how close.
+// stand-ins are only close: docs/streams.md says how close. Both stand in for an AMD card's too.
 #pragma once
 
 #include "core/math/elementary.h"

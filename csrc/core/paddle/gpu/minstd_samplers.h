@@ -1,4 +1,4 @@
-// The paddle_gpu samplers that read minstd, by the formulas of Thrust's distributions.
+// The samplers that read minstd, by the formulas that Thrust and rocThrust share.
 #pragma once
 
 #include "core/engines/minstd.h"

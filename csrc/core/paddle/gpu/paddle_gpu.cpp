@@ -46,6 +46,14 @@ void fill_blocks(const MinstdWords& bits, const int64_t* groups, int count, uint
 
 namespace {
 
+void refuse_rates_that_need_the_gpu(const Arrays& arrays) {
+  const auto refused = cpu::input_within(arrays, kLeastRejectionRate, kGreatestRejectionRate);
+  require(!refused, "x holds the rate ", refused.value_or(0),
+          ", but from 64 to 4000 Paddle's GPU Poisson relies on approximate GPU "
+          "instructions, which the CPU cannot reproduce. Draw it on CUDA, or use the "
+          "portable stream");
+}
+
 struct Launcher {
   int64_t card_threads;
 
@@ -58,12 +66,8 @@ struct Launcher {
     cpu::fill_groups(paddle_rng::Draw::of(arrays), ticket.read(), seeder, sampler);
   }
 
-  void poisson(const Draw& draw, const Ticket& ticket) const {
-    const auto refused = cpu::input_within(draw.arrays, kLeastGammaRate, kGreatestGammaRate);
-    require(!refused, "x holds the rate ", refused.value_or(0),
-            ", but from 64 to 4000 Paddle's GPU Poisson relies on approximate GPU "
-            "instructions, which the CPU cannot reproduce. Draw it on CUDA, or use the "
-            "portable stream");
+  void poisson(auto library, const Draw& draw, const Ticket& ticket) const {
+    if (!draw.is_hip) refuse_rates_that_need_the_gpu(draw.arrays);
     const ThreadWords words = PoissonSeeder().at(ticket.read());
     cpu::in_parallel(draw.arrays.count, cpu::kGrain / 16, [&](int64_t first, int64_t end) {
       double values[cpu::kTileBlocks];
@@ -72,9 +76,7 @@ struct Launcher {
         cpu::load(draw.arrays, first, count, values);
         cpu::vectorized([&] {
           for (int i = 0; i < count; ++i) {
-            values[i] = values[i] < kLeastGammaRate
-                            ? poisson_by_product(words, first + i, values[i])
-                            : poisson_by_normal(words, first + i, values[i]);
+            values[i] = poisson_on_cpu(library, words, first + i, values[i]);
           }
         });
         cpu::store(draw.arrays, first, count, values);
@@ -111,16 +113,18 @@ bool depends_on_card(Distribution distribution, bool per_op_seed) {
 
 void check(const Draw& draw, bool knows_card) {
   check_paddle_limits(draw);
-  require(knows_card || !depends_on_card(draw.distribution, draw.per_op_seed),
-          "paddle_gpu's numbers depend on the card, and this draw is not on one: pass "
-          "card=, such as card=\"A100\"");
+  const char* stream = draw.is_hip ? "paddle_hip" : "paddle_gpu";
+  require(knows_card || !depends_on_card(draw.distribution, draw.per_op_seed), stream,
+          "'s numbers depend on the card, and this draw is not on ",
+          draw.is_hip ? "an AMD one: pass card=, such as card=\"MI300X\""
+                      : "one: pass card=, such as card=\"A100\"");
   if (draw.distribution == Distribution::kRandint) {
-    require(draw.low >= INT32_MIN && draw.last <= INT32_MAX,
-            "paddle_gpu needs low and high to fit int32, got low=", draw.low,
-            " and high - 1=", draw.last, kUsePortable);
+    require(draw.low >= INT32_MIN && draw.last <= INT32_MAX, stream,
+            " needs low and high to fit int32, got low=", draw.low, " and high - 1=", draw.last,
+            kUsePortable);
   }
   require(draw.distribution != Distribution::kMultinomialPoints || size_of(draw.arrays.dtype) == 4,
-          "paddle_gpu's points are float32");
+          stream, "'s points are float32");
   if (draw.distribution == Distribution::kUniform && draw.per_op_seed) {
     require(size_of(draw.arrays.dtype) > 2,
             "Paddle's GPU uniform with a per-op seed has no usable numbers in dtype ",

@@ -1,4 +1,5 @@
-// Paddle 3.3.1's numbers on an NVIDIA card: cuRAND's Philox, and minstd for per-op seeds.
+// Paddle 3.3.1's numbers on an NVIDIA or an AMD card, which are the streams paddle_gpu and
+// paddle_hip. They come from Philox, and from minstd for per-op seeds.
 #pragma once
 
 #include "core/launch/ticket.h"

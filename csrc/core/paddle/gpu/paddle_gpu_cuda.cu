@@ -38,10 +38,11 @@ struct Launcher {
     cuda::fill_dense_groups(arrays, ticket, seeder, sampler);
   }
 
-  void poisson(const Draw& draw, const Ticket& ticket) const {
+  template <class Library>
+  void poisson(Library, const Draw& draw, const Ticket& ticket) const {
     visit_working(draw.arrays.dtype, [&]<class T>(T) {
-      cuda::fill_dense_staged<Poisson, T>(paddle_rng::Draw::of(draw.arrays), ticket,
-                                          PoissonSeeder());
+      cuda::fill_dense_staged<Poisson<Library>, T>(paddle_rng::Draw::of(draw.arrays), ticket,
+                                                   PoissonSeeder());
     });
   }
 

@@ -1,16 +1,11 @@
-// The paddle_gpu samplers that read Philox words. T is float or double.
+// The samplers that read Philox words. T is float or double, and Library is from libraries.h.
 #pragma once
 
 #include "core/paddle/gpu/device_math.h"
+#include "core/paddle/gpu/libraries.h"
 #include "core/paddle/samplers.h"
 
 namespace paddle_rng::paddle::gpu_stream {
-
-// cuRAND's uniforms, in (0, 1].
-HOST_DEVICE float unit(uint32_t word) { return math::fma(float(word), 0x1p-32f, 0x1p-33f); }
-HOST_DEVICE double unit(uint64_t words) {
-  return math::fma(double(int64_t(uint32_t(words) ^ words >> 32 << 21)), 0x1p-53, 0x1p-54);
-}
 
 // word mod range, with the bias that this has.
 template <class T>
@@ -27,7 +22,7 @@ struct Randint : Sampler<T, uint32_t> {
   }
 };
 
-template <class T>
+template <class T, class Library>
 struct Uniform : Sampler<T, math::BitsOf<T>> {
   T min, width;
 
@@ -36,37 +31,41 @@ struct Uniform : Sampler<T, math::BitsOf<T>> {
       : Uniform(draw.narrow_parameter(0), draw.narrow_parameter(1)) {}
 
   HOST_DEVICE void operator()(const math::BitsOf<T>* word, T* value) const {
-    const T u = unit(*word);
+    const T u = Library::unit(*word);
     *value = u == 1 ? min : math::fma(u, width, min);
   }
 };
 
 // Unlike Uniform it can give 1.
+template <class Library>
 struct MultinomialPoint : Sampler<float, uint32_t> {
-  HOST_DEVICE void operator()(const uint32_t* word, float* point) const { *point = unit(*word); }
+  HOST_DEVICE void operator()(const uint32_t* word, float* point) const {
+    *point = Library::unit(*word);
+  }
 };
 
-template <class T>
-using BernoulliFill = ThresholdedUniform<Uniform<T>>;
+template <class T, class Library>
+using BernoulliFill = ThresholdedUniform<Uniform<T, Library>>;
 
+template <class Library>
 HOST_DEVICE math::SinCos<float> direction(uint32_t word) {
-  constexpr float kStep = 0x1p-32f * 6.2831855f;
-  return cuda_fast_sincos(math::fma(float(word), kStep, kStep / 2));
+  return cuda_fast_sincos(Library::angle(word));
 }
+template <class Library>
 HOST_DEVICE math::SinCos<double> direction(uint64_t words) {
-  return cuda_sincos_of_turns(unit(words));
+  return cuda_sincos_of_turns(Library::normal_unit(words));
 }
 
-// Box-Muller, as cuRAND does it.
-template <class T>
+// Box-Muller, as both libraries do it.
+template <class T, class Library>
 HOST_DEVICE math::SinCos<T> standard_normal_pair(math::BitsOf<T> first, math::BitsOf<T> second) {
-  const T radius =
-      math::moderate_sqrt</*kMayBeZero=*/true>(math::mul(T(-2), cuda_log(unit(first))));
-  const auto [sine, cosine] = direction(second);
+  const T log = cuda_log(Library::normal_unit(first));
+  const T radius = math::moderate_sqrt</*kMayBeZero=*/true>(math::mul(T(-2), log));
+  const auto [sine, cosine] = direction<Library>(second);
   return {math::mul(radius, sine), math::mul(radius, cosine)};
 }
 
-template <class T>
+template <class T, class Library>
 struct Gaussian : Sampler<T, math::BitsOf<T>, 2, 2> {
   T mean, std;
 
@@ -74,14 +73,14 @@ struct Gaussian : Sampler<T, math::BitsOf<T>, 2, 2> {
       : mean(draw.narrow_parameter(0)), std(draw.narrow_parameter(1)) {}
 
   HOST_DEVICE void operator()(const math::BitsOf<T>* words, T* values) const {
-    const auto [first, second] = standard_normal_pair<T>(words[0], words[1]);
+    const auto [first, second] = standard_normal_pair<T, Library>(words[0], words[1]);
     values[0] = math::fma(first, std, mean);
     values[1] = math::fma(second, std, mean);
   }
 };
 
 // The logarithm is single-precision even for float64.
-template <class T>
+template <class T, class Library>
 struct Exponential : Sampler<T, math::BitsOf<T>> {
   T factor;
 
@@ -89,30 +88,31 @@ struct Exponential : Sampler<T, math::BitsOf<T>> {
 
   HOST_DEVICE void operator()(const math::BitsOf<T>* word, T* value) const {
     constexpr T kHalfEpsilon = std::numeric_limits<T>::epsilon() / 2;
-    const T u = unit(*word);
+    const T u = Library::unit(*word);
     const T log = std::is_same_v<T, float> ? cuda_fast_log(u) : cuda_log(float(u));
     *value = factor * (u >= 1 - kHalfEpsilon ? -kHalfEpsilon : log);
   }
 };
 
-template <class T>
+template <class T, class Library>
 struct Bernoulli : Sampler<T, uint32_t> {
   static constexpr bool kReadsInput = true;
 
   explicit Bernoulli(const Draw&) {}
 
   HOST_DEVICE void operator()(const uint32_t* word, T* p) const {
-    *p = outcome_or_nan(*p, unit(*word) <= *p);
+    *p = outcome_or_nan(*p, Library::unit(*word) <= *p);
   }
 };
 
+template <class Library>
 struct Keep {
   using Word = uint32_t;
   static constexpr MaskByte kKept = kTimesFloatInverse;
   float share;
 
   explicit Keep(double p) : share(1 - math::to_float32(p)) {}
-  HOST_DEVICE bool operator()(uint32_t word) const { return unit(word) < share; }
+  HOST_DEVICE bool operator()(uint32_t word) const { return Library::unit(word) < share; }
 };
 
 }  // namespace paddle_rng::paddle::gpu_stream

@@ -14,8 +14,8 @@ inline uint64_t words_reserved(int64_t count, int64_t card_threads) {
   return 4 * math::ceil_div(count, 4 * card_threads);
 }
 
-template <class Launcher>
-void select(const Draw& draw, Ticket& ticket, const Launcher& launcher) {
+template <class Library, class Launcher>
+void select_in(const Draw& draw, Ticket& ticket, const Launcher& launcher) {
   constexpr uint64_t kPoissonWords = 20, kBernoulliWords = 12;
   constexpr uint64_t kThreadForEachGroup = uint64_t{1} << 62;
   const Arrays& arrays = draw.arrays;
@@ -34,26 +34,26 @@ void select(const Draw& draw, Ticket& ticket, const Launcher& launcher) {
       return;
     case Distribution::kGaussian:
       return draw.per_op_seed ? visit_real<SeededGaussian>(draw, minstd)
-                              : visit_real<Gaussian>(draw, columns);
+                              : visit_real<Gaussian, Library>(draw, columns);
     case Distribution::kUniform:
       return draw.per_op_seed ? visit_real<SeededUniform>(draw, minstd)
-                              : visit_real<Uniform>(draw, columns);
+                              : visit_real<Uniform, Library>(draw, columns);
     case Distribution::kTruncatedNormal:
       return visit_real<TruncatedNormal>(draw, minstd);
     case Distribution::kExponential:
-      return visit_real<Exponential>(draw, columns);
+      return visit_real<Exponential, Library>(draw, columns);
     case Distribution::kBernoulli:
-      return visit_real<Bernoulli>(draw, [&](const auto& sampler) {
+      return visit_real<Bernoulli, Library>(draw, [&](const auto& sampler) {
         launcher.groups(arrays, ticket.take(kBernoulliWords), GroupSeeder{kThreadForEachGroup},
                         sampler);
       });
     case Distribution::kBernoulliFill:
-      return visit_real<BernoulliFill>(draw, columns);
+      return visit_real<BernoulliFill, Library>(draw, columns);
     case Distribution::kPoisson:
-      return launcher.poisson(draw, ticket.take(kPoissonWords));
+      return launcher.poisson(Library(), draw, ticket.take(kPoissonWords));
     case Distribution::kDropout:
     case Distribution::kDropoutMask:
-      return visit_dropout<Keep>(draw, [&](const auto& sampler) {
+      return visit_dropout<Keep<Library>>(draw, [&](const auto& sampler) {
         const uint64_t words = words_reserved(arrays.count, draw.card_threads);
         // With a fixed seed Paddle starts at the increment, not at zero.
         if (draw.per_op_seed) ticket.take(words);
@@ -62,12 +62,17 @@ void select(const Draw& draw, Ticket& ticket, const Launcher& launcher) {
       });
     case Distribution::kMultinomialPoints:
       return launcher.groups(arrays, ticket.take(4), GroupSeeder{kThreadForEachGroup},
-                             MultinomialPoint());
+                             MultinomialPoint<Library>());
     case Distribution::kGumbelUnits:
       return visit_gumbel_units<SeededUniform>(draw, minstd);
     case Distribution::kNone:
-      throw std::logic_error("paddle_gpu has no sampler for this distribution");
+      throw std::logic_error("Paddle has no GPU sampler for this distribution");
   }
+}
+
+void select(const Draw& draw, Ticket& ticket, const auto& launcher) {
+  draw.is_hip ? select_in<Rocrand>(draw, ticket, launcher)
+              : select_in<Curand>(draw, ticket, launcher);
 }
 
 }  // namespace paddle_rng::paddle::gpu_stream

@@ -1,0 +1,1 @@
+"""Devices without kernels, which get the host's result."""
