@@ -126,11 +126,15 @@ def paddle_streams(rates: torch.Tensor) -> Iterator[Case]:
         if work != "poisson":
             replayed = partial(ours, generator=pr.Generator(1, "paddle_gpu", "A100"))
             yield Case("large", "paddle_gpu", f"{work}, 2^22", replayed, {"torch": in_torch})
-            peers = {"paddle_gpu": replayed}
-        else:
-            peers = {}  # On the CPU, paddle_gpu refuses some of these rates.
-        if work in ("gaussian", "poisson"):
-            yield Case("large", "paddle_hip", f"{work}, 2^22", ours, {"torch": in_torch, **peers})
+    x, sibling = rates % 64, pr.Generator(1, "paddle_gpu", (304, 2048))
+    for work, ours, in_torch in [
+        ("gaussian", partial(pr.gaussian, N), partial(torch.randn, N)),
+        ("poisson below rate 64", partial(pr.poisson, x), partial(torch.poisson, x)),
+    ]:
+        peers = {"torch": in_torch, "paddle_gpu": partial(ours, generator=sibling)}
+        yield Case("large", "paddle_hip", f"{work}, 2^22", ours, peers, {"paddle_gpu": 0.9})
+    peers = {"torch": partial(torch.poisson, rates)}  # On the CPU, paddle_gpu refuses these rates.
+    yield Case("large", "paddle_hip", "poisson, 2^22", partial(pr.poisson, rates), peers)
 
 
 def cases() -> Iterator[Case]:

@@ -187,7 +187,7 @@ def masks() -> Iterator[Case]:
 
 
 def paddle_hip() -> Iterator[Case]:
-    """Beside paddle_gpu for a card of the same size. Poisson takes twice the words below rate 64."""
+    """Beside paddle_gpu for a card of the same size."""
     x, mixed = torch.rand(N, **ON), mixed_rates(2**26, "cuda")
     rows: list[tuple[str, Callable[..., object], Callable[[], object]]] = [
         *(

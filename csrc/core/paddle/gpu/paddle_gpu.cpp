@@ -1,11 +1,11 @@
 #include "core/paddle/gpu/paddle_gpu.h"
 
-#include <numeric>
 #include <vector>
 
 #include "core/launch/cpu/groups.h"
-#include "core/launch/cpu/philox_batch.h"
+#include "core/paddle/gpu/cpu_words.h"
 #include "core/paddle/gpu/poisson.h"
+#include "core/paddle/gpu/poisson_cpu.h"
 #include "core/paddle/gpu/randperm.h"
 #include "core/paddle/gpu/select.h"
 #include "core/paddle/launch/cpu/columns.h"
@@ -13,46 +13,7 @@
 
 namespace paddle_rng::paddle::gpu_stream {
 
-void fill_columns(const ThreadWords& words, uint64_t first, int count, uint64_t draw,
-                  void* blocks) {
-  int64_t threads[cpu::kTileBlocks];
-  std::iota(threads, threads + count, first);
-  const auto fill_aligned = [&](uint64_t counter, void* to) {
-    cpu::philox_batch(words.key, cpu::Varying::kHigh, threads, counter, count, to);
-  };
-  if (words.shift() == 0) return fill_aligned(words.counter(draw), blocks);
-  Block current[cpu::kTileBlocks], next[cpu::kTileBlocks];
-  fill_aligned(words.counter(draw), current);
-  fill_aligned(words.counter(draw + 1), next);
-  for (int i = 0; i < count; ++i) current[i] = splice(current[i], next[i], words.shift());
-  memcpy(blocks, current, count * sizeof(Block));
-}
-
-// This stream has no regions, so the groups of a tile are consecutive.
-void fill_blocks(const GroupWords& bits, const int64_t* groups, int count, void* blocks) {
-  for (int done = 0; done < count;) {
-    const uint64_t thread = groups[done] % bits.threads;
-    const int columns = std::min<uint64_t>(count - done, bits.threads - thread);
-    fill_columns(bits.words, thread, columns, groups[done] / bits.threads,
-                 static_cast<Block*>(blocks) + done);
-    done += columns;
-  }
-}
-
-void fill_blocks(const MinstdWords& bits, const int64_t* groups, int count, uint32_t* words) {
-  auto cursor = bits.cursor<1>(groups[0]);
-  for (int i = 0; i < count; ++i) std::copy_n(cursor.next().word, 4, words + 4 * i);
-}
-
 namespace {
-
-void refuse_rates_that_need_the_gpu(const Arrays& arrays) {
-  const auto refused = cpu::input_within(arrays, kLeastRejectionRate, kGreatestRejectionRate);
-  require(!refused, "x holds the rate ", refused.value_or(0),
-          ", but from 64 to 4000 Paddle's GPU Poisson relies on approximate GPU "
-          "instructions, which the CPU cannot reproduce. Draw it on CUDA, or use the "
-          "portable stream");
-}
 
 struct Launcher {
   int64_t card_threads;
@@ -67,21 +28,7 @@ struct Launcher {
   }
 
   void poisson(auto library, const Draw& draw, const Ticket& ticket) const {
-    if (!draw.is_hip) refuse_rates_that_need_the_gpu(draw.arrays);
-    const ThreadWords words = PoissonSeeder().at(ticket.read());
-    cpu::in_parallel(draw.arrays.count, cpu::kGrain / 16, [&](int64_t first, int64_t end) {
-      double values[cpu::kTileBlocks];
-      for (; first < end; first += cpu::kTileBlocks) {
-        const int count = std::min<int64_t>(cpu::kTileBlocks, end - first);
-        cpu::load(draw.arrays, first, count, values);
-        cpu::vectorized([&] {
-          for (int i = 0; i < count; ++i) {
-            values[i] = poisson_on_cpu(library, words, first + i, values[i]);
-          }
-        });
-        cpu::store(draw.arrays, first, count, values);
-      }
-    });
+    poisson_on_cpu(library, draw.arrays, PoissonSeeder().at(ticket.read()));
   }
 
   void randperm(const Arrays& arrays, uint32_t n, Ticket& ticket) const {

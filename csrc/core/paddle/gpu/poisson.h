@@ -17,29 +17,12 @@ struct PoissonSeeder {
   }
 };
 
-// The libraries' own counts are 32 bits, and this goes on past them.
+// From the two halves of an element's first block. The libraries' own counts are 32 bits, and this
+// goes on past them.
 template <class Library>
-HOST_DEVICE double poisson_by_normal(Library, const ThreadWords& words, uint64_t element,
-                                     double rate) {
-  const Block block = words.at(element, 0);
-  const double z = standard_normal_pair<double, Library>(block.low(), block.high()).sin;
+HOST_DEVICE double poisson_by_normal(Library, uint64_t low, uint64_t high, double rate) {
+  const double z = standard_normal_pair<double, Library>(low, high).sin;
   return math::floor(math::fma(math::sqrt(rate), z, rate) + 0.5);
-}
-
-// The rate must not be one of cuRAND's rejection method, which needs the GPU.
-template <class Library>
-INLINED double poisson_on_cpu(Library library, const ThreadWords& words, uint64_t element,
-                              double rate) {
-  if (rate < kLeastRejectionRate) return poisson_by_product(library, words, element, rate);
-  if constexpr (std::is_same_v<Library, Rocrand>) {
-    if (rate <= kGreatestRejectionRate) {
-      for (uint32_t attempt = 0; !poisson_attempt(library, words, element, attempt, rate);) {
-        ++attempt;
-      }
-      return rate;
-    }
-  }
-  return poisson_by_normal(library, words, element, rate);
 }
 
 #ifdef __CUDACC__
@@ -67,7 +50,8 @@ struct Poisson : StagedSampler<double, uint32_t> {
     if constexpr (kStage == kRejection) {
       return poisson_attempt(Library(), words, element, attempt, value);
     } else if constexpr (kStage == kNormal) {
-      value = poisson_by_normal(Library(), words, element, value);
+      const Block block = words.at(element, 0);
+      value = poisson_by_normal(Library(), block.low(), block.high(), value);
     } else {
       value = poisson_by_product(Library(), words, element, value);
     }

@@ -9,26 +9,37 @@
 
 namespace paddle_rng::paddle::gpu_stream {
 
-// Counts the uniforms that leave their product above exp(-rate). A block holds two.
-HOST_DEVICE uint32_t poisson_by_product(Rocrand, const ThreadWords& words, uint64_t element,
-                                        double rate) {
-  const double limit = math::exp(-rate);
-  double product = 1;
-  uint32_t count = 0, draw = 0;
-  const auto goes_on_after = [&](const Block& block) {
-    product *= Rocrand::unit(block.low());
+// Counts the uniforms that leave their product above exp(-rate). The product only falls, so both
+// halves of a block can be multiplied in before looking.
+struct RocrandProduct {
+  double limit, product;
+  uint32_t count;
+
+  static HOST_DEVICE RocrandProduct of(double rate) { return {math::exp(-rate), 1, 0}; }
+
+  HOST_DEVICE bool goes_on_after(uint64_t low, uint64_t high) {
+    product *= Rocrand::unit(low);
     count += product > limit;
-    product *= Rocrand::unit(block.high());
+    product *= Rocrand::unit(high);
     count += product > limit;
     return product > limit;
+  }
+};
+
+HOST_DEVICE uint32_t poisson_by_product(Rocrand, const ThreadWords& words, uint64_t element,
+                                        double rate) {
+  RocrandProduct state = RocrandProduct::of(rate);
+  const auto goes_on_after = [&](Block block) {
+    return state.goes_on_after(block.low(), block.high());
   };
+  uint32_t draw = 0;
   if (words.shift() == 0) {
     while (goes_on_after(words.aligned(element, draw))) ++draw;
-    return count;
+    return state.count;
   }
   for (Block current = words.aligned(element, 0), next;; current = next) {
     next = words.aligned(element, ++draw);
-    if (!goes_on_after(splice(current, next, words.shift()))) return count;
+    if (!goes_on_after(splice(current, next, words.shift()))) return state.count;
   }
 }
 
