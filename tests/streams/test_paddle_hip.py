@@ -121,3 +121,16 @@ def test_a_card_of_the_other_maker_is_refused(hip, stream, card, cure, monkeypat
         with pytest.raises(ValueError, match=f"Choose '{cure}'"):
             call(1, stream, card)
         call(1, cure, card)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(("low", "high"), [(64, 65), (64, 4000), (3990, 4000)])
+def test_cudas_float32_decisions_change_no_count(low, high, dtype, size):
+    """The CPU makes every decision of the rejection method in float64."""
+    on_cpu, on_cuda = generator(low), generator(low, "cuda")
+    x = torch.empty(2**22, dtype=dtype).uniform_(low, high)
+    for _ in range(max(1, size // len(x))):
+        assert torch.equal(
+            pr.poisson(x.cuda(), generator=on_cuda).cpu(), pr.poisson(x, generator=on_cpu)
+        )

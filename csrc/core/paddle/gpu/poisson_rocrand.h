@@ -7,6 +7,10 @@
 #include "core/paddle/gpu/bits.h"
 #include "core/paddle/gpu/libraries.h"
 
+#ifdef __CUDACC__
+#include "core/paddle/gpu/poisson_rocrand_estimate.cuh"
+#endif
+
 namespace paddle_rng::paddle::gpu_stream {
 
 // Counts the uniforms that leave their product above exp(-rate). The product only falls, so both
@@ -32,13 +36,16 @@ HOST_DEVICE uint32_t poisson_by_product(Rocrand, const ThreadWords& words, uint6
   const auto goes_on_after = [&](Block block) {
     return state.goes_on_after(block.low(), block.high());
   };
-  uint32_t draw = 0;
+  // Poisson's offset has 32 bits. With the counter's next word known to be zero, two of Philox's 20
+  // multiplications leave the loop.
+  uint32_t counter = words.counter(0);
+  const auto next_block = [&] { return philox(words.key, Block::of(counter++, element)); };
   if (words.shift() == 0) {
-    while (goes_on_after(words.aligned(element, draw))) ++draw;
+    while (goes_on_after(next_block())) continue;
     return state.count;
   }
-  for (Block current = words.aligned(element, 0), next;; current = next) {
-    next = words.aligned(element, ++draw);
+  for (Block current = next_block(), next;; current = next) {
+    next = next_block();
     if (!goes_on_after(splice(current, next, words.shift()))) return state.count;
   }
 }
@@ -67,6 +74,12 @@ HOST_DEVICE bool accepts_proposal(double rate, double count, double u, double v)
 template <class T>
 HOST_DEVICE bool poisson_attempt(Rocrand, const ThreadWords& start, uint64_t element,
                                  uint32_t attempt, T& value) {
+#ifdef __CUDA_ARCH__
+  float estimate;
+  const Verdict verdict = estimate_attempt(start.at(element, attempt), value, estimate);
+  if (verdict == Verdict::kAccepted) value = estimate;
+  if (verdict != Verdict::kUnsure) return verdict == Verdict::kAccepted;
+#endif
   const double rate = value;
   bool is_out_of_step = false;
   uint32_t used = 4 * attempt;
