@@ -13,10 +13,9 @@ inline bool has_kernels(c10::Device device) {
   return device.is_cpu() || (kWithCuda && device.is_cuda());
 }
 
-// The tensor in float64. For a device without kernels it lies on the host, since MPS lacks that
-// type.
-inline at::Tensor in_float64(const at::Tensor& tensor) {
-  return (has_kernels(tensor.device()) || tensor.is_meta() ? tensor : tensor.cpu()).to(at::kDouble);
+// Whether the host draws for the device. It can then look at a tensor's elements at no great cost.
+inline bool is_served_by_host(c10::Device device) {
+  return device.is_cpu() || !(has_kernels(device) || device.is_meta());
 }
 
 // Fills in a Draw from tensors that broadcast to an output.

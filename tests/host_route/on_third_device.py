@@ -96,6 +96,7 @@ def test_tensor_parameters():
         for training in True, False:
             yield pr.dropout(x, x[0, 0], training=training, mode="downscale_in_infer")
         yield pr.dropout(x, x[:, :1, :1, :1])
+        yield from (pr.dropout(x.mT, x.new_full((), p)) for p in (0, 0.3, 1))
         yield pr.dropout(x, 0.3, axis=[0, 1])
         yield pr.multinomial(x, 2, out=whole[..., :2])
 
@@ -128,6 +129,15 @@ def test_the_take_over(stream):
     for name, (call, _) in calls.items():
         if third_device.has_float64 or "float64" not in name:
             check(lambda device, call=call: [call(an_input(device))])
+
+
+def test_routes_that_compute_in_float64():
+    def program(device):
+        yield an_input(device).bernoulli_(an_input().double())
+        yield an_input(device).cauchy_(1e39, 1e39)
+
+    pr.take_over_torch()
+    check(program)
 
 
 def test_torchs_distributions():
@@ -186,13 +196,31 @@ def test_a_traced_program(stream):
 
 
 @pytest.mark.parametrize(
-    "draw", [pr.poisson, pr.bernoulli, lambda x, **o: pr.multinomial(x, 1, **o)]
+    "draw",
+    [
+        pr.poisson,
+        pr.bernoulli,
+        lambda x, **source: pr.multinomial(x, 1, **source),
+        lambda x, **source: pr.gamma(x.requires_grad_(), **source),
+        lambda x, **source: pr.gaussian(2, (x * 9).long(), x.requires_grad_(), **source),
+        lambda x, **source: pr.dropout(x, x, training=False, mode="downscale_in_infer", **source),
+    ],
 )
 def test_a_bad_element_is_refused_and_moves_no_generator(draw):
-    generator = pr.Generator(1, "portable", device=DEVICE)
-    with pytest.raises(ValueError, match="got -1"):
-        draw(torch.tensor([0.5, -1], device=DEVICE), generator=generator)
-    same(generator.get_state(), pr.Generator(1, "portable").get_state())
+    for device in "cpu", DEVICE:
+        generator = pr.Generator(1, "portable", device=device)
+        with pytest.raises(ValueError, match="-1"):
+            draw(torch.tensor([0.5, -1], device=device), generator=generator)
+        same(generator.get_state(), pr.Generator(1, "portable").get_state())
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.int64])
+def test_a_parameter_on_another_device_is_refused(dtype):
+    x = torch.ones(3, dtype=dtype)
+    with pytest.raises(ValueError, match="mean must be on far"):
+        pr.gaussian(3, x, dtype=torch.float32, device=DEVICE)
+    with pytest.raises(ValueError, match="p must be on far"):
+        pr.dropout(torch.ones(3, device=DEVICE), x)
 
 
 def test_records_name_the_device():

@@ -1,6 +1,5 @@
 #include <ATen/OpMathType.h>
 #include <ATen/TensorOperators.h>
-#include <ATen/ops/empty.h>
 #include <ATen/ops/scalar_tensor.h>
 
 #include "core/math/rounding.h"
@@ -113,10 +112,7 @@ at::Tensor draw_differentiably(const Request& request, const SourceOptions& sour
   SourceOptions keyed = {.key = source.key};
   if (!keyed.key) {
     // A bad element must be refused before the source moves.
-    if (is_plain(request, source) && request.device->is_cpu()) {
-      check_elements(at::empty_symint(request.output_shape(), at::TensorOptions(request.dtype)),
-                     detached);
-    }
+    if (is_plain(request, source)) check_elements(detached);
     keyed = take_key(request, *request.device, source);
   }
   const at::Tensor value = draw_values(detached, request.output_shape(), keyed);

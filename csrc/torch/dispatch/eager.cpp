@@ -3,6 +3,7 @@
 #include <ATen/ops/empty.h>
 #include <c10/core/DeviceGuard.h>
 
+#include "torch/dispatch/traced.h"
 #include "torch/private_api/internals.h"
 #include "torch/sources/place_source.h"
 
@@ -50,6 +51,22 @@ SourceOptions on_host_for(c10::Device device, const Request& request, SourceOpti
   return source;
 }
 
+// The request with its tensors as kernels read them: on their device, and with real parameters in a
+// floating dtype. It is empty if they are so already.
+std::optional<Request> readable_on(c10::Device device, const Request& request) {
+  std::optional<Request> changed;
+  for (int i = 0; i < kMaxParameters; ++i) {
+    const at::Tensor& tensor = request.tensors[i];
+    if (!tensor.defined()) continue;
+    const bool widens =
+        request.distribution->parameters[i].kind == Parameter::kReal && !tensor.is_floating_point();
+    if (!widens && tensor.device() == device) continue;
+    if (!changed) changed = request;
+    changed->tensors[i] = tensor.to(device).to(widens ? at::kDouble : tensor.scalar_type());
+  }
+  return changed;
+}
+
 // A batch of keys as kernels read it: on their device, with each key's two words side by side.
 at::Tensor keys_for(c10::Device device, const at::Tensor& keys) {
   if (!keys.defined()) return keys;
@@ -79,20 +96,28 @@ bool is_all_dense(const Job& job) {
 
 }  // namespace
 
-void check_elements(const at::Tensor& output, const Request& request) {
-  if (!output.is_cpu()) return;
-  const Job job(request, output);
-  if (job.fits) request.distribution->check_elements(job.draw);
+void check_elements(const Request& request) {
+  if (!is_served_by_host(*request.device)) return;
+  const Request near = readable_on(at::kCPU, request).value_or(request);
+  const at::Tensor output = at::empty_symint(near.output_shape(), at::TensorOptions(near.dtype));
+  const Job job(near, output);
+  if (job.fits) near.distribution->check_elements(job.draw);
 }
 
-at::Tensor in_steps(const at::Tensor& x, Request& request, SourceOptions& source,
-                    FunctionRef<at::Tensor(const at::Tensor& x)> steps) {
-  // A graph on a card keeps its device, by which its draws find their source. Cards have float64.
-  const bool is_in_graph = x.is_cuda() && (is_traced() || is_traced(x));
-  if (has_kernels(x.device()) || x.is_meta() || is_in_graph) return steps(x);
-  source = on_host_for(x.device(), request, source);
+void move_to_host(Request& request, SourceOptions& source) {
+  const c10::Device device = *request.device;
+  // A graph on a card stays there, since its draws find their source by their device.
+  if (has_kernels(device) || device.is_meta() || (device.is_cuda() && !is_plain(request, source)))
+    return;
+  source = on_host_for(device, request, source);
   request.device = at::kCPU;
-  return steps(x.cpu()).to(x.device());
+  for (at::Tensor& tensor : request.tensors) {
+    if (tensor.defined()) tensor = tensor.cpu();
+  }
+}
+
+at::Tensor moved_back(const at::Tensor& result, const SourceOptions& source) {
+  return source.destination ? result.to(*source.destination) : result;
 }
 
 void draw_into(const at::Tensor& output, const Request& request, const SourceOptions& source,
@@ -101,12 +126,8 @@ void draw_into(const at::Tensor& output, const Request& request, const SourceOpt
     return draw_by_copy(output, request, on_host_for(output.device(), request, source), mask,
                         at::kCPU);
   }
-  for (int i = 0; i < kMaxParameters; ++i) {
-    if (!request.tensors[i].defined() || request.tensors[i].device() == output.device()) continue;
-    Request moved = request;
-    moved.tensors[i] = request.tensors[i].to(output.device());
-    return draw_into(output, moved, source, mask);
-  }
+  if (const auto changed = readable_on(output.device(), request))
+    return draw_into(output, *changed, source, mask);
   const c10::OptionalDeviceGuard guard(output.is_cpu() ? std::nullopt
                                                        : std::optional(output.device()));
   const at::Tensor keys = keys_for(output.device(), source.batch_of_keys());

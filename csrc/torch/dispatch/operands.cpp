@@ -33,11 +33,11 @@ at::Tensor cut_to_region(const char* name, const at::Tensor& given, int first, i
 }
 
 // Whether to read a tensor of one element as a number. Paddle's streams take only numbers, and for
-// a tensor on the CPU that is faster.
+// a tensor that the host reads anyway that is faster.
 bool serves_as_number(const at::Tensor& tensor, const SourceOptions& source) {
   if (!tensor.sym_numel().is_symbolic() && tensor.sym_numel() == 1 &&
       !may_have_derivative(tensor)) {
-    return (tensor.is_cpu() && !is_traced() && !is_traced(tensor)) ||
+    return (is_served_by_host(tensor.device()) && !is_traced() && !is_traced(tensor)) ||
            source.choice().stream != Stream::kPortable;
   }
   return false;
@@ -73,9 +73,7 @@ void fit_parameter(Request& request, int index, const SourceOptions& source) {
       (index == 0 ? request.low : request.last) = tensor.item<int64_t>();
     return tensor.reset();
   }
-  if (kind == Parameter::kInteger || !tensor.is_floating_point()) {
-    tensor = kind == Parameter::kInteger ? tensor.to(at::kLong) : in_float64(tensor);
-  }
+  if (kind == Parameter::kInteger) tensor = tensor.to(at::kLong);
   if (tensor.dim() > std::ssize(request.shape)) {
     TORCH_CHECK_VALUE(tensor.sym_numel() == 1, name, " must broadcast to shape ",
                       c10::SymIntArrayRef(request.shape), ", got ", tensor.sym_sizes());
@@ -126,10 +124,7 @@ void check_devices(const Request& request, c10::Device device) {
   for (int i = 0; i < kMaxParameters; ++i) {
     const Parameter& parameter = request.distribution->parameters[i];
     const at::Tensor& tensor = request.tensors[i];
-    const bool is_from_in_float64 = tensor.defined() && tensor.is_cpu() &&
-                                    tensor.scalar_type() == at::kDouble && !has_kernels(device) &&
-                                    !device.is_meta();
-    TORCH_CHECK_VALUE(!tensor.defined() || is_on(tensor, device) || is_from_in_float64 ||
+    TORCH_CHECK_VALUE(!tensor.defined() || is_on(tensor, device) ||
                           (!parameter.is_tensor() && tensor.sym_numel() == 1),
                       parameter.name, " must be on ", device, ", got ", tensor.device());
   }

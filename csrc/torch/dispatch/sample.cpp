@@ -31,15 +31,17 @@ at::Tensor sample_complex(const Request& request, c10::SymIntArrayRef shape, Sou
   parts.dtype = c10::toRealValueType(request.dtype);
   parts.shape.push_back(2);
   parts.like.reset();
+  move_to_host(parts, source);
   for (int i = 0; i < kMaxParameters; ++i) {
     const double factor = request.distribution->parameters[i].complex_factor;
     parts.scalars[i] *= factor;
     if (at::Tensor& tensor = parts.tensors[i]; tensor.defined()) {
-      tensor = (factor == 1 ? tensor : in_float64(tensor).mul(factor)).unsqueeze(-1);
+      tensor = (factor == 1 ? tensor : tensor.to(at::kDouble).mul(factor)).unsqueeze(-1);
     }
   }
-  if (!is_plain(request, source) || request.device->is_meta()) {
-    return deliver(laid_out_as(request.like, at::view_as_complex(sample(parts, source))), out);
+  if (!is_plain(request, source) || !has_kernels(*request.device)) {
+    const at::Tensor values = moved_back(at::view_as_complex(sample(parts, source)), source);
+    return deliver(laid_out_as(request.like, values), out);
   }
   const bool fits = out && !is_traced(*out) && out->sym_sizes().equals(shape);
   const at::Tensor result = fits ? *out : new_output(request, shape);

@@ -27,7 +27,7 @@ c10::Device output_device(const Request& request, const SourceOptions& source, O
 
 // ---- operands.cpp: fits tensor parameters, and a batch of keys, to the output.
 
-// Afterwards each tensor is of a dtype that the core reads and broadcasts to the output, and a
+// Afterwards each tensor is real and broadcasts to the output, and a
 // batch of keys has the output's leading sizes. Where a region cuts an axis, the caller may give
 // either the whole size or the part's. A tensor of one element may have become a scalar.
 void fit_operands(Request& request, SourceOptions& source);
@@ -72,12 +72,15 @@ at::Tensor draw_differentiably(const Request& request, const SourceOptions& sour
 void draw_into(const at::Tensor& output, const Request& request, const SourceOptions& source,
                const at::Tensor& mask = {});
 
-// Returns steps(x), for an operator that does more than draw. For a device without kernels they all
-// run on the host, with one copy each way. `request` and `source` are then changed to say so.
-at::Tensor in_steps(const at::Tensor& x, Request& request, SourceOptions& source,
-                    FunctionRef<at::Tensor(const at::Tensor& x)> steps);
+// Throws what draw_into would throw for a bad element of a tensor parameter, and draws nothing. The
+// request has a device.
+void check_elements(const Request& request);
 
-// Throws what draw_into would throw for a bad element of a tensor parameter.
-void check_elements(const at::Tensor& output, const Request& request);
+// For an operator that does more than draw. If the request's device has no kernels, this moves the
+// request and its tensors to the host, so that all the steps run there. That takes one copy each
+// way, and no float64 on the device, which MPS lacks. moved_back() returns the result to the
+// device.
+void move_to_host(Request& request, SourceOptions& source);
+at::Tensor moved_back(const at::Tensor& result, const SourceOptions& source);
 
 }  // namespace paddle_rng::ops

@@ -40,13 +40,19 @@ at::Tensor shares_kernel(const at::Tensor& parts) {
   return parts.is_meta() ? shares : write_shares(shares, parts.contiguous());
 }
 
-at::Tensor draw_shares(const at::Tensor& given, Request& request, SourceOptions& source) {
+at::Tensor dirichlet(Call& call) {
   static const auto shares_of = find_operator("_shares", shares_kernel);
-  const at::Tensor concentration = given.to(request.dtype = at::toOpMathType(request.dtype));
+  Request& request = call.request;
+  const at::Tensor given = request.tensors[0];
+  call.take_rows_of("concentration", given);
+  if (call.out) prepare_out(*call.out, given.sym_sizes(), given.scalar_type(), given.device());
+  move_to_host(request, call.source);
+  const at::Tensor concentration =
+      request.tensors[0].to(request.dtype = at::toOpMathType(request.dtype));
   request.tensors[0] = concentration;
-  const at::Tensor parts = sample(request, source);
+  const at::Tensor parts = sample(request, call.source);
   at::Tensor shares =
-      is_plain(request, source) ? write_shares(parts, parts) : shares_of.call(parts);
+      is_plain(request, call.source) ? write_shares(parts, parts) : shares_of.call(parts);
   const at::Tensor x = may_have_derivative(concentration) ? shares.clone() : at::Tensor();
   if (const Dtype dtype = *core_dtype(given.scalar_type()); size_of(dtype) == 2) {
     shares = shares.clamp(portable::kept_positive(0., dtype), portable::kept_below_one(1., dtype));
@@ -56,16 +62,7 @@ at::Tensor draw_shares(const at::Tensor& given, Request& request, SourceOptions&
         share_surrogate(concentration, concentration.sum(-1, /*keepdim=*/true), x);
     shares = with_derivatives_of(own - x * own.sum(-1, /*keepdim=*/true), shares);
   }
-  return shares.to(given.scalar_type());
-}
-
-at::Tensor dirichlet(Call& call) {
-  const at::Tensor given = call.request.tensors[0];
-  call.take_rows_of("concentration", given);
-  if (call.out) prepare_out(*call.out, given.sym_sizes(), given.scalar_type(), given.device());
-  const at::Tensor shares = in_steps(given, call.request, call.source, [&](const at::Tensor& near) {
-    return draw_shares(near, call.request, call.source);
-  });
+  shares = moved_back(shares.to(given.scalar_type()), call.source);
   return deliver(laid_out_as(given, shares), call.out);
 }
 

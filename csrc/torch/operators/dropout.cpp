@@ -22,14 +22,18 @@ const Distribution& kUniform = portable::distribution_named("uniform");
 // The parameters of the fused draw.
 enum { kX, kP, kScalingP };
 
+Request mask_request(const Request& fused, at::ScalarType dtype) {
+  return {.distribution = &kDropoutMask,
+          .shape = fused.shape,
+          .dtype = dtype,
+          .device = fused.device,
+          .region = fused.region,
+          .scalars = {fused.scalars[kP]},
+          .tensors = {fused.tensors[kP]}};
+}
+
 at::Tensor draw_mask(const Request& fused, SourceOptions& source, at::ScalarType dtype) {
-  Request mask = {.distribution = &kDropoutMask,
-                  .shape = fused.shape,
-                  .dtype = dtype,
-                  .device = fused.device,
-                  .region = fused.region,
-                  .scalars = {fused.scalars[kP]},
-                  .tensors = {fused.tensors[kP]}};
+  Request mask = mask_request(fused, dtype);
   return sample(mask, source);
 }
 
@@ -86,18 +90,21 @@ at::Tensor drop_slices(const Request& request, c10::IntArrayRef axes, SourceOpti
 }
 
 // Dropout with a tensor p. It rounds as dropout with a number does.
-at::Tensor drop_at_rates(const Request& request, SourceOptions& source, bool training,
-                         bool upscales) {
-  const at::Tensor &x = request.tensors[kX], p = in_float64(request.tensors[kP].detach());
-  const auto beside_x = [&](const at::Tensor& tensor, at::ScalarType dtype) {
-    return tensor.to(dtype).to(x.device());
-  };
-  if (!training) return upscales ? x : x * beside_x(1 - p.to(at::kFloat), x.scalar_type());
+at::Tensor drop_at_rates(Request& request, SourceOptions& source, bool training, bool upscales) {
+  if (!training && upscales) return request.tensors[kX];
+  check_devices(request, *request.device);
+  move_to_host(request, source);
+  const at::Tensor &x = request.tensors[kX],
+                   p = request.tensors[kP].detach().to(x.device(), at::kDouble);
+  const at::Tensor is_bad = ~(p.ge(0) & p.le(1));
+  if (!training) {
+    if (is_plain(request, source)) check_elements(mask_request(request, at::kBool));
+    return x * (1 - p.to(at::kFloat)).masked_fill(is_bad, NAN).to(x.scalar_type());
+  }
   const at::ScalarType working = at::toOpMathType(x.scalar_type());
-  const at::Tensor kept = draw_mask(request, source, at::kBool), is_bad = ~(p.ge(0) & p.le(1));
+  const at::Tensor kept = draw_mask(request, source, at::kBool);
   const at::Tensor scale = (1 - p * p.lt(1) * int(upscales)).reciprocal().masked_fill(is_bad, NAN);
-  const at::Tensor is_dropped = ~(kept | beside_x(is_bad, at::kBool));
-  return (x.to(working) * beside_x(scale, working)).masked_fill(is_dropped, 0).to(x.scalar_type());
+  return (x.to(working) * scale.to(working)).masked_fill(~(kept | is_bad), 0).to(x.scalar_type());
 }
 
 at::Tensor dropout(Call& call) {
@@ -122,7 +129,7 @@ at::Tensor dropout(Call& call) {
   if (request.tensors[kP].defined()) {
     TORCH_CHECK_VALUE(!has_axes, "with axis, p must be a number, got a tensor of shape ",
                       request.tensors[kP].sym_sizes());
-    return deliver(drop_at_rates(request, source, training, upscales), out);
+    return deliver(moved_back(drop_at_rates(request, source, training, upscales), source), out);
   }
   const double p = request.scalars[kP];
   check_probability(p);

@@ -63,7 +63,7 @@ at::Tensor multinomial(Call& call) {
   const c10::SymInt count = call.own[0]->toSymInt();
   const bool replaces = call.own[1]->toBool();
   Request& request = call.request;
-  const at::Tensor given = std::exchange(request.tensors[0], {});
+  const at::Tensor given = request.tensors[0];
   call.take_rows_of("weights", given);
   check_has_classes(given);
   TORCH_CHECK_VALUE(holds(count.sym_ge(0)), "num_samples must not be negative, got ", count);
@@ -74,12 +74,12 @@ at::Tensor multinomial(Call& call) {
   c10::SymDimVector shape(given.sym_sizes());
   shape.back() = count;
   if (call.out) prepare_out(*call.out, shape, at::kLong, given.device());
-  const bool is_portable = call.source.choice().stream == Stream::kPortable;
-  const auto steps = [&, draw = is_portable ? portable_multinomial
-                                            : paddle_multinomial](const at::Tensor& weights) {
-    return draw(weights, count, replaces, request, call.source);
-  };
-  return deliver(in_steps(given.detach(), request, call.source, steps), call.out);
+  move_to_host(request, call.source);
+  const at::Tensor weights = std::exchange(request.tensors[0], {}).detach();
+  const auto draw =
+      call.source.choice().stream == Stream::kPortable ? portable_multinomial : paddle_multinomial;
+  return deliver(moved_back(draw(weights, count, replaces, request, call.source), call.source),
+                 call.out);
 }
 
 }  // namespace

@@ -120,9 +120,10 @@ at::Tensor torch_multinomial(const at::Tensor& weights, const c10::SymInt& count
   Request request = {replaces ? &kPoints : &kRace, c10::SymDimVector(weights.sym_sizes()),
                      at::kDouble, weights.device()};
   if (replaces) request.shape.back() = count;
-  return in_steps(weights, request, source, [&](const at::Tensor& near) {
-    return torchs_classes(near, count, replaces, request, source);
-  });
+  request.tensors[0] = weights;
+  move_to_host(request, source);
+  const at::Tensor near = std::exchange(request.tensors[0], {});
+  return moved_back(torchs_classes(near, count, replaces, request, source), source);
 }
 
 TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {

@@ -17,6 +17,8 @@
 namespace paddle_rng::ops::routes {
 namespace {
 
+const Distribution& kBernoulli = portable::distribution_named("bernoulli");
+
 // Calls one of our public operators, with its other arguments at their defaults.
 at::Tensor draw_with(const Routed& call, const char* name, torch::jit::Stack stack) {
   const auto op = c10::Dispatcher::singleton().findSchemaOrThrow(name, "");
@@ -52,9 +54,8 @@ Serve of_input(const std::string& name) {
 
 // Inductor fuses only the original. It does not check the probabilities of torch's own draw either.
 at::Tensor trials_at(Routed& call, const at::Tensor& p) {
-  static const Distribution& kOriginal = portable::distribution_named("bernoulli");
   static const Distribution& kVariant = portable::distribution_named("torch_bernoulli");
-  return draw_from_inputs(call, is_traced(p) ? kOriginal : kVariant, p);
+  return draw_from_inputs(call, is_traced(p) ? kBernoulli : kVariant, p);
 }
 
 // With no elements, torch takes probabilities of any dtype.
@@ -68,7 +69,9 @@ void bernoulli_of_tensor(Routed& call) {
   if (needs_no_trials(x, p)) return;
   TORCH_CHECK_VALUE(at::is_expandable_to(p.sym_sizes(), x.sym_sizes()),
                     "p does not fit the tensor");
-  x.copy_(trials_at(call, p.to(x.device()).expand_symint(x.sym_sizes())));
+  Request trials = {.distribution = &kBernoulli, .device = x.device(), .tensors = {p}, .like = x};
+  move_to_host(trials, call.source);
+  x.copy_(trials_at(call, trials.tensors[0].to(*trials.device).expand_symint(x.sym_sizes())));
 }
 
 const at::Tensor* out_of(const Routed& call) {
@@ -149,7 +152,7 @@ void dirichlet(Routed& call) {
   check_floating("concentration", given);
   const double least = math::rounded_up(kLeast, *core_dtype(given.scalar_type()));
   const at::Tensor mended =
-      (kWithCuda && given.is_cuda() ? given : given.nan_to_num()).clamp_min(least);
+      (is_served_by_host(given.device()) ? given.nan_to_num() : given).clamp_min(least);
   const at::Tensor rows = given.dim() == 0 ? mended.unsqueeze(0) : mended;
   const at::Tensor shares = draw_with(call, "paddle_rng::dirichlet", {rows});
   call.results = {given.dim() == 0 ? shares.squeeze(0).clone() : shares};

@@ -99,7 +99,8 @@ Serve shifting_and_scaling(const char* name, bool torchs_cpu_uses_double) {
     }
     const bool is_log = distribution.derivative == portable::Derivative::kLogLocationScale;
     at::Tensor noise = standard_noise(call, distribution);
-    if (x.is_cpu() && torchs_cpu_uses_double) noise = noise.to(at::kDouble);
+    if (is_served_by_host(x.device()) && torchs_cpu_uses_double)
+      noise = noise.cpu().to(at::kDouble);
     if (is_log) noise.log_();
     (x.is_complex() ? at::view_as_real(noise) : noise).mul_(scale).add_(location);
     x.copy_(is_log ? noise.exp_() : noise);
