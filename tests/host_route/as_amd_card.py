@@ -133,7 +133,6 @@ def test_a_compiled_draw():
         same(compiled(torch.zeros(N, device=DEVICE)), draw(generator=generator))
 
 
-@pytest.mark.skipif(DEVICE.type != "cuda", reason="only a GPU's graph keeps multinomial on it")
 @pytest.mark.parametrize("replacement", [False, True])
 def test_a_compiled_multinomial(replacement):
     weights = torch.arange(1.0, 99, device=DEVICE)

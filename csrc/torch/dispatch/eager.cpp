@@ -106,9 +106,9 @@ void check_elements(const Request& request) {
 
 void move_to_host(Request& request, SourceOptions& source) {
   const c10::Device device = *request.device;
+  if (has_kernels(device) || device.is_meta()) return;
   // A graph on a card stays there, since its draws find their source by their device.
-  if (has_kernels(device) || device.is_meta() || (device.is_cuda() && !is_plain(request, source)))
-    return;
+  if ((device.is_cuda() || amd_card(device)) && !is_plain(request, source)) return;
   source = on_host_for(device, request, source);
   request.device = at::kCPU;
   for (at::Tensor& tensor : request.tensors) {
