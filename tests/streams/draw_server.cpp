@@ -58,7 +58,8 @@ int main(int, char** arguments) {
     if (stream == "portable")
       distribution.on_cpu(draw, ticket.take(1), portable::Origin::kGeneratorCall);
     if (stream == "paddle_cpu") paddle::cpu_stream::draw_on_cpu(of_paddle, state.twister);
-    if (stream == "paddle_gpu" || of_paddle.is_hip) paddle::gpu_stream::draw_on_cpu(of_paddle, ticket);
+    if (stream == "paddle_gpu" || of_paddle.is_hip)
+      paddle::gpu_stream::draw_on_cpu(of_paddle, ticket);
     std::fwrite(output.data(), 1, output.size(), stdout);
   }
 }

@@ -32,8 +32,8 @@ at::Tensor cut_to_region(const char* name, const at::Tensor& given, int first, i
   return tensor;
 }
 
-// Whether to read a tensor of one element as a number. Paddle's streams take only numbers, and for
-// a tensor that the host reads anyway that is faster.
+// Whether to read a tensor of one element as a number. Paddle's streams take only numbers. Where
+// the host draws, a number is faster.
 bool serves_as_number(const at::Tensor& tensor, const SourceOptions& source) {
   if (!tensor.sym_numel().is_symbolic() && tensor.sym_numel() == 1 &&
       !may_have_derivative(tensor)) {

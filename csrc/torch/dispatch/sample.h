@@ -27,9 +27,9 @@ c10::Device output_device(const Request& request, const SourceOptions& source, O
 
 // ---- operands.cpp: fits tensor parameters, and a batch of keys, to the output.
 
-// Afterwards each tensor is real and broadcasts to the output, and a
-// batch of keys has the output's leading sizes. Where a region cuts an axis, the caller may give
-// either the whole size or the part's. A tensor of one element may have become a scalar.
+// Afterwards each tensor is real and broadcasts to the output, and a batch of keys has the
+// output's leading sizes. Where a region cuts an axis, the caller may give either the whole size or
+// the part's. A tensor of one element may have become a scalar.
 void fit_operands(Request& request, SourceOptions& source);
 
 // The dtype and the device that tensor parameters call for, if any does.
@@ -78,8 +78,7 @@ void check_elements(const Request& request);
 
 // For an operator that does more than draw. If the request's device has no kernels, this moves the
 // request and its tensors to the host, so that all the steps run there. That takes one copy each
-// way, and no float64 on the device, which MPS lacks. moved_back() returns the result to the
-// device.
+// way, and no float64 on the device, which MPS lacks. moved_back() brings the result back.
 void move_to_host(Request& request, SourceOptions& source);
 at::Tensor moved_back(const at::Tensor& result, const SourceOptions& source);
 
