@@ -9,7 +9,7 @@
 namespace paddle_rng::ops {
 
 at::Tensor child_keys(const at::Tensor& keys, const at::Tensor& data, portable::Origin origin) {
-  if (!keys.is_meta() && !has_kernels(keys.device())) {
+  if (takes_host_route(keys.device())) {
     return child_keys(keys.cpu(), data.cpu(), origin).to(keys.device());
   }
   const at::Tensor children = at::empty_symint(keys.sym_sizes(), keys.options());

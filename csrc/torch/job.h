@@ -13,9 +13,14 @@ inline bool has_kernels(c10::Device device) {
   return device.is_cpu() || (kWithCuda && device.is_cuda());
 }
 
+// Whether results have to be copied to the device. Meta has no kernels, but no memory either.
+inline bool takes_host_route(c10::Device device) {
+  return !has_kernels(device) && !device.is_meta();
+}
+
 // Whether the host draws for the device. It can then look at a tensor's elements at no great cost.
 inline bool is_served_by_host(c10::Device device) {
-  return device.is_cpu() || !(has_kernels(device) || device.is_meta());
+  return device.is_cpu() || takes_host_route(device);
 }
 
 // Fills in a Draw from tensors that broadcast to an output.

@@ -106,7 +106,7 @@ void check_elements(const Request& request) {
 
 void move_to_host(Request& request, SourceOptions& source) {
   const c10::Device device = *request.device;
-  if (has_kernels(device) || device.is_meta()) return;
+  if (!takes_host_route(device)) return;
   // A graph on a card stays there, since its draws find their source by their device.
   if ((device.is_cuda() || amd_card(device)) && !is_plain(request, source)) return;
   source = on_host_for(device, request, source);

@@ -12,7 +12,7 @@ std::atomic<std::optional<CardSizes> (*)(c10::Device)> ask_for_card = nullptr;
 }  // namespace
 
 std::optional<CardSizes> amd_card(c10::Device device) {
-  if (has_kernels(device) || device.is_meta() || !ask_for_card) return std::nullopt;
+  if (!takes_host_route(device) || !ask_for_card) return std::nullopt;
   thread_local std::pair<c10::Device, std::optional<CardSizes>> last = {c10::kCPU, std::nullopt};
   if (last.first != device || !device.has_index()) last = {device, ask_for_card.load()(device)};
   return last.second;

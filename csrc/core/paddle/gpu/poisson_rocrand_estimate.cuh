@@ -1,5 +1,5 @@
-// A round of Atkinson's method in float32, which a GPU makes in a third of the instructions. It
-// leaves a close decision to the float64 definition in poisson_rocrand.h, so no count changes.
+// A round of Atkinson's method in float32, which nearly halves a draw's time on an H100. It leaves
+// a close decision to the float64 definition in poisson_rocrand.h, so no count changes.
 //
 // Errors are in units of e = 2^-24. An operation adds a relative 1 e, and __fdividef and rsqrtf add
 // 4 e. By NVIDIA's manual __logf has an absolute error of 6 e on [0.5, 2], and else a relative 6 e.
