@@ -34,11 +34,12 @@ def interleaved(keys: torch.Tensor, first: int) -> Chunks:
         yield words((len(keys), 2**58), key=keys, region=region).t()
 
 
-def samples(first: int) -> Chunks:
-    """A block of four words for each of the consecutive ids from ``first`` on."""
-    for start in itertools.count(first, WORDS // 4):
-        keys = pr.fold_in(pr.key(1), torch.arange(start, start + WORDS // 4))
-        yield words((len(keys), 4), key=keys)
+def in_per_sample(shape: tuple[int, ...], axis: int, first: int) -> Chunks:
+    """Draws of ``shape`` for consecutive ids, read so that neighbours differ along ``axis``."""
+    for step in itertools.count(first):
+        with pr.per_sample(pr.fold_in(pr.key(1), step), torch.arange(shape[0])):
+            draw = words(shape)
+        yield draw.movedim(axis, -1)
 
 
 words = partial(pr.randint, -(2**31), 2**31, dtype=torch.int32)
@@ -46,8 +47,11 @@ INPUTS: dict[str, Callable[[int], Chunks]] = {
     "alone": partial(interleaved, pr.key(1)[None]),
     "seeds": partial(interleaved, pr.key(range(16))),
     "split": partial(interleaved, pr.split(pr.key(1), 16)),
-    "ids": partial(interleaved, pr.fold_in(pr.key(1), range(16))),
-    "samples": samples,
+    "fold_in": partial(interleaved, pr.fold_in(pr.key(1), range(16))),
+    # The axes are those of attention's weights: samples, heads, queries and keys.
+    "ids": partial(in_per_sample, (1024, 2, 4, 32), 0),
+    "heads": partial(in_per_sample, (2, 128, 32, 32), 1),
+    "rows": partial(in_per_sample, (2, 2, 2048, 32), 2),
 }
 # What `dieharder -a` runs, longest first, with the tuple sizes that it tries.
 TESTS = [
