@@ -27,7 +27,7 @@ import cuda_cases
 import survey
 import torch
 from case import Case, with_order_checked
-from report import losses, table
+from report import missed_targets, table
 
 import paddle_rng as pr
 from paddle_rng._extension.library import control
@@ -165,7 +165,7 @@ def main() -> None:
     if not rows:
         parser.error(f"no row matches {options.only!r}")
     print(table(rows))
-    print(*losses(rows), sep="\n")
+    print(*missed_targets(rows), sep="\n")
     if options.out:
         lines = ",\n".join(json.dumps(row) for row in rows)
         options.out.write_text(f'{json.dumps(results)[:-1]}, "rows": [\n{lines}\n]}}\n')

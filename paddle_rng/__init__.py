@@ -69,7 +69,7 @@ from ._take_over.switch import release_torch, take_over_torch
 
 manual_seed = seed
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Generator",
     "allow_draws_in_backward",

@@ -18,7 +18,8 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        job: [all_on_newest, all_between, all_on_oldest, platforms, rocrand, cards, nightly]
+        job:
+          [all_on_newest, all_between, all_on_oldest, platforms, rocrand, cards, installs, sanitizers, nightly]
     steps:
       - uses: actions/checkout@v4
       - run: .ci/run ${{ matrix.job }}

@@ -3,6 +3,7 @@
 import doctest
 import inspect
 import re
+from importlib.util import find_spec
 from pkgutil import resolve_name
 
 import pytest
@@ -21,6 +22,7 @@ PUBLIC = [
     f"paddle_rng.{name}"
     for name in ("lightning:RandomState", "lightning:PerSample", "transformers:PerSample")
 ]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 def anchors(page):
@@ -28,15 +30,44 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_code_and_links(page, tmp_path):
-    text = page.read_text()
-    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+def blocks_of(page):
+    """Each as its language and its code."""
+    return re.findall(r"```(\w*)\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def has_its_libraries(code):
+    return all(map(find_spec, re.findall(r"^import (\w+)", code, re.MULTILINE)))
+
+
+@each_page
+def test_links(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / (file or page.name)
         assert target.exists() and (not anchor or anchor in anchors(target)), (file, anchor)
-    blocks = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
-    if blocks and page.name != "cpp.md":  # test_cpp_program.py runs that page.
-        run_python("-c", "\n".join([f"import os; os.chdir({str(tmp_path)!r})", *blocks]))
+
+
+@each_page
+def test_code(page, tmp_path):
+    if page.name == "cpp.md":
+        pytest.skip("test_cpp_program.py runs that page")
+    blocks = [each for each in blocks_of(page) if each[0] != "text"]
+    if page.name == "README.md":
+        commands = re.findall(r"^\./run \w+", blocks.pop(0)[1], re.MULTILINE)
+        assert commands == ["./run demo", "./run test"]  # .ci/run has these.
+    assert {language for language, _ in blocks} <= {"python"}, "no test runs such a block"
+    if program := [code for _, code in blocks if has_its_libraries(code)]:
+        run_python("-c", "\n".join([f"import os; os.chdir({str(tmp_path)!r})", *program]))
+
+
+def test_the_readmes_module_gives_paddles_numbers():
+    paddle = pytest.importorskip("paddle")
+    names = {}
+    exec(blocks_of(ROOT / "README.md")[1][1], names)
+    paddle.seed(2021)
+    x = paddle.poisson(paddle.full([5], 9.0)) + paddle.randint(-1, 2, [5]).astype("float32")
+    x = x[paddle.randperm(5)] + paddle.randn([5])
+    x = paddle._C_ops.dropout(x, None, 0.2, False, "upscale_in_train", 7, True)
+    assert names["noisy"].tolist() == x.tolist()
 
 
 @pytest.mark.parametrize("path", PUBLIC)

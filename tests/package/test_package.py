@@ -97,10 +97,23 @@ def test_the_sharding_example():
 def test_generated_files_are_current():
     fitted = subprocess.check_output([sys.executable, ROOT / "tools/fit_polynomials.py"], text=True)
     assert fitted == (ROOT / "csrc/core/math/polynomials.h").read_text()
-    script = f"import sys; sys.path.append({str(ROOT / 'benchmarks')!r}); import report as r; "
-    assert (
-        run_python("-c", script + "print(r.page_with_tables() == r.PAGE.read_text())") == "True\n"
-    )
+
+
+def test_the_performance_page_has_the_stored_figures_and_a_cause_for_each_loss():
+    script = f"import sys; sys.path.append({str(ROOT / 'benchmarks')!r}); import summary as s; "
+    script += "print(s.page_with_tables() == s.PAGE.read_text(), s.unexplained_losses())"
+    assert run_python("-c", script) == "True []\n"
+
+
+@pytest.mark.slow
+def test_the_benchmarks_commands(tmp_path):
+    only = "--only", "^small portable gaussian, 8", "--out", tmp_path / "rows.json"
+    assert "| gaussian, 8 |" in run_python(ROOT / "benchmarks/run.py", "cpu", *only)
+    (row,) = json.loads((tmp_path / "rows.json").read_text())["rows"]
+    assert row["seconds"].keys() == {"ours", "torch"}
+    stored = "".join(path.read_text() for path in ROOT.glob("benchmarks/results/*.json"))
+    printed = run_python(ROOT / "benchmarks/report.py")
+    assert len(re.findall(r"^\| [a-z]", printed, re.MULTILINE)) == stored.count('"work"')
 
 
 @pytest.mark.slow

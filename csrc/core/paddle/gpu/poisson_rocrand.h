@@ -56,7 +56,7 @@ HOST_DEVICE double logistic_proposal(double rate, double u) {
   return math::floor(math::fma(-math::log((1 - u) / u), scale, rate) + 0.5);
 }
 
-// The test of docs/paddle_hip.md. There 1 + exp(y) is 1 / u, and Stirling's formula for log(count!)
+// The test of docs/paddle_gpu.md. There 1 + exp(y) is 1 / u, and Stirling's formula for log(count!)
 // cancels the large terms. Either form has an error near 1e-11, so only such a tie can differ.
 HOST_DEVICE bool accepts_proposal(double rate, double count, double u, double v) {
   using math::fma, math::mul;
