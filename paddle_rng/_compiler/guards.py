@@ -80,10 +80,11 @@ def _finish_graph_noting_hidden_draws(output: Any, translator: Any, results: Any
 
 
 @contextmanager
-def _noting_hidden_draws() -> Iterator[None]:
-    """Importing Dynamo takes a second, so it is patched only once something is being compiled."""
+def routing_named(name: str) -> Iterator[None]:
+    """Graphs that are compiled in this context serve only under a take-over of the same name."""
+    global _routing
 
-    @cache
+    @cache  # Importing Dynamo takes a second, so it is patched only at the first compilation.
     def patch_dynamo() -> None:
         undo.enter_context(DYNAMO.replaced("finish_graph", _finish_graph_noting_hidden_draws))
 
@@ -91,17 +92,9 @@ def _noting_hidden_draws() -> Iterator[None]:
         patch_dynamo()
         TAKE_OVER.begin_compiling(*args, **kwargs)
 
-    with ExitStack() as undo, TAKE_OVER.replaced("begin_compiling", begin_compiling):
-        yield
-
-
-@contextmanager
-def routing_named(name: str) -> Iterator[None]:
-    """Graphs that are compiled in this context serve only under a take-over of the same name."""
-    global _routing
     before, _routing = _routing, name
     try:
-        with _noting_hidden_draws():
+        with ExitStack() as undo, TAKE_OVER.replaced("begin_compiling", begin_compiling):
             yield
     finally:
         _routing = before
@@ -119,6 +112,11 @@ def circumstances() -> str:
 
 def is_compiler_at_work() -> bool:
     return MODES.compile_context() is not None
+
+
+def is_guarded_trace() -> bool:
+    """Whether torch.compile is tracing. An exported program has no guards, and no cache key."""
+    return is_compiler_at_work() and not torch.compiler.is_exporting()
 
 
 def _region_calls(module: GraphModule) -> list[tuple[GraphModule, Any]]:
@@ -180,7 +178,7 @@ def _guard_circumstances(translator: Any) -> None:
 def note_draw(is_global: bool, is_stateful: bool) -> None:
     """Call it at a draw on fake tensors, which Dynamo makes even if the graph is in a cache."""
     TRACING.check()
-    if not is_compiler_at_work() or torch.compiler.is_exporting():
+    if not is_guarded_trace():
         return
     # Inductor leaves the tracing context to trace its own patterns, some of which draw.
     if (translator := _current_translator()) is None or DYNAMO.tracing_context() is None:

@@ -14,7 +14,7 @@ import sympy
 import torch
 from torch.fx import Graph, Node
 
-from .._extension.library import ops
+from .._extension.library import control, ops
 from .._torch_private.names import INDUCTOR
 from .._torch_private.operators import Arguments, by_name
 from .nodes import READS_SAMPLES, TENSOR_PARAMETERS, arguments_of, is_elementwise, is_view
@@ -137,11 +137,10 @@ def _run(program: str, inputs: list[tuple[Any, str]], is_float: bool) -> Any:
 def _lower_sample(given: Arguments) -> Any:
     like, distribution, key = given["like"], given["distribution"], given["key"]
     node, dtype, device = V.graph.current_node, like.get_dtype(), like.get_device()
-    sampler = SAMPLERS.get(distribution)
     tensors = [given[name] for name in TENSOR_PARAMETERS if given[name] is not None]
-    if not sampler or len(tensors) != sampler.reads_input or dtype == torch.float64:
+    if distribution not in SAMPLERS or len(tensors) != control.reads_input(distribution):
         return None
-    if not can_run_ptx(device) or key.get_device() != device:
+    if dtype == torch.float64 or not can_run_ptx(device) or key.get_device() != device:
         return None
     shape, region = sympy.sympify([list(given["shape"]), list(given["region"] or [])])
     sizes = INDUCTOR.symbolic_sizes(node.meta["val"].shape)
@@ -176,7 +175,7 @@ def _lower_sample(given: Arguments) -> Any:
         words = block, in_block, *_halves(keys[0]), *_halves(keys[1]), *last_words
         inputs = [(scalar_ops.to_dtype(word, torch.int32), "r") for word in words]
         inputs += [(scalar_ops.to_dtype(load(index), torch.float32), "f") for load in input_loaders]
-        return scalar_ops.to_dtype(_run(program, inputs, sampler.gives_float), dtype)
+        return scalar_ops.to_dtype(_run(program, inputs, distribution != "dropout_mask"), dtype)
 
     result = INDUCTOR.pointwise(device=device, dtype=dtype, inner_fn=element, ranges=sizes)
     # A buffer is not drawn again where it is broadcast, and the scheduler can still fuse it away.

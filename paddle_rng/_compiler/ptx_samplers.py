@@ -61,7 +61,7 @@ def _sqrt(ptx: Program, x: str) -> str:
     return ptx.fma(ptx.fma(ptx.negate(root), root, x), ptx.multiply(inverse, 0.5), root)
 
 
-def _gaussian(ptx: Program, element: Element, mean: float, std: float) -> str:
+def _gaussian(ptx: Program, element: Element, mean: float, std: float, *_: float) -> str:
     first, second = element.pair
     length = _sqrt(ptx, ptx.multiply(_log(ptx, _open_unit(ptx, first)), -2.0))
     radius = ptx("xor.b32", length, ptx("shl.b32", first, 31))
@@ -78,7 +78,7 @@ def _gaussian(ptx: Program, element: Element, mean: float, std: float) -> str:
     return ptx.fma(ptx.multiply(radius, factor), std, mean)
 
 
-def _uniform(ptx: Program, element: Element, low: float, high: float) -> str:
+def _uniform(ptx: Program, element: Element, low: float, high: float, *_: float) -> str:
     least, greatest = constants.uniform_clamp(element.dtype, low, high)
     unit = ptx.multiply(ptx.to_float(ptx("shr.u32", element.word, 8)), 2.0**-24)
     x = ptx.fma(unit, high - low, low)
@@ -86,21 +86,21 @@ def _uniform(ptx: Program, element: Element, low: float, high: float) -> str:
     return ptx.choose(ptx.test("lt.f32", x, greatest), x, greatest)
 
 
-def _exponential(ptx: Program, element: Element, rate: float) -> str:
+def _exponential(ptx: Program, element: Element, rate: float, *_: float) -> str:
     x = ptx.multiply(_log(ptx, _open_unit(ptx, element.word)), -1 / rate)
     if element.dtype == torch.float16:
         return ptx.choose(ptx.test("lt.f32", x, 2.0**-24), 2.0**-24, x)
     return x
 
 
-def _gumbel(ptx: Program, element: Element) -> str:
+def _gumbel(ptx: Program, element: Element, *_: float) -> str:
     unit = _open_unit(ptx, element.word)
     rest = ptx.subtract(1.0, unit)
     log_of_rest = ptx.add(_log(ptx, rest), ptx.subtract(ptx.subtract(1.0, rest), unit))
     return ptx.negate(_log(ptx, ptx.negate(log_of_rest)))
 
 
-def _trial(ptx: Program, element: Element, p: Operand) -> str:
+def _trial(ptx: Program, element: Element, p: Operand, *_: float) -> str:
     return ptx.choose(ptx.test("lt.f32", _open_unit(ptx, element.word), p), 1.0, 0.0)
 
 
@@ -110,7 +110,7 @@ def _bernoulli(ptx: Program, element: Element, x: str) -> str:
     return ptx.choose(ptx.test("le.f32", p, 1.0), outcome, torch.nan)
 
 
-def _dropout_mask(ptx: Program, element: Element, p: float) -> str:
+def _dropout_mask(ptx: Program, element: Element, p: float, *_: float) -> str:
     is_kept = ptx.test("ge.u32", element.word, min(int(p * 2**32), 2**32 - 1))
     return ptx.choose(is_kept, int(p < 1), 0)
 
@@ -131,22 +131,17 @@ def _stochastic_round(ptx: Program, element: Element, x: str) -> str:
     return ptx.choose(ptx.test("eq.f32", x, x), result, x)
 
 
-class Sampler(NamedTuple):
-    write: Callable[..., str]
-    scalars: int = 0
-    reads_input: bool = False
-    gives_float: bool = True
-
-
-SAMPLERS = {
-    "gaussian": Sampler(_gaussian, scalars=2),
-    "uniform": Sampler(_uniform, scalars=2),
-    "exponential": Sampler(_exponential, scalars=1),
-    "gumbel": Sampler(_gumbel),
-    "bernoulli": Sampler(_bernoulli, reads_input=True),
-    "bernoulli_": Sampler(_trial, scalars=1),
-    "dropout_mask": Sampler(_dropout_mask, scalars=1, gives_float=False),
-    "stochastic_round": Sampler(_stochastic_round, reads_input=True),
+# Each takes the input's element if its distribution reads one. Otherwise it takes the draw's
+# scalars, which may be padded with more than it has parameters.
+SAMPLERS: dict[str, Callable[..., str]] = {
+    "gaussian": _gaussian,
+    "uniform": _uniform,
+    "exponential": _exponential,
+    "gumbel": _gumbel,
+    "bernoulli": _bernoulli,
+    "bernoulli_": _trial,
+    "dropout_mask": _dropout_mask,
+    "stochastic_round": _stochastic_round,
 }
 
 
@@ -162,7 +157,7 @@ def element_program(
 ) -> str:
     """Its inputs are the block, the place in it, the key as four words, the block's high word if it
     is wide, and any input element."""
-    ptx, sampler = Program(), SAMPLERS[distribution]
+    ptx, sample = Program(), SAMPLERS[distribution]
     inputs = (ptx("mov.b32", f"${n}") for n in itertools.count(1))
     block, place, *key, tweak_low, tweak_high = itertools.islice(inputs, 6)
     tweak_high = ptx("xor.b32", tweak_high, constants.domain_bits(distribution))
@@ -170,8 +165,8 @@ def element_program(
     is_later_pair, is_second = ptx.has_bit(place, 2), ptx.has_bit(place, 1)
     first, second = (ptx.choose(is_later_pair, words[i + 2], words[i]) for i in (0, 1))
     element = Element(dtype, ptx.choose(is_second, second, first), (first, second), is_second)
-    parameters = [next(inputs)] if sampler.reads_input else scalars[: sampler.scalars]
-    return ptx.text(rounded(ptx, sampler.write(ptx, element, *parameters), dtype))
+    parameters = [next(inputs)] if control.reads_input(distribution) else scalars
+    return ptx.text(rounded(ptx, sample(ptx, element, *parameters), dtype))
 
 
 def scaling_program(dtype: torch.dtype, p: float) -> str:

@@ -18,11 +18,10 @@ from .._torch_private.names import MODES, TRACING
 from .._torch_private.operators import Arguments, by_name
 from . import fusion, partitioner
 from .graph_keys import GraphKeys
-from .guards import is_compiler_at_work, note_draw, source_in_force
+from .guards import is_compiler_at_work, is_guarded_trace, note_draw, source_in_force
 from .nodes import EFFECTS, STATEFUL, TENSOR_PARAMETERS
 
 _PURE = ops._draw_pure.default, ops._sample.default
-
 _REQUEST = "distribution", "shape", "region", "parameters", "low", "last"
 
 _graph_keys: WeakKeyDictionary[object, GraphKeys] = WeakKeyDictionary()  # By tracer.
@@ -71,8 +70,7 @@ def _axes_of_table(given: Arguments) -> int | None:
     from torch.fx.experimental.symbolic_shapes import guard_or_true
 
     source, shape = source_in_force(), given["shape"]
-    is_compiled = is_compiler_at_work() and not torch.compiler.is_exporting()
-    if not is_compiled or given["is_complex"] or given["distribution"] == "randperm":
+    if not is_guarded_trace() or given["is_complex"] or given["distribution"] == "randperm":
         return None
     if given["offsets"] is not None:
         axes: int = given["ragged_axis"] + 1
@@ -149,7 +147,7 @@ def _functionalize_stateful(mode: Any, op: Any, types: Any, args: Any, kwargs: A
 
 def _functionalize_sample(mode: Any, op: Any, types: Any, args: Any, kwargs: Any) -> Any:
     fusion.prepare_inductor()
-    if is_compiler_at_work() and not torch.compiler.is_exporting():
+    if is_guarded_trace():
         partitioner.wrap()
         args = tuple((by_name(op, args, kwargs) | {"lowering": fusion.version()}).values())
     return mode.__torch_dispatch__(op, types, args, kwargs)
