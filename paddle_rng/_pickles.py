@@ -49,7 +49,5 @@ def register() -> None:
                 part.__module__ = module.__name__
         vars(module).update(stored)
         for former in _FORMER_MODULES.get(module, "").split():
-            name = f"{module.__name__}.{former}"
-            vars(sys.modules.setdefault(name, module_from_spec(ModuleSpec(name, None)))).update(
-                stored
-            )
+            spec = ModuleSpec(f"{module.__name__}.{former}", None)
+            vars(sys.modules.setdefault(spec.name, module_from_spec(spec))).update(stored)

@@ -57,11 +57,8 @@ def _result(name: str, argument: Any, operands: list[Any]) -> Any:
     if "DICT" in name:
         return _with_items({}, operands)
     if not operands:
-        return (
-            None
-            if isinstance(argument, str | bytes | bytearray) and len(argument) > _LONGEST_TEXT
-            else argument
-        )
+        is_long = isinstance(argument, str | bytes | bytearray) and len(argument) > _LONGEST_TEXT
+        return None if is_long else argument
     target, *rest = operands
     if name == "BUILD" and type(target) is _StoredState:
         (target.fields,) = rest
@@ -87,12 +84,10 @@ def _load(file: BinaryIO) -> Any:
         elif name.endswith("GET"):
             stack.append(memo[str(argument)])
         elif name != "STOP":
-            has_mark = pickletools.markobject in needs
-            first = (
-                marks.pop() - needs.index(pickletools.markobject)
-                if has_mark
-                else len(stack) - len(needs)
-            )
+            if pickletools.markobject in needs:
+                first = marks.pop() - needs.index(pickletools.markobject)
+            else:
+                first = len(stack) - len(needs)
             operands, stack[first:] = stack[first:], []
             if opcode.stack_after:
                 stack += [_result(name, argument, operands)] * len(opcode.stack_after)

@@ -96,9 +96,8 @@ def _by_device(saved: Any) -> dict[int, _PaddleState]:
 def _used_by(stream: str, states: dict[int, _PaddleState]) -> dict[int, _PaddleState]:
     if stream == "paddle":
         return states
-    used = {
-        device: s for device, s in states.items() if (device == _CPU) == (stream == "paddle_cpu")
-    }
+    is_on_cpu = stream == "paddle_cpu"
+    used = {device: state for device, state in states.items() if (device == _CPU) == is_on_cpu}
     if not used:
         raise ValueError(f"stream is {stream!r}, but state holds nothing for that kind of device")
     # A process that sees several GPUs usually draws on one.

@@ -109,18 +109,14 @@ def _route_dtensors(undo: ExitStack, treatments: dict[Any, str]) -> None:
     parts = {op: each for op, kind in treatments.items() if (each := _taken_apart(op, kind))}
     # In inference mode a DTensor gets a composite whole, and would pass each rank its own shard.
     composites = (op for op, treatment in treatments.items() if treatment == "composite")
-    parts |= {
-        op: kernel_at(op, TAKE_OVER.DispatchKey.CompositeImplicitAutograd) for op in composites
-    }
-    handlers = dict.fromkeys(parts, handle)
-    undo.enter_context(patch.dict(DTENSOR.handlers, handlers))
-
-    make = DTENSOR.make
+    for op in composites:
+        parts[op] = kernel_at(op, TAKE_OVER.DispatchKey.CompositeImplicitAutograd)
+    undo.enter_context(patch.dict(DTENSOR.handlers, dict.fromkeys(parts, handle)))
 
     def make_and_fill(factory: Any, *args: Any, **kwargs: Any) -> Any:
         if factory not in (torch.rand, torch.randn):
-            return make(factory, *args, **kwargs)
-        x = make(torch.empty, *args, **kwargs)
+            return DTENSOR.make(factory, *args, **kwargs)
+        x = DTENSOR.make(torch.empty, *args, **kwargs)
         with torch.no_grad():
             return _FILLS[factory.__name__](x, {})
 
@@ -150,9 +146,8 @@ def beyond_kernels(treatments: dict[str, str]) -> Iterator[None]:
         undo.callback(TAKE_OVER.destroy_library, library)
         add_rule = partial(torch.library.register_torch_dispatch, lib=library)
         for op, treatment in by_operator.items():
-            if treatment == "leaf" and not op.has_kernel_for_dispatch_key(
-                TAKE_OVER.DispatchKey.Meta
-            ):
+            has_meta_kernel = op.has_kernel_for_dispatch_key(TAKE_OVER.DispatchKey.Meta)
+            if treatment == "leaf" and not has_meta_kernel:
                 add_rule(op, TAKE_OVER.FakeTensorMode, _fake_without_kernel)
             elif treatment in ("leaf", "composite", "made of others"):
                 add_rule(op, TAKE_OVER.FakeTensorMode, _guarded)

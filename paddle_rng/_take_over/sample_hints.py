@@ -31,9 +31,8 @@ def _with_offsets(kind: Any, op: Any, types: Any, args: Any, kwargs: Any) -> Any
 def _as_attention(function: Any, *args: Any, **kwargs: Any) -> Any:
     if not fact_of_source("is_per_sample"):
         return function(*args, **kwargs)
-    return control.call_with_hint(
-        partial(function, *args, **kwargs), control.attention_hint, None, 0
-    )
+    attend = partial(function, *args, **kwargs)
+    return control.call_with_hint(attend, control.attention_hint, None, 0)
 
 
 def _padded(x: Any) -> tuple[Tensor, Tensor]:

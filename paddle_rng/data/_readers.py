@@ -80,9 +80,9 @@ class Reader:
         # Lightning lists a whole epoch whenever an iterator is made, and deals that list out.
         self.lists_epochs = "_DatasetSamplerWrapper" in running
         self.shards = self.lists_epochs or self.ranks > 1
-        # It leaves out what a resumed run has had.
-        self.skips = "SkipBatchSampler" in running or bool(self.batches and self.batches.skips)
-        self.needs_whole_epoch = self.skips or self.lists_epochs
+        # A reader that skips what a resumed run has had must get the epoch from its start.
+        skips = "SkipBatchSampler" in running or bool(self.batches and self.batches.skips)
+        self.needs_whole_epoch = skips or self.lists_epochs
         # The library's own count, which set_epoch may not have told the sampler: Accelerate passes
         # it through only some wrappers, and Lightning makes its first iterator beforehand.
         self.epoch: int | None = getattr(self.prepared, "iteration", 0) or None

@@ -80,7 +80,7 @@ def _kaiming_fan(tensor: Tensor, fan_in: float | None, mode: str, transposed: bo
 
 def _gain(nonlinearity: str, negative_slope: float) -> float:
     # Paddle's gains are torch's, under a few more names.
-    name = "linear" if nonlinearity.removesuffix("_transpose") != nonlinearity else nonlinearity
+    name = "linear" if nonlinearity.endswith("_transpose") else nonlinearity
     return nn.init.calculate_gain(name, float(negative_slope))  # type: ignore[arg-type]
 
 

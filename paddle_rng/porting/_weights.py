@@ -23,10 +23,8 @@ def _in_paddle_layout(port: nn.Module) -> Iterator[tuple[str, Tensor]]:
             yield from ((f"{name} ({letter})", part.t().squeeze()) for letter, part in parts)
         else:
             is_linear = isinstance(module, nn.Linear | nn.MultiheadAttention) and values.dim() == 2
-            yield (
-                name,
-                (values.t() if is_linear or own.startswith("weight_hr") else values).squeeze(),
-            )
+            is_transposed = is_linear or own.startswith("weight_hr")
+            yield name, (values.t() if is_transposed else values).squeeze()
 
 
 def _is_equal(first: Tensor, second: Tensor) -> bool:
