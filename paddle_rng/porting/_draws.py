@@ -17,7 +17,7 @@ from .._sources.paddle_state import from_paddle_state
 from .._sources.records import record_draws
 from .._sources.states import fork_rng, set_rng_state, torch_states
 from .._torch_private.frames import running_frames
-from ._weights import as_torch
+from ._weights import as_torch, is_close
 
 _TOLERANCE = 1e-4
 
@@ -112,8 +112,8 @@ def _difference_in_outputs(theirs: Any, ours: Any) -> str | None:
         expected, actual = as_torch(first), second.detach().cpu().double()
         if expected.shape != actual.shape:
             return f"Output {number} has the shapes {list(first.shape)} and {list(second.shape)}."
-        gaps = (expected - actual).abs()
-        if gaps.numel() and not gaps.max() <= _TOLERANCE * expected.abs().max():
+        if not is_close(expected, actual, _TOLERANCE):
+            gaps = (expected - actual)[expected != actual].abs()
             return (
                 f"Weights and draws agree, but output {number} differs by {gaps.max():.2g}.\n"
                 "Likely cause: a draw is used in another way, as with another rate, dropout mode "

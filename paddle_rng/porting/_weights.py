@@ -27,11 +27,16 @@ def _in_paddle_layout(port: nn.Module) -> Iterator[tuple[str, Tensor]]:
             yield name, (values.t() if is_transposed else values).squeeze()
 
 
-def _is_equal(first: Tensor, second: Tensor) -> bool:
-    """An orthogonal matrix, and paddle_gpu's numbers on a CPU, are only close."""
+def is_close(first: Tensor, second: Tensor, tolerance: float = 1e-5) -> bool:
+    """Within that share of the largest finite value of ``first``. Infinities must be equal.
+
+    Even weights need a tolerance: an orthogonal matrix, and paddle_gpu's numbers on a CPU, round
+    differently.
+    """
     if first.shape != second.shape or first.numel() == 0:
         return first.shape == second.shape
-    return bool((first - second).abs().max() <= 1e-5 * first.abs().max())
+    largest = first.nan_to_num(0, 0, 0).abs().max().item()
+    return torch.allclose(first, second, rtol=0, atol=tolerance * largest)
 
 
 def _have_one_law(first: Tensor, second: Tensor) -> bool:
@@ -52,7 +57,7 @@ def _creation(parameter: Any) -> tuple[str, int]:
 def _cause(name: str, differing: dict[str, Any], ours: Tensor) -> str:
     """``differing`` has all of Paddle's parameters that the port has no equal of."""
     values = as_torch(differing[name]).flatten().sort().values, ours.flatten().sort().values
-    if _is_equal(*values):
+    if is_close(*values):
         return "the values are in another order. A rule for a Linear weight needs transposed=True"
     if not _have_one_law(*values):
         spreads = " and ".join(f"{each.std(correction=0):.3g}" for each in values)
@@ -76,12 +81,12 @@ def difference_in_weights(layer: Any, port: nn.Module) -> str | None:
     learnt = {
         name: parameter
         for name, parameter in layer.named_parameters()
-        if not name.endswith(("_mean", "_variance"))
+        if name.rpartition(".")[2] not in ("_mean", "_variance")  # A norm's running statistics.
     }
     for name, parameter in learnt.items():
         values = as_torch(parameter).squeeze()
         candidates = [name] if name in unpaired else [n for n in unpaired if n not in learnt]
-        if equal := next((n for n in candidates if _is_equal(values, unpaired[n])), None):
+        if equal := next((n for n in candidates if is_close(values, unpaired[n])), None):
             del unpaired[equal]
         else:
             differing[name] = parameter

@@ -240,3 +240,19 @@ class TestFindingTheDifference:
     def test_swapped_arguments(self):
         with pytest.raises(TypeError, match=r"layer must be a paddle\.nn\.Layer, got a Linear"):
             first_difference(nn.Linear(1, 1), paddle.nn.Linear(1, 1), (), ())
+
+    @pytest.mark.parametrize(("shift", "expected"), [(0, None), (1, "output 0 differs by 1.")])
+    def test_outputs_with_masked_logits(self, shift, expected):
+        logits = np.array([-np.inf, 2], "float32")
+        inputs = paddle.to_tensor(logits), torch.tensor(logits) + shift
+        found = first_difference(paddle.nn.Identity(), nn.Identity(), *inputs)
+        assert expected in found if expected else found is None
+
+    def test_a_weight_whose_name_ends_as_a_norms_statistic_does(self):
+        layer, port = paddle.nn.Identity(), nn.Identity()
+        layer.log_variance, port.log_variance = (
+            layer.create_parameter([3]),
+            nn.Parameter(torch.ones(3)),
+        )
+        found = first_difference(layer, port, paddle.ones([1]), torch.ones(1))
+        assert "weight log_variance differs" in str(found)
