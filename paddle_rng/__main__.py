@@ -32,7 +32,7 @@ def _is_relaunch(command: Any) -> bool:
 def _start_process(
     start: Callable[..., None], process: Any, args: Any, *rest: Any, **options: Any
 ) -> None:
-    """Lightning starts its other ranks by running the program again. They must match this one."""
+    """Lightning starts its other ranks by running the program again. This takes them over too."""
     if _is_relaunch(args):
         args = [args[0], "-m", __package__, *args[1:]]
     start(process, args, *rest, **options)

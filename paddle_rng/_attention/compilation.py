@@ -33,7 +33,7 @@ class Tuning(NamedTuple):
 
 class Card(NamedTuple):
     capability: int
-    shared_bytes: int  # The most that it gives a program.
+    shared_bytes: int  # The most shared memory that one of a kernel's programs can have.
 
 
 class Compiled(NamedTuple):
@@ -49,7 +49,7 @@ class Compiled(NamedTuple):
     parameter_bytes: list[int]
 
 
-# The fastest on an H100, for the queries' kernels and then that of the keys.
+# The fastest tunings on an H100. Each tuple has one for each of _KERNELS, in that order.
 _KERNELS = "attend", "query_gradient", "key_and_value_gradients"
 _NARROW = Tuning(64, 64, 4, 3), Tuning(64, 64, 4, 3, 168), Tuning(64, 64, 4, 3, 168, True)
 _NARROW_WITH_BIAS = Tuning(64, 64, 4, 2, 128), Tuning(64, 32, 4, 3, 128), Tuning(32, 64, 4, 3, 168)
@@ -75,7 +75,7 @@ def _with_tiles(plan: Plan, tuning: Tuning) -> Plan:
 
 
 def _source(name: str, kinds: Sequence[Sequence[str]], plan: Plan) -> Any:
-    """Argument, in csrc/torch/attention/triton.h, says what a kind is."""
+    """The kernel, specialised for its arguments' kinds: see csrc/torch/attention/triton.h."""
     signature: list[Any] = []
     constants: dict[tuple[int, ...], Any] = {(len(kinds),): plan}
     hints = {}

@@ -1,4 +1,4 @@
-"""Attention with its weights in memory, for the two cases that torch's own form cannot serve."""
+"""Attention with its weights in memory, for second derivatives and for DTensors."""
 
 import math
 from typing import Any
@@ -50,7 +50,7 @@ def second_derivative(*arguments: Any) -> tuple[Tensor, ...]:
     *given, keys, samples, shifts, p, is_causal, scale = arguments[4:]
     has_third = torch.is_grad_enabled()
     with torch.enable_grad():
-        # Each becomes a tensor of its own, since one may have been passed twice.
+        # One tensor may be passed twice, as key and value. Each use needs its own gradient.
         d_output, query, key, value, *masks = (
             x.view_as(x) if has_third and x.requires_grad else x.detach().requires_grad_()
             for x in given
@@ -69,7 +69,8 @@ def second_derivative(*arguments: Any) -> tuple[Tensor, ...]:
 
 
 def refuse_context_parallelism(query: Any) -> None:
-    """Under it torch has handlers of its own for fused attention, in a new table."""
+    """Context parallelism shows in DTensor's handlers for fused attention. torch replaces their
+    table to add those, so it is looked up anew."""
     handlers = getattr(*locate(DTENSOR.paths["handlers"]))
     routed = torch.ops.aten.scaled_dot_product_attention.default
     has_ring = any("dropout_p" in argument_names(op) for op in handlers if op is not routed)
@@ -82,7 +83,7 @@ def refuse_context_parallelism(query: Any) -> None:
 
 
 # torch 2.11's own steps between a DTensor and its shard would lose a second derivative in silence.
-# Each of these two is the other's derivative. A shard is cut by `own`, and its gradient by `d_own`.
+# These two are each other's derivatives. `own` is a shard's placements, `d_own` its gradient's.
 class _ToShard(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Any, own: Any, d_own: Any) -> Any:

@@ -23,7 +23,7 @@ def _may_move_global_source(node: Node) -> bool:
     if torch.Tag.nondeterministic_seeded not in getattr(op, "tags", ()):
         return False
     if op is node.target and "dropout_p" in argument_names(op):
-        return bool(arguments_of(node)["dropout_p"])  # Fused attention has the tag at any rate.
+        return bool(arguments_of(node)["dropout_p"])  # Attention has the tag even at a rate of 0.
     return op not in READS_SAMPLES
 
 

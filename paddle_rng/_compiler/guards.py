@@ -33,10 +33,10 @@ class SourceInForce(NamedTuple):
     """All that a graph depends on, of the source that serves a draw which names none."""
 
     stream: str
-    # It is a block, or it follows torch's CPU generator. A CUDA graph would not see either move.
+    # The source is a block, or follows torch's CPU generator. A CUDA graph sees neither advance.
     is_beyond_cuda_graphs: bool
     is_per_sample: bool
-    has_positions: bool  # These two are of per_sample.
+    has_positions: bool  # This and the next describe a per_sample block.
     is_time_first: bool
 
 
@@ -58,7 +58,8 @@ def fact_of_source(name: str) -> Any:
 
 
 def _may_hide_draw(node: Node) -> bool:
-    """Dynamo runs only the forward pass of another library's operator, function or tensor class."""
+    """Whether the node is another library's operator, function or tensor class. Its backward may
+    draw, and Dynamo runs only its forward pass."""
     if node.op == "placeholder":
         code: Any = type(node.meta.get("example_value"))
     elif node.op == "call_function":
@@ -72,7 +73,8 @@ def _may_hide_draw(node: Node) -> bool:
 
 
 def _finish_graph_noting_hidden_draws(output: Any, translator: Any, results: Any, root: Any) -> Any:
-    """A draw in backward alone would be seen too late for the cache key, and on a hit never."""
+    """Guards a graph that may draw only in backward. Backward is traced after the cache key has
+    been made, and not at all if the graph is in the cache."""
     graphs = output.graph, *(each.graph for each in root.modules() if isinstance(each, GraphModule))
     if any(_may_hide_draw(node) for graph in graphs for node in graph.nodes):
         note_draw(is_global=True, is_stateful=False)

@@ -34,7 +34,8 @@ def can_run_ptx(device: torch.device) -> bool:
 
 
 def _is_known(condition: Any) -> bool:
-    """A condition on symbolic sizes becomes a guard. A backward graph cannot add one."""
+    """Whether it holds. On symbolic sizes it becomes a guard, except in backward, which cannot add
+    guards: there it must follow from what is known."""
     sizes = V.graph.sizevars
     decide = sizes.statically_known_true if V.graph.is_backward else sizes.guard_or_false
     return bool(decide(sympy.sympify(condition)))
@@ -67,7 +68,7 @@ def _neighbours_share_a_thread(draw: Node, width: Any) -> bool:
 
 
 def _starts_and_steps(shape: Index, region: Index) -> list[tuple[Any, Any]] | None:
-    """For each axis. It is None if a start may have either sign."""
+    """The region's start and step on each axis, or None if a symbolic start's sign is unknown."""
     cuts = [(sympy.S.Zero, sympy.S.One)] * len(shape)
     for axis, (start, step) in enumerate(zip(region[::3], region[2::3], strict=True)):
         if _is_known(start < 0):

@@ -41,8 +41,8 @@ def _can_take_key_first(op: Any, given: Arguments) -> bool:
     if state is not None:
         return is_better_split and given["stream"] == "portable" and state.device == like.device
     if source.is_per_sample and given["distribution"] == "key" and given["last"] != 0:
-        return False  # It is refused when it runs: see key_request in csrc/torch/request.h.
-    # A CUDA graph can repeat a draw from such a source only if the key is one of its inputs.
+        return False  # per_sample must refuse this key: see key_request in csrc/torch/request.h.
+    # A CUDA graph cannot advance a source on the host, so the key must be an input of the graph.
     return source.stream == "portable" and (is_better_split or source.is_beyond_cuda_graphs)
 
 
@@ -92,7 +92,7 @@ def _fetch_table_and_sample(given: Arguments, axes: int) -> Tensor:
 
 
 def _name_of_table(op: Any, given: Arguments) -> str | None:
-    """Draws with equal names share a call. A symbolic size has no hash, but it has a text."""
+    """Equal names share one call of _sample_table. They are texts, as a SymInt has no hash."""
     if op is not ops._sample_table.default or given["offsets"] is not None:
         return None
     return str([given["like"].device, *(given[x] for x in ("shape", "region", "axes", "hint"))])

@@ -93,14 +93,14 @@ def _has_strided_shard(placements: Any) -> bool:
 
 
 def _draws_shards_apart(x: _DTensor, options: Any) -> bool:
-    """Otherwise each rank draws the whole. In per_sample a draw has one region, and a strided shard
-    would need several."""
+    """Whether each rank can draw only its shard, and not the whole. That needs the portable stream.
+    In per_sample each call counts as a new draw, so a shard must also be a single region."""
     needs_whole = _is_from_samples(options) and _has_strided_shard(x.placements)
     return is_portable(options) and not needs_whole
 
 
 def _common_source(x: _DTensor, options: Any) -> Any:
-    """Ranks are often seeded apart, so all use the first one's key. Every source advances."""
+    """Ranks are often seeded apart, so all use rank 0's key. Each still advances its source."""
     from torch.distributed.tensor import DTensor, Shard
 
     if is_pure(options) or _is_from_samples(options):

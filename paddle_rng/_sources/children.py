@@ -63,7 +63,8 @@ class _MessageToSpawned:
 
 
 _seeds: _MessageToSpawned
-# In a child: what its Generators' seeds are derived from, unless that is torch's seed for a worker.
+# In a child: the number from which its Generators derive their seeds. With None, they use the seed
+# that torch gives a DataLoader worker.
 own_seed: int | None = None
 
 
@@ -104,6 +105,6 @@ def pass_seeds_to_spawned() -> None:
 
 
 def pass_to_spawned(name: str, send: Callable[[], Any], receive: Callable[[Any], None]) -> None:
-    """For another setting, which a forked child has anyway."""
+    """As ``define_seeds``, for a setting that a forked child inherits and a spawned one lacks."""
     pass_seeds_to_spawned()  # They go first: a child ignores seeding once it has had any message.
     _leave_for_spawned(name, _MessageToSpawned(send, receive))

@@ -16,7 +16,7 @@ from .children import derived_seed
 
 
 class _Clone(NamedTuple):
-    # So an original sorts before its copies, and the parts of a copied model keep their order.
+    # These fields sort an original before its copies, and keep the order within a copied model.
     generation: int
     descent: tuple[int, ...]  # The number of the first original, and of each copy since.
     seed: int
@@ -32,7 +32,7 @@ def note_copy(original: Any, copy: Any, seed: int) -> None:
 
 
 def forget(generator: Any) -> None:
-    """Call it when the program has set a state, which is then what it wants."""
+    """Call it when the program has set the generator's state, which must then be left alone."""
     _clones.pop(generator, None)
 
 

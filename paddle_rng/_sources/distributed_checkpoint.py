@@ -1,8 +1,9 @@
 """Makes torch.distributed.checkpoint keep each rank's random states.
 
-It takes all but a sharded tensor to be the same on every rank, and stores one rank's. A state has
-to stay a plain tensor or dict, under a name that no rank is part of, or other files would not
-load. So its default planners also store each state under a name that has the rank, and load that.
+torch assumes that any value but a sharded tensor is the same on every rank, and stores one rank's.
+Our states must stay plain tensors and dicts under their usual names, or existing files would not
+load. So this wraps torch's default planners, to store each state a second time under a name that
+includes the rank, and to load that copy.
 """
 
 import copy
@@ -20,6 +21,7 @@ from .state_format import is_encoded
 
 _PACKAGE = "torch.distributed.checkpoint"
 _Path = tuple[str | int, ...]
+# By these keys a dict is known to be from get_rng_state, or from a sampler's state_dict.
 _TELLING_KEYS = {"version", "named", "follows_cpu"}, {"version", "length", "taken"}
 OF_RANK = "_of_rank_"
 IS_OF_ANOTHER_RANK = f"{OF_RANK}other"  # In a dict that was saved with fewer ranks than load it.
@@ -62,12 +64,12 @@ def _add_for_saving(planner: Any, _: _Path, own: _Path, value: Any) -> None:
 
 
 def _add_for_loading(planner: Any, path: _Path, own: _Path, value: Any) -> None:
-    """A planner that reads a whole checkpoint has asked for every rank's copy already."""
+    """Asks for this rank's copy, if it is stored and the planner has not asked for it already."""
     name, stored = _name(own), planner.metadata.state_dict_metadata
     if isinstance(value, dict) and name not in stored and _name((*path, f"{OF_RANK}0")) in stored:
         value[IS_OF_ANOTHER_RANK] = True
     if name in stored and name not in planner.state_dict:
-        if isinstance(value, Tensor):  # It is loaded in place, so the shared one goes elsewhere.
+        if isinstance(value, Tensor):  # Loading is in place. The shared entry gets a spare tensor.
             value = planner.state_dict[_name(path)]  # The planner replaces one that is on meta.
             planner.state_dict[_name(path)] = value.clone()
         planner.state_dict[name], planner.mappings[name] = value, own

@@ -61,7 +61,10 @@ def _tracks(record: list[Draw]) -> dict[tuple[int, int] | None, list[_Seen]]:
 
 
 def _have_other_axes(first: Draw, second: Draw) -> bool:
-    """Padding changes a sample's sizes, and flattening its share of the first axis. Not both do."""
+    """Whether a sample's two shapes differ by more than padding or flattening can explain.
+
+    Padding changes its sizes, and flattening its share of the first axis, but neither changes both.
+    """
     if first.sample_shape is None or second.sample_shape is None:
         return first.sample_shape != second.sample_shape
     (share, *rest), (other_share, *other_rest) = first.sample_shape, second.sample_shape
@@ -123,7 +126,7 @@ class _Parting(NamedTuple):
 
 
 def _partings(first: list[Draw], second: list[Draw]) -> Iterator[_Parting]:
-    """At most one for each track."""
+    """The first difference in each sample's draws, and in the draws from outside per_sample."""
     ours, theirs = _tracks(first), _tracks(second)
     shared = [name for name in ours if name and name in theirs]
     starts = [next((x[0] for name, x in run.items() if name), None) for run in (ours, theirs)]

@@ -249,6 +249,6 @@ class Generator(torch.nn.Module):
             self._remember_card()
 
     def _remember_card(self) -> None:
-        """Keeps the card at hand, so that its sequence goes on unbroken on any other device."""
+        """Notes which card the generator is on, so that it keeps those numbers if it moves."""
         if self.card is None:
             self.card = cards.card_at_hand(self.device, self.stream)

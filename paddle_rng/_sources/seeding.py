@@ -62,7 +62,7 @@ def seed_torch_unless_program_has() -> None:
 
 
 def set_global_source(state: State | None, cuda_offsets: list[int], follows_cpu: bool) -> None:
-    """With no state, it follows torch."""
+    """If ``state`` is None, the global source follows torch."""
     # A recomputation or a spawned child repeats a call that has had its effect already.
     if control.is_replaying() or children.is_repeating_parents_imports():
         return

@@ -17,7 +17,7 @@ Block = Any  # A control.Block.
 # Only entering a block sets this. The garbage collector may end one in the middle of a set(), and
 # a second set() there would crash Python.
 _entered: ContextVar[tuple[Block, ...]] = ContextVar("paddle_rng's blocks", default=())
-# A generator that yields inside a block may take its next step in another task, as under
+# A Python generator that yields inside a block may take its next step in another task, as under
 # asyncio.wait_for. For each open block inside a generator, this has the id of its frame.
 _yielding_frames: dict[Block, int] = {}
 _used_generators: dict[Block, Any] = {}  # The pr.Generator of each open pr.use block.
@@ -25,7 +25,7 @@ _before_reentry: WeakKeyDictionary[Block, Any] = WeakKeyDictionary()  # Snapshot
 
 
 def _generator_frames() -> Iterator[int]:
-    """The ids of the generators that are running, from the innermost, but for context managers."""
+    """The ids of running Python generators' frames, innermost first, without context managers."""
     frame: FrameType = sys._getframe(1)
     while caller := frame.f_back:
         is_generator = frame.f_code.co_flags & (inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR)
@@ -44,7 +44,7 @@ def open_blocks() -> list[Block]:
 
 
 def enter(source: Any, generator: Any = None, *, opener: Any = control.Opener.program) -> Block:
-    """``generator`` is the pr.Generator that ``source`` advances, if it is one's."""
+    """Opens a block. ``generator`` is the pr.Generator that ``source`` advances, if any."""
     below, block = open_blocks(), control.Block(source, opener)
     control.set_blocks(below)
     _entered.set((*below, block))

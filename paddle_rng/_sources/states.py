@@ -100,7 +100,7 @@ def set_rng_state(state: dict[str, Any]) -> None:
     if not isinstance(state, dict):
         raise TypeError(f"state must be a dict from get_rng_state, got {type(state).__name__}")
     if state.get(IS_OF_ANOTHER_RANK) and _seed_of(state) != _seed_of(get_rng_state()):
-        return  # The ranks are seeded apart, and this one is new, so its own numbers are unused.
+        return  # This rank saved no state. It keeps its own seed, or it would repeat another rank.
     state = own_part_of(state)
     if type(state.get("version")) is not int or state["version"] != _STATE_VERSION:
         raise ValueError(
@@ -130,7 +130,7 @@ def set_rng_state(state: dict[str, Any]) -> None:
     if of_torch:
         torch.set_rng_state(of_torch[0])
         if of_torch[1:]:
-            _start_cuda()  # Or it would apply an earlier seed after these states, as it starts.
+            _start_cuda()  # A later start of CUDA would put a pending seed over these states.
         torch.cuda.set_rng_state_all(of_torch[1:])
     torch_seeding.note_loading()
 

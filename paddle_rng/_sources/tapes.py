@@ -29,7 +29,7 @@ _forward_before: Any = None
 
 
 class _Pass:
-    """A context. A checkpoint would feel the cost of contextlib's generators here."""
+    """One run of a taped function. It is a class because @contextmanager is slower."""
 
     def __init__(self, tape: Any, replays: bool, source: Any) -> None:
         self._tape, self._replays, self._source = tape, replays, source
@@ -147,7 +147,7 @@ def end_taping() -> None:
 
 @cache
 def tape_from_now_on() -> None:
-    """Call it when a source comes to be that torch's checkpoint does not restore."""
+    """Call it on making a source that torch's checkpoint cannot restore, such as a Generator."""
     begin_taping()
 
 

@@ -22,15 +22,18 @@ from .tapes import OnTape
 _states = control.torch_states
 _Steering = _states.Steering
 
-# For as long as a state's tensor lives: the source that was in force, if it is the CPU's state. A
-# GPU's state has no spare bytes, so for that this has where the source stood.
+# By the tensor of a saved state, while that lives. For the CPU's state: the source of the block
+# that was in force. For a GPU's, which has no spare bytes: where the source stood.
 _beside_state = WeakIdKeyDictionary()
 # After pr.set_rng_state: the seed that stands for torch's state, and where pr.seed's source stood.
 _loaded: tuple[int, Any] | None = None
 
 
 def _has_careful_caller() -> bool:
-    """Whether the caller sees to our sources in its own way, which does not wait for a GPU."""
+    """Whether the caller is a taped checkpoint, the compiler or pr.get_rng_state and its kin.
+
+    They need no copy of our source in torch's state, and making one may wait for the GPU.
+    """
     frame = private.caller_beyond(__name__)
     if private.is_torchs_checkpoint(frame):
         # A subclass of CheckpointFunction that has a forward of its own has no tape.
@@ -49,11 +52,11 @@ def _gpus_at_hand() -> int:
 
 
 def _source_reached(steering: Any, *, by_gpu: bool = False) -> Any:
-    """The source in force, unless that is torch's own generators. A graph cannot capture this."""
+    """The source in force. None if that is torch's own generators, or in a CUDA graph's capture."""
     if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
         return None
     source = _states.source_unless_torchs()
-    if source is None or not by_gpu:  # A tape needs one mark, where torch calls both.
+    if source is None or not by_gpu:  # torch calls the CPU's function too, and one mark will do.
         _states.note_steering(steering, source)
     return source
 
@@ -76,7 +79,7 @@ def _restore_source(source: Any, packed: Any) -> None:
 
 
 def _source_of_block_that_saved(state: Tensor) -> Any:
-    """A copy of a state is taken to be from the block in force, if it is from one of that sort."""
+    """A copied state has no entry. It counts as the current block's if their kinds agree."""
     block = control.block_in_force()
     may_be_its = block and _states.holds_kind_of(state, block.source)
     return _beside_state.get(state, block.source if may_be_its else None)

@@ -33,7 +33,7 @@ def _gumbel_softmax(
     dim: int = -1,
 ) -> Any:
     if torch.overrides.has_torch_function_unary(logits) or not logits.is_floating_point():
-        return original(logits, tau, hard, eps, dim)  # It calls this again, or raises.
+        return original(logits, tau, hard, eps, dim)  # It dispatches to the subclass, or raises.
     if logits.dim() == 0:
         return logits.softmax(dim)
     like = torch.empty(

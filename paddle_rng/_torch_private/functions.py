@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 
 def _forward(*args: Any, **kwargs: Any) -> Any:
-    """Only its code is used, with another name in the place of ``print``."""
+    """A template: ``standing_in`` copies its code, and renames ``print`` to the stand-in."""
     return print(*args, **kwargs)
 
 

@@ -59,7 +59,7 @@ class Batches:
             self._attributes = attributes = vars(iterator)
             has_workers = attributes["_num_workers"] > 0
             self._counter = "_send_idx" if has_workers else "_num_yielded"
-            # By number, those that workers have been asked for and that have not been handed on.
+            # By number: the batches that workers have been asked for, and the loop has not had.
             self._waiting: dict[int, Any] = attributes["_task_info"] if has_workers else {}
             self.formed()
             # A resumed StatefulDataLoader skips as many as it had given, if it could save no more.
@@ -72,7 +72,7 @@ class Batches:
             raise RuntimeError(READ_AHEAD.refusal(f"{error} in a loader's iterator")) from None
 
     def formed(self) -> int:
-        """How many have all their indices. That is also the number of the one being formed."""
+        """How many batches have all their indices, which is the number of the next batch."""
         if self._attributes.get("_task_info", self._waiting) is not self._waiting:
             return sys.maxsize  # Persistent workers have begun another pass, with new counts.
         return int(self._attributes[self._counter])
@@ -82,7 +82,7 @@ class Batches:
 
 
 def running_batches() -> Batches | None:
-    """Those of the loader that is asking its sampler for indices at this moment, if one is."""
+    """The counts of the loader that is now asking its sampler for indices, if there is one."""
     for frame in running_frames():
         if frame.f_code is READ_AHEAD.next_index.__code__:
             return Batches(frame.f_locals["self"])

@@ -45,7 +45,7 @@ def default_generator_replaced(stand_in: Any) -> Iterator[None]:
 
 
 def caller_beyond(module: str) -> FrameType:
-    """The frame that has called torch's function, and so that module of ours."""
+    """The nearest calling frame that is outside ``module``, and outside those that only relay."""
     frame = sys._getframe(1)
     while (name := frame.f_globals.get("__name__")) in _RELAYS or name == module:
         if (caller := frame.f_back) is None:
@@ -55,7 +55,7 @@ def caller_beyond(module: str) -> FrameType:
 
 
 def is_the_compiler(frame: FrameType) -> bool:
-    """It saves and restores around its own work, and around a kernel of torch's that it repeats."""
+    """The compiler saves and restores states around its tracing, and around recomputed kernels."""
     parts = "torch._dynamo", "torch._inductor", "torch._functorch", "torch._prims"
     return str(frame.f_globals.get("__name__")).startswith(parts)
 

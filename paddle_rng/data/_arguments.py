@@ -29,7 +29,7 @@ def flag(name: str, value: bool) -> bool:
 class OfOneRank:
     """Has a ``rank`` and a ``world_size``, each of which defaults to torch.distributed's."""
 
-    _awaits_ranks = False  # It has both defaults, and was made before the ranks had met.
+    _awaits_ranks = False  # Both were left to default, and no process group existed yet.
 
     def _set_ranks(self, rank: int | None, world_size: int | None) -> None:
         own, count = rank_and_world_size()
@@ -47,5 +47,5 @@ class OfOneRank:
         return self.rank, self.world_size
 
     def _share(self, reader: Reader) -> tuple[int, int]:
-        """The rank and the number of ranks to shard by. A library that shards must get it all."""
+        """The rank and the number of ranks to shard by. A library that shards gets every index."""
         return (0, 1) if reader.shards else self._ranks()

@@ -7,8 +7,9 @@ from .._sources.ranks import rank_and_world_size
 from ._passes import Progress, ResumableSampler
 from ._readers import Reader, is_accelerate_starting_a_pass, is_called_by_trainer
 
-# A *look* is a pass from which the loop takes one batch. It must not put a rank ahead of the
-# others, or use up an epoch that was named or resumed. More than this many in a row are training.
+# A *look* is a pass from which the loop takes only one batch, as next(iter(loader)) does. The next
+# pass repeats its epoch if it would otherwise put a rank ahead of the others, or use up an epoch
+# that was named or resumed. More than this many looks in a row count as training.
 _MOST_LOOKS = 3
 
 
@@ -19,10 +20,10 @@ class Place(NamedTuple):
 
 class EpochSampler(ResumableSampler):
     _epoch: int | None = None  # That of the latest pass, or else of the next.
-    _named: int | None = None  # By the last call of set_epoch.
+    _named: int | None = None  # The epoch in the last call of set_epoch.
     _is_next_named = False
-    _loaded: Place | None = None  # No pass gives what lies before it.
-    _looks = 0  # How many have come in a row before the latest pass.
+    _loaded: Place | None = None  # That of a loaded state. No pass gives what lies before it.
+    _looks = 0  # How many looks in a row came before the latest pass.
     _forgives_looks = False
 
     @property
@@ -37,7 +38,7 @@ class EpochSampler(ResumableSampler):
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass that of ``epoch``. What a loaded state has given is left out of it."""
         epoch = word("epoch", epoch)
-        # A library's count may know nothing of a loaded state.
+        # A training library's own count of epochs must not undo a loaded state.
         is_behind = self._loaded and epoch < self._next_place().epoch
         if is_accelerate_starting_a_pass() or (is_behind and is_called_by_trainer()):
             return
@@ -84,7 +85,7 @@ class EpochSampler(ResumableSampler):
         return loaded if epoch == loaded.epoch else Place(epoch, self.length)
 
     def _place(self, taken: int | None) -> Place:
-        """For that many entries of the latest pass, or else before the next."""
+        """The place after ``taken`` entries of the latest pass. None gives the next one's start."""
         if self._latest is None or self._epoch is None or taken is None:
             place = self._next_place()
         elif taken < self._latest.end:
@@ -94,7 +95,7 @@ class EpochSampler(ResumableSampler):
         return max(place, self._loaded or place)
 
     def _start_to_measure(self, reader: Reader) -> int:
-        """That of the pass that the loop is in, or else of the next."""
+        """The entry from which len() counts: the start of the current pass, or else of the next."""
         # A trainer measures one epoch, and would cut all others to the length of a resumed one.
         if reader.needs_whole_epoch or is_called_by_trainer():
             return 0

@@ -29,7 +29,7 @@ class Index(int):
 
 
 class Seeds(NamedTuple):
-    """The 64-bit words of a hash. Generators that had one seed would give related numbers."""
+    """A word of one hash for each generator. With equal seeds they would give related numbers."""
 
     key_0: int
     key_1: int

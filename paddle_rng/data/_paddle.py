@@ -61,7 +61,7 @@ class PaddleRandomSampler(ResumableSampler):
     persistent_workers = False
     _shuffles = 0  # How many orders have been drawn.
     _shuffled_from: _NumpyState | None = None  # NumPy's state before the latest shuffle.
-    _start = 0  # How many of its indices a loaded state had given.
+    _start = 0  # How many indices of that shuffle a loaded state had given.
     _is_resuming = False  # Whether the next pass goes on from there.
 
     def __init__(
@@ -154,8 +154,9 @@ class PaddleRandomSampler(ResumableSampler):
         if reader.lists_epochs and reader.epoch == self._shuffles - 1:
             self._is_resuming = True  # Lightning has made another iterator for the same epoch.
         if (random := self._resumed_source()) is None:
-            # A library that resumes a run starts in a later epoch. At an epoch's start it may have
-            # restored NumPy's global generator, but not for the order that it is skipping through.
+            # A library that resumes a run starts in a later epoch, so the earlier shuffles are
+            # replayed. NumPy's global generator needs that only in the middle of an epoch: at the
+            # start of one, the library may have restored it.
             catches_up = self._shuffles == 0 and (self._random or reader.needs_whole_epoch)
             for _ in range(reader.first_epoch() if catches_up else 0):
                 self._begin_shuffle().permutation(self.length)

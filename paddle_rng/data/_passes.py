@@ -40,7 +40,7 @@ class Progress:
     def given(self) -> int:
         """How far the training loop has come."""
         if self.reader.lists_epochs:
-            return self.start  # That is not known, and a resumed run must lose nothing.
+            return self.start  # Lightning hides how far. Repeating data beats losing it.
         if (batches := self.reader.batches) is None:
             return self.read
         given = self.handed_on()
@@ -51,7 +51,7 @@ class Progress:
         return self.end if is_over else given
 
     def steps_taken(self) -> float:
-        """How many batches the loop has had. It holds after another pass has begun too."""
+        """How many batches the loop has had, or infinity for all, even once another pass began."""
         batches = self.reader.batches
         if self._is_drained(batches.delivered() if batches else 0):
             return math.inf
@@ -134,7 +134,7 @@ class Pass(Iterator[int]):
         return {"has_ended": has_ended, "sampler": self._sampler._state_at(read)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        if "sampler" in state:  # Release 0.2 kept it only in the sampler's own state.
+        if "sampler" in state:  # A state from release 0.2 has no such entry.
             self._sampler.load_state_dict(state["sampler"])
         if state["has_ended"] and not self._sampler._is_next_epoch_named():
             self._indices, self._is_empty = iter(()), True

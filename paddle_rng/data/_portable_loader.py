@@ -62,8 +62,8 @@ class _LoadersSampler(_ShardingSampler):
 
 
 class _Batches(Iterator[Any]):
-    """Makes its pass the sampler's latest at each step, since a loop may look at the loader inside
-    itself. The state and the batch in hand are those of the latest pass."""
+    """The loader's iterator. state_dict and per_sample describe the sampler's latest pass, and a
+    loop may start another pass inside itself. So each step makes this pass the latest again."""
 
     def __init__(self, order: _LoadersSampler, start: Callable[[], Any]) -> None:
         self._order, self._before = order, order._latest

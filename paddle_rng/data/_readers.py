@@ -35,7 +35,7 @@ def _is_accelerate_running(function: str) -> bool:
 
 
 def is_accelerate_starting_a_pass() -> bool:
-    """It then calls set_epoch with its count of the passes that have ended in this process."""
+    """Accelerate then calls set_epoch with its own count, which ignores a loaded state."""
     return _is_accelerate_running("__iter__")
 
 
@@ -112,8 +112,10 @@ class Reader:
         return max(0, count - 1) // self._batches_a_step * self._batches_a_step
 
     def batch_in_hand(self, batch_size: int, given: int, count: int) -> tuple[int, list[int]]:
-        """The number of the first index in the loop's latest step, and of those in this process's
-        batch. The sampler has ``count`` indices in this pass, and ``given`` have been handed on."""
+        """Where the loop's latest step begins, and where this process's batch lies, in the pass.
+
+        The sampler has ``count`` indices in this pass, and ``given`` have been handed on.
+        """
         if self._is_dispatched:
             raise RuntimeError(
                 "with dispatch_batches only the first rank knows a batch's indices. Turn that off"

@@ -43,7 +43,10 @@ def _has_shortcut(block: nn.Module) -> bool:
 
 
 def _creation_order(module: nn.Module, path: str, is_known: bool) -> Iterator[str]:
-    """Outside a known network, a block that is laid out as ResNet's may be created in any order."""
+    """The paths of all modules, as Paddle creates them: a ResNet block's shortcut comes first.
+
+    That holds only inside a network that ``is_known``. Any other keeps its order of registration.
+    """
     yield path
     children, is_known = list(module.named_children()), is_known or bool(_family(module))
     if is_known and _has_shortcut(module):
@@ -127,7 +130,7 @@ def known_recipe(model: nn.Module, generator: Source) -> tuple[list[str], dict[T
 def why_defaults_may_differ(module: nn.Module, path: str, has_rules: bool) -> str | None:
     """A guess from names and structure, with the cure, for what has no known recipe.
 
-    Rules of the caller's answer for any initialisers, but not for the order.
+    If the caller has passed rules, only the order is in doubt, and not the initialisers.
     """
     kinds = set() if has_rules else {kind.__name__ for kind in type(module).__mro__}
     if (difference := _other_shapes(module)) or _family(module):
