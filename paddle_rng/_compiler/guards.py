@@ -33,10 +33,10 @@ class SourceInForce(NamedTuple):
     """All that a graph depends on, of the source that serves a draw which names none."""
 
     stream: str
-    # It is a block, or it follows torch's CPU generator. A CUDA graph would not see either move.
+    # The source is a block, or follows torch's CPU generator. A CUDA graph sees neither advance.
     is_beyond_cuda_graphs: bool
     is_per_sample: bool
-    has_positions: bool  # These two are of per_sample.
+    has_positions: bool  # This and the next describe a per_sample block.
     is_time_first: bool
 
 
@@ -58,7 +58,8 @@ def fact_of_source(name: str) -> Any:
 
 
 def _may_hide_draw(node: Node) -> bool:
-    """Dynamo runs only the forward pass of another library's operator, function or tensor class."""
+    """Whether the node is another library's operator, function or tensor class. Its backward may
+    draw, and Dynamo runs only its forward pass."""
     if node.op == "placeholder":
         code: Any = type(node.meta.get("example_value"))
     elif node.op == "call_function":
@@ -72,7 +73,8 @@ def _may_hide_draw(node: Node) -> bool:
 
 
 def _finish_graph_noting_hidden_draws(output: Any, translator: Any, results: Any, root: Any) -> Any:
-    """A draw in backward alone would be seen too late for the cache key, and on a hit never."""
+    """Guards a graph that may draw only in backward. Backward is traced after the cache key has
+    been made, and not at all if the graph is in the cache."""
     graphs = output.graph, *(each.graph for each in root.modules() if isinstance(each, GraphModule))
     if any(_may_hide_draw(node) for graph in graphs for node in graph.nodes):
         note_draw(is_global=True, is_stateful=False)
@@ -80,10 +82,11 @@ def _finish_graph_noting_hidden_draws(output: Any, translator: Any, results: Any
 
 
 @contextmanager
-def _noting_hidden_draws() -> Iterator[None]:
-    """Importing Dynamo takes a second, so it is patched only once something is being compiled."""
+def routing_named(name: str) -> Iterator[None]:
+    """Graphs that are compiled in this context serve only under a take-over of the same name."""
+    global _routing
 
-    @cache
+    @cache  # Importing Dynamo takes a second, so it is patched only at the first compilation.
     def patch_dynamo() -> None:
         undo.enter_context(DYNAMO.replaced("finish_graph", _finish_graph_noting_hidden_draws))
 
@@ -91,17 +94,9 @@ def _noting_hidden_draws() -> Iterator[None]:
         patch_dynamo()
         TAKE_OVER.begin_compiling(*args, **kwargs)
 
-    with ExitStack() as undo, TAKE_OVER.replaced("begin_compiling", begin_compiling):
-        yield
-
-
-@contextmanager
-def routing_named(name: str) -> Iterator[None]:
-    """Graphs that are compiled in this context serve only under a take-over of the same name."""
-    global _routing
     before, _routing = _routing, name
     try:
-        with _noting_hidden_draws():
+        with ExitStack() as undo, TAKE_OVER.replaced("begin_compiling", begin_compiling):
             yield
     finally:
         _routing = before
@@ -119,6 +114,11 @@ def circumstances() -> str:
 
 def is_compiler_at_work() -> bool:
     return MODES.compile_context() is not None
+
+
+def is_guarded_trace() -> bool:
+    """Whether torch.compile is tracing. An exported program has no guards, and no cache key."""
+    return is_compiler_at_work() and not torch.compiler.is_exporting()
 
 
 def _region_calls(module: GraphModule) -> list[tuple[GraphModule, Any]]:
@@ -180,7 +180,7 @@ def _guard_circumstances(translator: Any) -> None:
 def note_draw(is_global: bool, is_stateful: bool) -> None:
     """Call it at a draw on fake tensors, which Dynamo makes even if the graph is in a cache."""
     TRACING.check()
-    if not is_compiler_at_work() or torch.compiler.is_exporting():
+    if not is_guarded_trace():
         return
     # Inductor leaves the tracing context to trace its own patterns, some of which draw.
     if (translator := _current_translator()) is None or DYNAMO.tracing_context() is None:

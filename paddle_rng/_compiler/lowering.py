@@ -14,7 +14,7 @@ import sympy
 import torch
 from torch.fx import Graph, Node
 
-from .._extension.library import ops
+from .._extension.library import control, ops
 from .._torch_private.names import INDUCTOR
 from .._torch_private.operators import Arguments, by_name
 from .nodes import READS_SAMPLES, TENSOR_PARAMETERS, arguments_of, is_elementwise, is_view
@@ -34,7 +34,8 @@ def can_run_ptx(device: torch.device) -> bool:
 
 
 def _is_known(condition: Any) -> bool:
-    """A condition on symbolic sizes becomes a guard. A backward graph cannot add one."""
+    """Whether it holds. On symbolic sizes it becomes a guard, except in backward, which cannot add
+    guards: there it must follow from what is known."""
     sizes = V.graph.sizevars
     decide = sizes.statically_known_true if V.graph.is_backward else sizes.guard_or_false
     return bool(decide(sympy.sympify(condition)))
@@ -67,7 +68,7 @@ def _neighbours_share_a_thread(draw: Node, width: Any) -> bool:
 
 
 def _starts_and_steps(shape: Index, region: Index) -> list[tuple[Any, Any]] | None:
-    """For each axis. It is None if a start may have either sign."""
+    """The region's start and step on each axis, or None if a symbolic start's sign is unknown."""
     cuts = [(sympy.S.Zero, sympy.S.One)] * len(shape)
     for axis, (start, step) in enumerate(zip(region[::3], region[2::3], strict=True)):
         if _is_known(start < 0):
@@ -137,11 +138,10 @@ def _run(program: str, inputs: list[tuple[Any, str]], is_float: bool) -> Any:
 def _lower_sample(given: Arguments) -> Any:
     like, distribution, key = given["like"], given["distribution"], given["key"]
     node, dtype, device = V.graph.current_node, like.get_dtype(), like.get_device()
-    sampler = SAMPLERS.get(distribution)
     tensors = [given[name] for name in TENSOR_PARAMETERS if given[name] is not None]
-    if not sampler or len(tensors) != sampler.reads_input or dtype == torch.float64:
+    if distribution not in SAMPLERS or len(tensors) != control.reads_input(distribution):
         return None
-    if not can_run_ptx(device) or key.get_device() != device:
+    if dtype == torch.float64 or not can_run_ptx(device) or key.get_device() != device:
         return None
     shape, region = sympy.sympify([list(given["shape"]), list(given["region"] or [])])
     sizes = INDUCTOR.symbolic_sizes(node.meta["val"].shape)
@@ -176,7 +176,7 @@ def _lower_sample(given: Arguments) -> Any:
         words = block, in_block, *_halves(keys[0]), *_halves(keys[1]), *last_words
         inputs = [(scalar_ops.to_dtype(word, torch.int32), "r") for word in words]
         inputs += [(scalar_ops.to_dtype(load(index), torch.float32), "f") for load in input_loaders]
-        return scalar_ops.to_dtype(_run(program, inputs, sampler.gives_float), dtype)
+        return scalar_ops.to_dtype(_run(program, inputs, distribution != "dropout_mask"), dtype)
 
     result = INDUCTOR.pointwise(device=device, dtype=dtype, inner_fn=element, ranges=sizes)
     # A buffer is not drawn again where it is broadcast, and the scheduler can still fuse it away.

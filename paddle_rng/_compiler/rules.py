@@ -18,11 +18,10 @@ from .._torch_private.names import MODES, TRACING
 from .._torch_private.operators import Arguments, by_name
 from . import fusion, partitioner
 from .graph_keys import GraphKeys
-from .guards import is_compiler_at_work, note_draw, source_in_force
+from .guards import is_compiler_at_work, is_guarded_trace, note_draw, source_in_force
 from .nodes import EFFECTS, STATEFUL, TENSOR_PARAMETERS
 
 _PURE = ops._draw_pure.default, ops._sample.default
-
 _REQUEST = "distribution", "shape", "region", "parameters", "low", "last"
 
 _graph_keys: WeakKeyDictionary[object, GraphKeys] = WeakKeyDictionary()  # By tracer.
@@ -42,8 +41,8 @@ def _can_take_key_first(op: Any, given: Arguments) -> bool:
     if state is not None:
         return is_better_split and given["stream"] == "portable" and state.device == like.device
     if source.is_per_sample and given["distribution"] == "key" and given["last"] != 0:
-        return False  # It is refused when it runs: see key_request in csrc/torch/request.h.
-    # A CUDA graph can repeat a draw from such a source only if the key is one of its inputs.
+        return False  # per_sample must refuse this key: see key_request in csrc/torch/request.h.
+    # A CUDA graph cannot advance a source on the host, so the key must be an input of the graph.
     return source.stream == "portable" and (is_better_split or source.is_beyond_cuda_graphs)
 
 
@@ -71,8 +70,7 @@ def _axes_of_table(given: Arguments) -> int | None:
     from torch.fx.experimental.symbolic_shapes import guard_or_true
 
     source, shape = source_in_force(), given["shape"]
-    is_compiled = is_compiler_at_work() and not torch.compiler.is_exporting()
-    if not is_compiled or given["is_complex"] or given["distribution"] == "randperm":
+    if not is_guarded_trace() or given["is_complex"] or given["distribution"] == "randperm":
         return None
     if given["offsets"] is not None:
         axes: int = given["ragged_axis"] + 1
@@ -94,7 +92,7 @@ def _fetch_table_and_sample(given: Arguments, axes: int) -> Tensor:
 
 
 def _name_of_table(op: Any, given: Arguments) -> str | None:
-    """Draws with equal names share a call. A symbolic size has no hash, but it has a text."""
+    """Equal names share one call of _sample_table. They are texts, as a SymInt has no hash."""
     if op is not ops._sample_table.default or given["offsets"] is not None:
         return None
     return str([given["like"].device, *(given[x] for x in ("shape", "region", "axes", "hint"))])
@@ -149,7 +147,7 @@ def _functionalize_stateful(mode: Any, op: Any, types: Any, args: Any, kwargs: A
 
 def _functionalize_sample(mode: Any, op: Any, types: Any, args: Any, kwargs: Any) -> Any:
     fusion.prepare_inductor()
-    if is_compiler_at_work() and not torch.compiler.is_exporting():
+    if is_guarded_trace():
         partitioner.wrap()
         args = tuple((by_name(op, args, kwargs) | {"lowering": fusion.version()}).values())
     return mode.__torch_dispatch__(op, types, args, kwargs)
