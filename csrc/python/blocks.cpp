@@ -1,15 +1,19 @@
 // The sources and blocks with which paddle_rng/_sources/stack.py makes its stacks.
-#include <torch/csrc/Exceptions.h>
 
 #include "python/parts.h"
+#include "torch/dispatch/traced.h"
 #include "torch/sources/options.h"
+#include "torch/sources/sample_keys.h"
 #include "torch/sources/stack.h"
 #include "torch/sources/state.h"
 #include "torch/sources/torch_generator.h"
+#include "torch/take_over/take_over.h"
 
 namespace paddle_rng::python {
 namespace {
 
+using ops::MaybeTensor;
+using ops::SampleOptions;
 using ops::Source;
 using ops::stack::Block;
 using ops::stack::BlockPtr;
@@ -48,12 +52,36 @@ void set_blocks(const std::vector<BlockPtr>& blocks) {
 
 ops::SourcePtr generator_source(const at::Tensor& state, const std::string& stream,
                                 const Card& card) {
-  return std::make_shared<ops::StateSource>(Source::kUse, parse_choice(stream, card), state);
+  return ops::state_source(Source::kUse, parse_choice(stream, card), state);
 }
 
 ops::SourcePtr torch_source(const at::Generator& generator) {
   ops::SourceOptions{.generator = generator}.check();
   return ops::torch_source(Source::kUse, generator);
+}
+
+ops::SourcePtr keyed_source(std::pair<int64_t, int64_t> key,
+                            std::optional<std::shared_ptr<ops::Samples>> samples,
+                            Source::WithoutTakeOver without_take_over) {
+  if (without_take_over != Source::kLeft) ops::routes::watch();
+  const portable::Key words = {uint64_t(key.first), uint64_t(key.second)};
+  const auto keys = std::make_shared<ops::SampleKeys>(words, samples.value_or(nullptr));
+  return ops::source_of_places(keys, without_take_over);
+}
+
+std::shared_ptr<ops::Samples> make_samples(const at::Tensor& ids, MaybeTensor positions,
+                                           std::optional<int> batch_axis, int repeats,
+                                           bool shares_others, uint64_t batch_label,
+                                           bool may_be_augmentation) {
+  const SampleOptions options = {batch_axis, SampleOptions::Repeats(repeats), shares_others,
+                                 batch_label, may_be_augmentation};
+  return std::make_shared<ops::Samples>(ids, positions, options);
+}
+
+py::object call_with_hint(py::function function, int kind, MaybeTensor offsets,
+                          int64_t ragged_axis) {
+  const ops::Hinting hinting(ops::stored_hint(kind, offsets, ragged_axis));
+  return function();
 }
 
 }  // namespace
@@ -81,6 +109,18 @@ void define_blocks(py::module_ module) {
   module.def("read_blocks_with", [](py::handle function) { open_blocks = function; });
   module.def("set_blocks", set_blocks);
   module.def("block_in_force", ops::stack::block_in_force);
+
+  py::class_<ops::Samples, std::shared_ptr<ops::Samples>>(module, "Samples", py::module_local());
+  py::enum_<Source::WithoutTakeOver>(module, "WithoutTakeOver", py::module_local())
+      .value("left", Source::kLeft)
+      .value("refused", Source::kRefused)
+      .value("routed", Source::kRouted);
+  module.def("make_samples", torch::wrap_pybind_function(make_samples));
+  // The GIL keeps two threads from installing our kernels at once.
+  module.def("keyed_source", torch::wrap_pybind_function(keyed_source));
+  module.def("axis_hint", [] { return int(ops::Hinting::current().kind); });
+  module.attr("attention_hint") = int(ops::AxisHint::kAttention);
+  module.def("call_with_hint", call_with_hint);
 }
 
 }  // namespace paddle_rng::python

@@ -1,7 +1,5 @@
 // What the Python package needs besides operators: seeding, states, blocks and tapes. These are
 // plain functions because no torch mode should see, trace or cache them.
-#include <torch/csrc/Exceptions.h>
-#include <torch/csrc/utils/pybind.h>
 
 #include "core/launch/cpu/isa.h"
 #include "core/portable/fingerprint.h"
@@ -10,27 +8,17 @@
 #include "torch/sources/backward.h"
 #include "torch/sources/global_source.h"
 #include "torch/sources/named_generators.h"
-#include "torch/sources/options.h"
 #include "torch/sources/sample_keys.h"
 #include "torch/sources/shared_sequence.h"
 #include "torch/sources/stack.h"
 #include "torch/sources/state.h"
 #include "torch/sources/tape.h"
-#include "torch/sources/torch_generator.h"
 #include "torch/take_over/take_over.h"
 
 namespace paddle_rng::python {
 namespace {
 
 using ops::LockedState;
-
-void check_stream(const std::string& stream, const Card& card) { parse_choice(stream, card); }
-
-at::Tensor seeded_state(int64_t seed) {
-  GeneratorState state;
-  state.seed(seed);
-  return ops::tensor_of(state);
-}
 
 bool is_valid_state(const at::Tensor& state) {
   const GeneratorState words = LockedState(state).read();
@@ -41,11 +29,6 @@ at::Tensor read_state(const at::Tensor& state) {
   GeneratorState words;
   ops::with_locked(state, [&](LockedState& locked) { words = locked.read(); });
   return ops::tensor_of(words);
-}
-
-void write_state(const at::Tensor& state, const at::Tensor& from) {
-  const GeneratorState words = LockedState(from).read();
-  ops::with_locked(state, [&](LockedState& locked) { locked.write(words); });
 }
 
 uint64_t next_word(const at::Tensor& state) {
@@ -108,61 +91,19 @@ auto declared_types(const std::string& name) {
   return types;
 }
 
-// Python functions that C++ calls. Their modules keep them alive.
-py::handle on_draw, is_compiling;
-
-void report_draw(const ops::Job& job, const char* source, ops::Stream stream, Position position) {
-  const py::gil_scoped_acquire gil;
-  const ops::Request* const stands_for = ops::RecordedAs::current();
-  const ops::Request& request = stands_for ? *stands_for : job.request;
-  const c10::SymDimVector shape = request.output_shape();
-  on_draw(request.distribution->public_name(), c10::asIntArrayRefUnchecked(shape).vec(),
-          request.dtype, job.destination, source, name_of(stream),
-          std::pair(position.seed, position.offset),
-          source == std::string_view("per_sample") ? samples_in(request) : py::none());
-}
-
-// Adds or removes one pr.record_draws block. The GIL guards the count.
-void observe_draws(py::handle callback, bool observes) {
-  static int blocks = 0;
-  on_draw = callback;
-  ops::observer = (blocks += observes ? 1 : -1) > 0 ? report_draw : nullptr;
-}
-
-void set_hooks(py::handle compiler_test) {
-  is_compiling = compiler_test;
-  const auto ask = [] {
-    const py::gil_scoped_acquire gil;
-    return is_compiling().cast<bool>();
-  };
-  const auto warn = [](const std::string& message) {
-    const py::gil_scoped_acquire gil;
-    py::module_::import("warnings").attr("warn")(message);
-  };
-  ops::routes::set_hooks({ask, warn});
-}
-
 }  // namespace
 }  // namespace paddle_rng::python
 
 PYBIND11_MODULE(PADDLE_RNG_MODULE_NAME, module) {
   using namespace paddle_rng;
   using namespace paddle_rng::python;
-  ops::before_first_cuda_draw([] {
-    const py::gil_scoped_acquire gil;
-    py::module_::import("torch.cuda").attr("init")();
-  });
-  ops::ask_for_amd_cards([](c10::Device device) {
-    const py::gil_scoped_acquire gil;
-    const py::module_ cards = py::module_::import("paddle_rng._extension.cards");
-    return cards.attr("card_at_hand")(device, "paddle_hip").cast<std::optional<ops::CardSizes>>();
-  });
   const auto define = definer_for(module);
-  define("check_stream", check_stream);
-  define("seeded_state", seeded_state);
+  define("check_stream",
+         [](const std::string& name, const Card& card) { parse_choice(name, card); });
+  define("seeded_state", ops::seeded_state);
   define("is_valid_state", is_valid_state);
   define("read_state", read_state);
-  define("write_state", write_state);
+  define("write_state", ops::write_state);
   define("next_word", next_word);
   define("set_global", set_global);
   define("follow_torch", [] { return ops::global::set(std::nullopt); });
@@ -174,9 +115,7 @@ PYBIND11_MODULE(PADDLE_RNG_MODULE_NAME, module) {
   define("declared_types", declared_types);
   define("release", ops::routes::release);
   define("is_taken_over", ops::sharing::is_taken_over);
-  module.def("set_hooks", set_hooks);
   module.def("take_over", torch::wrap_pybind_function(ops::routes::take_over));
-  module.def("observe_draws", observe_draws);
   define("get_global", get_global);
   define("add_named", ops::named::add);
   define("allow_in_backward", ops::backward::allow_draws);
@@ -190,9 +129,8 @@ PYBIND11_MODULE(PADDLE_RNG_MODULE_NAME, module) {
   module.attr("has_cuda") = kWithCuda;
   define_stream_constants(module.def_submodule("stream_constants"));
   module.def("direct_calls", direct_calls);
-  define_attention(module);
+  define_hooks(module);
   define_blocks(module);
-  define_samples(module);
   define_torch_states(module.def_submodule("torch_states"));
   py::class_<ops::tape::Tape, std::shared_ptr<ops::tape::Tape>>(module, "Tape", py::module_local())
       .def(py::init())

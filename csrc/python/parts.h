@@ -21,17 +21,11 @@ inline auto definer_for(py::module_& module) {
 //   call(*args, **kwargs)    its result, through `fallback` if it declines
 py::tuple direct_calls(const std::string& name, py::object fallback);
 
-// What the attention route asks of Python.
-void define_attention(py::module_ module);
+// What C++ asks of Python.
+void define_hooks(py::module_ module);
 
-// The sources and blocks of torch/sources/stack.h.
+// The sources and blocks of torch/sources/stack.h, and pr.per_sample's samples.
 void define_blocks(py::module_ module);
-
-// The sources that have a key, and what Python needs to know of pr.per_sample's samples.
-void define_samples(py::module_ module);
-
-// For pr.record_draws: how the request holds the samples of the block in force.
-py::object samples_in(const ops::Request& request);
 
 // The functions of torch/sources/torch_states.h, and their like.
 void define_torch_states(py::module_ module);

@@ -2,7 +2,6 @@
 #include "core/portable/clamp.h"
 #include "core/portable/distribution.h"
 #include "python/parts.h"
-#include "torch/checks.h"
 #include "torch/placement.h"
 
 namespace paddle_rng::python {

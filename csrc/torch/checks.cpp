@@ -11,17 +11,17 @@ constexpr std::array kScalarTypes = {at::kHalf,   at::kBFloat16, at::kFloat, at:
                                      at::kUInt16, at::kUInt32,   at::kUInt64};
 static_assert(kScalarTypes.size() == int(Dtype::kUInt64) + 1);
 
-bool is_among(at::ScalarType dtype, DtypeSet allowed) {
-  const std::optional<Dtype> known = core_dtype(dtype);
-  return known && allowed.has(*known);
-}
-
 }  // namespace
 
 std::optional<Dtype> core_dtype(at::ScalarType dtype) {
   const auto found = std::ranges::find(kScalarTypes, dtype);
   if (found == kScalarTypes.end()) return std::nullopt;
   return Dtype(found - kScalarTypes.begin());
+}
+
+bool is_among(at::ScalarType dtype, DtypeSet allowed) {
+  const std::optional<Dtype> known = core_dtype(dtype);
+  return known && allowed.has(*known);
 }
 
 std::string name_of(at::ScalarType dtype) {

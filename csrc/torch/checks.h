@@ -8,8 +8,18 @@
 
 namespace paddle_rng::ops {
 
+// A `Tensor?` argument. Inside the library, an undefined tensor often stands for None.
+using MaybeTensor = const std::optional<at::Tensor>&;
+
+inline at::Tensor or_undefined(MaybeTensor tensor) { return tensor.value_or(at::Tensor()); }
+
+inline std::optional<at::Tensor> if_defined(const at::Tensor& tensor) {
+  return tensor.defined() ? std::optional(tensor) : std::nullopt;
+}
+
 // Empty for a dtype that the core does not have.
 EXPORTED std::optional<Dtype> core_dtype(at::ScalarType dtype);
+bool is_among(at::ScalarType dtype, DtypeSet allowed);
 
 // A dtype's name, as Python prints it.
 using paddle_rng::name_of;

@@ -1,7 +1,5 @@
 #include "torch/job.h"
 
-#include "torch/checks.h"
-
 namespace paddle_rng::ops {
 namespace {
 

@@ -6,8 +6,6 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/zeros.h>
 
-#include "torch/checks.h"
-
 namespace paddle_rng::ops {
 namespace {
 
@@ -34,9 +32,16 @@ void add_term(at::Tensor& sum, const at::Tensor& term, uint64_t factor) {
   sum = sum.defined() ? sum.add(product) : product;
 }
 
-// With `is_whole_index`, the rows hold all of the index but the last coordinate.
-SampleTables gather_tables(const Placement& placement, const Request& request,
-                           bool is_whole_index) {
+}  // namespace
+
+uint64_t pitch_of(int64_t later_coordinates) {
+  constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
+  uint64_t pitch = later_coordinates > 0 ? kPitchUnit : 1;
+  for (int64_t i = 0; i < later_coordinates; ++i) pitch *= kGoldenRatio;
+  return pitch;
+}
+
+SampleTables tables_of(const Placement& placement, const Request& request, bool is_whole_index) {
   const int64_t rank = request.shape.size();
   const auto options = placement.keys.options();
   const at::Tensor zero = at::zeros(c10::DimVector(rank, 1), options);
@@ -80,19 +85,6 @@ SampleTables gather_tables(const Placement& placement, const Request& request,
   return {at::cat({found.narrow(-1, 0, 2).expand(sizes), last_words}, -1), shifts};
 }
 
-}  // namespace
-
-uint64_t pitch_of(int64_t later_coordinates) {
-  constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
-  uint64_t pitch = later_coordinates > 0 ? kPitchUnit : 1;
-  for (int64_t i = 0; i < later_coordinates; ++i) pitch *= kGoldenRatio;
-  return pitch;
-}
-
-SampleTables tables_of(const Placement& placement, const Request& request) {
-  return gather_tables(placement, request, /*is_whole_index=*/false);
-}
-
 Placement placement_of(const SampleTables& tables, const Request& request) {
   Placement placement = {tables.rows, tables.shifts, kPitchUnit, 1};
   for (int64_t axis = 0; axis < std::ssize(request.shape); ++axis) {
@@ -107,7 +99,7 @@ Placement placement_of(const SampleTables& tables, const Request& request) {
 }
 
 Placement with_index_in_keys(const Placement& placement, const Request& request) {
-  const at::Tensor rows = gather_tables(placement, request, /*is_whole_index=*/true).rows;
+  const at::Tensor rows = tables_of(placement, request, /*is_whole_index=*/true).rows;
   rows.select(-1, 0).bitwise_xor_(rows.select(-1, 2).mul(int64_t{kPitchUnit}));
   Placement keyed = placement_of({rows}, request);
   keyed.key_shift_pitch = 0;

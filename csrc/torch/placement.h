@@ -2,7 +2,6 @@
 // sample, and a logical index that its coordinates make up. docs/portable.md is the definition.
 #pragma once
 
-#include "core/exported.h"
 #include "torch/request.h"
 
 namespace paddle_rng::ops {
@@ -35,8 +34,10 @@ struct SampleTables {
   at::Tensor rows, shifts;
 };
 
-// The placement is for the whole draw, and the tables are for its region.
-SampleTables tables_of(const Placement& placement, const Request& request);
+// The placement is for the whole draw, and the tables are for its region. With `is_whole_index`,
+// the rows hold all of the index but the last coordinate.
+SampleTables tables_of(const Placement& placement, const Request& request,
+                       bool is_whole_index = false);
 Placement placement_of(const SampleTables& tables, const Request& request);
 
 // For permutations, which cannot start at any index. The index of each goes into its key instead.

@@ -29,10 +29,8 @@ void define_differentiable(torch::Library& library, const std::string& schema, K
 // An operator that computes, on every device and on meta. Autograd ignores it.
 template <class Kernel>
 void define_kernel(torch::Library& library, const std::string& schema, Kernel* kernel,
-                   Effect effect) {
-  const std::string name = define_schema(library, schema, effect, /*is_composite=*/false);
-  library.impl(name.c_str(), c10::DispatchKey::CompositeExplicitAutograd, kernel);
-  library.impl(name.c_str(), c10::DispatchKey::Autograd, torch::CppFunction::makeFallthrough());
+                   Effect effect = Effect::kInSchema) {
+  define_differentiable(library, schema, kernel, torch::CppFunction::makeFallthrough(), effect);
 }
 
 // An operator made of others. Its kernel runs before vmap, which then sees only those others. A
@@ -42,7 +40,7 @@ void define_composite(torch::Library& library, const std::string& schema,
 
 template <class Function>
 void define_composite(torch::Library& library, const std::string& schema, Function* function,
-                      Effect effect) {
+                      Effect effect = Effect::kInSchema) {
   define_composite(library, schema, [=] { return torch::CppFunction(function); }, effect);
 }
 

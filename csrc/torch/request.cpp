@@ -1,12 +1,9 @@
 #include "torch/request.h"
 
-#include "torch/checks.h"
-
 namespace paddle_rng::ops {
 namespace {
 
-// A size of 0 counts as 1, as in strides. A symbolic size is checked when the graph
-// runs.
+// A size of 0 counts as 1, as in strides. A symbolic size is checked when the graph runs.
 bool overflows(c10::SymIntArrayRef shape, int64_t product) {
   return std::ranges::any_of(shape, [&](const c10::SymInt& size) {
     return __builtin_mul_overflow(product, std::max<int64_t>(1, size.maybe_as_int().value_or(1)),

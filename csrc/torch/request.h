@@ -1,9 +1,8 @@
 // What a call asks for, in sizes that may be symbolic.
 #pragma once
 
-#include <ATen/core/Tensor.h>
-
 #include "core/portable/distribution.h"
+#include "torch/checks.h"
 
 namespace paddle_rng::ops {
 
@@ -55,6 +54,13 @@ struct Request {
   Scalars plain_scalars() const;
   bool has_tensors() const;
 };
+
+// For a draw with the tensor's shape, dtype and device.
+inline Request request_like(const at::Tensor& x, const Distribution& distribution,
+                            std::array<double, kMaxParameters> scalars = {}) {
+  return {&distribution, c10::SymDimVector(x.sym_sizes()), x.scalar_type(), x.device(), {},
+          scalars};
+}
 
 // The distributions that this layer treats specially.
 inline const Distribution& kNextKey = portable::distribution_named("key");

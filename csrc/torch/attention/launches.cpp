@@ -1,15 +1,16 @@
-#include "torch/attention/launches.h"
+#include "torch/attention/attention.h"
 
 #include <ATen/ExpandUtils.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/empty_permuted.h>
-#include <ATen/ops/sum.h>
 #include <c10/core/DeviceGuard.h>
 
+#include "core/function_ref.h"
 #include "core/samplers/packed_mask.h"
+#include "core/with_cuda.h"
 #include "torch/attention/triton.h"
-#include "torch/job.h"
+#include "torch/placement.h"
 
 namespace paddle_rng::ops::attention {
 namespace {
@@ -22,8 +23,7 @@ constexpr int kWidestHead = 256, kLongest = 1 << 29, kBiasPack = 8;
 
 // A mask grows with the square of the length. It is saved for backward while the queries or the
 // keys number at most this. It then has up to 4 times the bytes of a 16-bit query that is at least
-// 32 wide, or twice if it is causal. Beyond that, each pass draws it again in parts of half that
-// size.
+// 32 wide, or twice if it is causal. Beyond that, each pass draws it again in parts half as large.
 c10::SymInt longest_saved(const at::Tensor& query) { return query.sym_size(3).max(32) * 64; }
 
 // Under a causal mask no query sees the keys beyond the last query.
@@ -35,7 +35,7 @@ c10::SymInt blocks_for(const c10::SymInt& tokens) { return (tokens + kMaskBlock 
 
 int64_t in_whole_blocks(int64_t tokens) { return blocks_for(tokens).expect_int() * kMaskBlock; }
 
-// It has no branch on a size, which would be a guard in a compiled graph.
+// A mask that is not saved gets one block. A branch on a size would be a guard in a compiled graph.
 c10::SymInt words_of_saved_mask(const at::Tensor& query, const at::Tensor& key, bool is_causal) {
   const c10::SymInt across = blocks_for(seen_keys(query, key, is_causal));
   const c10::SymInt of_head = portable::blocks_in_rows<c10::SymInt>(blocks_for(query.sym_size(2)),
@@ -180,7 +180,7 @@ class Launches {
  private:
   static constexpr int kShortestDescribed = 128;
 
-  // It is a whole number of any kernel's tiles.
+  // How many queries or keys get a mask at a time: a whole number of any kernel's tiles.
   int strip() const { return longest_saved(inputs_[0]).expect_int() / 2 / 128 * 128; }
 
   static portable::PackedMask::Table table_of(MaybeTensor table, int token_axis) {
@@ -322,7 +322,7 @@ Gradients backward(const at::Tensor& d_output, const at::Tensor& output, const a
                    bool with_bias) {
   check_inputs(query, key, value, bias, keys, samples, shifts, p);
   TORCH_CHECK_VALUE(bias || !with_bias, "attention has no bias to take the gradient of");
-  // The efficient kernel of torch lays them out as its output, and the others as the inputs.
+  // torch's efficient kernel lays out gradients as its output, and its other kernels as the inputs.
   const bool is_efficient = query.is_contiguous() && !output.is_contiguous();
   const auto gradient_of = [&](const at::Tensor& x) {
     return is_efficient ? at::empty_permuted_symint(x.sym_sizes(), {0, 2, 1, 3}, x.options())

@@ -1,5 +1,5 @@
 // The operators of attention with the portable stream's dropout, and their derivatives.
-#include "torch/attention/operators.h"
+#include "torch/attention/attention.h"
 
 #include <ATen/ops/full_like.h>
 #include <torch/autograd.h>
@@ -13,12 +13,6 @@ namespace {
 
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
-
-at::Tensor or_none(MaybeTensor tensor) { return tensor.value_or(at::Tensor()); }
-
-std::optional<at::Tensor> if_defined(const at::Tensor& tensor) {
-  return tensor.defined() ? std::optional(tensor) : std::nullopt;
-}
 
 variable_list as_list(const Gradients& gradients) {
   return std::apply([](const auto&... each) { return variable_list{each...}; }, gradients);
@@ -66,8 +60,8 @@ struct PortableAttentionGradients : torch::autograd::Function<PortableAttentionG
                                const at::Tensor& totals, const at::Tensor& mask,
                                const at::Tensor& keys, MaybeTensor samples, MaybeTensor shifts,
                                double p, bool is_causal, double scale, bool with_bias) {
-    context->save_for_backward(
-        {d_output, query, key, value, or_none(bias), keys, or_none(samples), or_none(shifts)});
+    context->save_for_backward({d_output, query, key, value, or_undefined(bias), keys,
+                                or_undefined(samples), or_undefined(shifts)});
     save_numbers(context, p, is_causal, scale);
     context->saved_data["with_bias"] = with_bias;
     const BelowAutograd below;
@@ -105,7 +99,8 @@ struct PortableAttention : torch::autograd::Function<PortableAttention> {
     return results;
   }
 
-  // The others go out through a pointer: compiled autograd refuses a result with no derivative.
+  // The totals and the mask go out through `results`, since compiled autograd refuses a result with
+  // no derivative.
   static at::Tensor forward(AutogradContext* context, const at::Tensor& query,
                             const at::Tensor& key, const at::Tensor& value, MaybeTensor bias,
                             const at::Tensor& keys, MaybeTensor samples, MaybeTensor shifts,
@@ -114,8 +109,8 @@ struct PortableAttention : torch::autograd::Function<PortableAttention> {
     const BelowAutograd below;
     auto& [output, totals, mask] = *results = forward_operator().call(
         query, key, value, bias, keys, samples, shifts, p, is_causal, scale, layout);
-    context->save_for_backward({output, totals, mask, query, key, value, or_none(bias), keys,
-                                or_none(samples), or_none(shifts)});
+    context->save_for_backward({output, totals, mask, query, key, value, or_undefined(bias), keys,
+                                or_undefined(samples), or_undefined(shifts)});
     save_numbers(context, p, is_causal, scale);
     return std::move(output);
   }
@@ -135,11 +130,12 @@ struct PortableAttention : torch::autograd::Function<PortableAttention> {
   }
 };
 
-// The kernels would convert it too, but twice. And a boolean mask may change before backward.
+// The launches would convert the mask too, but once in each pass. And the program may overwrite a
+// boolean mask before backward.
 at::Tensor bias_of(const at::Tensor& mask, at::ScalarType dtype) {
   if (has_derivative(mask)) return mask;
   const at::Tensor own = unexpanded(mask);
-  if (!is_traced() && !is_traced(mask)) return as_bias(own, dtype);
+  if (is_plain(mask)) return as_bias(own, dtype);
   return own.is_floating_point() ? own : at::full_like(own, -INFINITY, dtype).masked_fill_(own, 0);
 }
 

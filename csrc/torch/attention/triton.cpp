@@ -11,8 +11,6 @@
 namespace paddle_rng::ops::triton {
 namespace {
 
-Hooks python;
-
 std::string kind_of(const Argument& argument) {
   static const std::map<at::ScalarType, std::string> kElements = {
       {at::kHalf, "fp16"}, {at::kBFloat16, "bf16"}, {at::kFloat, "fp32"}, {at::kInt, "i32"}};
@@ -104,7 +102,7 @@ Argument Argument::stride(int64_t stride, bool is_in_tile) {
   return argument;
 }
 
-void set_hooks(Hooks hooks) { python = hooks; }
+Hooks& python = *new Hooks;  // Never destroyed, since threads may outlive main.
 
 void launch(const char* name, c10::ArrayRef<Parameter> parameters, Facts facts, Extents extents) {
   TORCH_CHECK(python.compile, "paddle_rng's attention kernels need its Python package");

@@ -52,12 +52,13 @@ template <class T>
 using ByParameter = std::vector<std::vector<T>>;
 using Value = std::variant<at::Tensor, int64_t, double>;
 
+// The package sets these when it is imported. It compiles for CUDA, and interprets on the CPU.
 struct Hooks {
-  Kernel (*compile)(c10::Device, const char* name, const ByParameter<std::string>& kinds, Facts);
-  void (*interpret)(const char* name, const ByParameter<Value>&, Facts, Extents);  // On the CPU.
+  std::function<Kernel(c10::Device, const char* name, const ByParameter<std::string>& kinds, Facts)>
+      compile;
+  std::function<void(const char* name, const ByParameter<Value>&, Facts, Extents)> interpret;
 };
-
-EXPORTED void set_hooks(Hooks hooks);
+EXPORTED extern Hooks& python;
 
 // The first argument is a tensor on the current device.
 void launch(const char* name, c10::ArrayRef<Parameter> parameters, Facts facts, Extents extents);

@@ -1,6 +1,5 @@
 #include "torch/dispatch/call.h"
 
-#include "torch/checks.h"
 #include "torch/registration.h"
 
 namespace paddle_rng::ops {
@@ -100,13 +99,14 @@ void Call::choose_dtype(at::ScalarType fallback) {
               request.distribution->dtypes, request.distribution->takes_complex);
 }
 
-void Call::take_dtype_of(const char* name, const at::Tensor& tensor) {
+void Call::be_like(const char* name, const at::Tensor& tensor) {
   const Distribution& distribution = *request.distribution;
   request.dtype = dtype.value_or(tensor.scalar_type());
-  const std::optional<Dtype> known = core_dtype(request.dtype);
-  if (known && distribution.dtypes.has(*known)) return;
-  check_dtype(dtype ? "dtype" : c10::str("the dtype of ", name).c_str(), request.dtype,
-              distribution.dtypes, distribution.takes_complex);
+  if (!is_among(request.dtype, distribution.dtypes)) {
+    check_dtype(dtype ? "dtype" : c10::str("the dtype of ", name).c_str(), request.dtype,
+                distribution.dtypes, distribution.takes_complex);
+  }
+  take_shape_of(name, tensor);
 }
 
 void Call::take_shape_of(const char* name, const at::Tensor& tensor) {

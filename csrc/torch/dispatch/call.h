@@ -3,7 +3,6 @@
 
 #include <torch/library.h>
 
-#include "core/exported.h"
 #include "torch/sources/options.h"
 
 namespace paddle_rng::ops {
@@ -26,16 +25,12 @@ struct Call {
 
   // Gives the request the dtype, shape, device and layout of `tensor`. With a region, `tensor` is
   // that part of one of `full_shape`.
-  void be_like(const char* name, const at::Tensor& tensor) {
-    take_dtype_of(name, tensor);
-    take_shape_of(name, tensor);
-  }
+  void be_like(const char* name, const at::Tensor& tensor);
 
   // Likewise for a floating tensor of rows, whose last axis no region may cut.
   void take_rows_of(const char* name, const at::Tensor& tensor);
 
  private:
-  void take_dtype_of(const char* name, const at::Tensor& tensor);
   void take_shape_of(const char* name, const at::Tensor& tensor);
 };
 

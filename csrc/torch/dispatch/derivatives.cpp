@@ -80,7 +80,7 @@ at::Tensor surrogate_of(const Request& request, SourceOptions& keyed, const at::
 }  // namespace
 
 at::Tensor with_derivatives_of(const at::Tensor& surrogate, const at::Tensor& value) {
-  if (is_traced() || is_traced(surrogate) || is_traced(value)) {
+  if (!is_plain(surrogate) || is_traced(value)) {
     // A tracer sees only operators, so the derivative comes from a term that is zero. Subtracting
     // it, unlike adding it, keeps a value of -0. An infinite surrogate would make the term NaN, so
     // it is masked.

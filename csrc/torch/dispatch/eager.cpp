@@ -5,7 +5,7 @@
 
 #include "torch/dispatch/traced.h"
 #include "torch/private_api/internals.h"
-#include "torch/sources/place_source.h"
+#include "torch/sources/sample_keys.h"
 
 namespace paddle_rng::ops {
 namespace {
@@ -28,7 +28,9 @@ void draw_by_copy(const at::Tensor& output, Request request, const SourceOptions
   if (mask.defined()) mask.copy_(dense_mask);
 }
 
-void check_without_kernels(c10::Device device, const Request& request, const StreamChoice& choice) {
+// The source for a job that the host draws in the place of a device without kernels.
+SourceOptions on_host_for(c10::Device device, const Request& request, SourceOptions source) {
+  const StreamChoice choice = source.choice();
   if (amd_card(device)) {
     TORCH_WARN_ONCE("paddle_rng has no kernels for AMD cards, so it draws on the CPU and copies");
   } else if (device.is_cuda()) {
@@ -43,10 +45,6 @@ void check_without_kernels(c10::Device device, const Request& request, const Str
         "paddle_rng was built without CUDA kernels, so GPU tensors get the CPU's numbers, copied "
         "over. Reinstall it with nvcc on the PATH");
   }
-}
-
-SourceOptions on_host_for(c10::Device device, const Request& request, SourceOptions source) {
-  check_without_kernels(device, request, source.choice());
   source.destination = device;
   return source;
 }
@@ -86,12 +84,10 @@ std::optional<Placement> placement_for(const Job& job, const SourceOptions& sour
 }
 
 bool is_all_dense(const Job& job) {
-  return std::ranges::all_of(job.request.tensors,
-                             [&](const at::Tensor& tensor) {
-                               return !tensor.defined() || (tensor.is_contiguous() &&
-                                                            tensor.numel() >= job.output.numel());
-                             }) &&
-         job.output.is_contiguous();
+  const auto is_dense = [&](const at::Tensor& tensor) {
+    return !tensor.defined() || (tensor.is_contiguous() && tensor.numel() >= job.output.numel());
+  };
+  return job.output.is_contiguous() && std::ranges::all_of(job.request.tensors, is_dense);
 }
 
 }  // namespace

@@ -1,6 +1,5 @@
 #include "torch/dispatch/sample.h"
 
-#include "torch/checks.h"
 #include "torch/private_api/internals.h"
 
 namespace paddle_rng::ops {
@@ -35,12 +34,10 @@ at::Tensor cut_to_region(const char* name, const at::Tensor& given, int first, i
 // Whether to read a tensor of one element as a number. Paddle's streams take only numbers. Where
 // the host draws, a number is faster.
 bool serves_as_number(const at::Tensor& tensor, const SourceOptions& source) {
-  if (!tensor.sym_numel().is_symbolic() && tensor.sym_numel() == 1 &&
-      !may_have_derivative(tensor)) {
-    return (is_served_by_host(tensor.device()) && !is_traced() && !is_traced(tensor)) ||
-           source.choice().stream != Stream::kPortable;
-  }
-  return false;
+  if (tensor.sym_numel().is_symbolic() || tensor.sym_numel() != 1) return false;
+  if (may_have_derivative(tensor)) return false;
+  return (is_served_by_host(tensor.device()) && is_plain(tensor)) ||
+         source.choice().stream != Stream::kPortable;
 }
 
 void fit_parameter(Request& request, int index, const SourceOptions& source) {
@@ -83,24 +80,20 @@ void fit_parameter(Request& request, int index, const SourceOptions& source) {
                          /*broadcasts=*/true, request);
 }
 
-void fit_keys(const Request& request, SourceOptions& source) {
-  if (const at::Tensor keys = source.batch_of_keys(); keys.defined()) {
-    const int axes = keys.dim() - 1;
-    TORCH_CHECK_VALUE(axes + request.distribution->has_rows <= std::ssize(request.shape),
-                      "key has shape ", keys.sym_sizes(),
-                      ", which is too many axes for a draw of shape ",
-                      c10::SymIntArrayRef(request.shape));
-    source.key = cut_to_region("a batch of keys", keys, 0, axes, /*broadcasts=*/false, request);
-  }
-}
-
 }  // namespace
 
 void fit_operands(Request& request, SourceOptions& source) {
   for (int i = 0; i < kMaxParameters; ++i) {
     if (request.tensors[i].defined()) fit_parameter(request, i, source);
   }
-  fit_keys(request, source);
+  const at::Tensor keys = source.batch_of_keys();
+  if (!keys.defined()) return;
+  const int axes = keys.dim() - 1;
+  TORCH_CHECK_VALUE(axes + request.distribution->has_rows <= std::ssize(request.shape),
+                    "key has shape ", keys.sym_sizes(),
+                    ", which is too many axes for a draw of shape ",
+                    c10::SymIntArrayRef(request.shape));
+  source.key = cut_to_region("a batch of keys", keys, 0, axes, /*broadcasts=*/false, request);
 }
 
 std::optional<at::ScalarType> dtype_of_parameters(const Request& request) {

@@ -2,7 +2,6 @@
 
 #include <ATen/MemoryOverlap.h>
 
-#include "torch/checks.h"
 #include "torch/private_api/internals.h"
 
 namespace paddle_rng::ops {
@@ -42,12 +41,12 @@ void prepare_out(const at::Tensor& out, c10::SymIntArrayRef shape, at::ScalarTyp
   TORCH_CHECK_VALUE(!out.is_inference() || c10::InferenceMode::is_enabled(),
                     "out is an inference tensor, which only inference mode may write to");
   if (out.requires_grad() && at::GradMode::is_enabled()) check_writable("the tensor to fill", out);
-  if (!is_traced() && !is_traced(out) && !out.sym_sizes().equals(shape)) {
+  if (is_plain(out) && !out.sym_sizes().equals(shape)) {
     out.tensor_data().resize__symint(shape);
   }
 }
 
-at::Tensor deliver(const at::Tensor& result, Out out) {
+at::Tensor deliver(const at::Tensor& result, MaybeTensor out) {
   if (!out) return result;
   if (!out->sym_sizes().equals(result.sym_sizes())) out->resize__symint(result.sym_sizes());
   const bool overlaps = !is_traced(result) && !is_traced(*out) && out->is_alias_of(result);
@@ -56,9 +55,7 @@ at::Tensor deliver(const at::Tensor& result, Out out) {
 
 bool can_draw_into(const at::Tensor& out, const Request& request, const SourceOptions& source) {
   if (is_traced(out) || has_derivative(out)) return false;
-  const auto shares = [&](const std::optional<at::Tensor>& other) {
-    return other && out.is_alias_of(*other);
-  };
+  const auto shares = [&](MaybeTensor other) { return other && out.is_alias_of(*other); };
   // `out` may be a parameter itself, since a kernel reads each element before it writes that.
   const auto is_in_the_way = [&](const at::Tensor& other) {
     return other.defined() && out.is_alias_of(other) && !out.is_same(other);

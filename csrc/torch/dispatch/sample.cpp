@@ -5,7 +5,6 @@
 
 #include <numeric>
 
-#include "torch/checks.h"
 #include "torch/dispatch/sample.h"
 #include "torch/dispatch/traced.h"
 #include "torch/private_api/internals.h"
@@ -25,7 +24,7 @@ at::Tensor new_output(const Request& request, c10::SymIntArrayRef shape) {
 
 // A complex draw is a real one with a last axis of 2, for the real and imaginary parts.
 at::Tensor sample_complex(const Request& request, c10::SymIntArrayRef shape, SourceOptions& source,
-                          Out out) {
+                          MaybeTensor out) {
   Request parts = request;
   parts.is_complex = true;
   parts.dtype = c10::toRealValueType(request.dtype);
@@ -63,7 +62,7 @@ at::Tensor laid_out_as(const at::Tensor& like, const at::Tensor& result) {
   return result.permute(order).contiguous().permute(inverse);
 }
 
-c10::Device output_device(const Request& request, const SourceOptions& source, Out out) {
+c10::Device output_device(const Request& request, const SourceOptions& source, MaybeTensor out) {
   std::optional<c10::Device> device = request.device;
   if (!device) device = out ? out->device() : device_of_parameters(request);
   if (!device) device = source.device().value_or(at::kCPU);
@@ -74,7 +73,8 @@ c10::Device output_device(const Request& request, const SourceOptions& source, O
   return *device;
 }
 
-at::Tensor sample(Request& request, SourceOptions& source, Out out, const at::Tensor& mask) {
+at::Tensor sample(Request& request, SourceOptions& source, MaybeTensor out,
+                  const at::Tensor& mask) {
   source.check();
   const c10::SymDimVector shape = request.output_shape();
   request.device = output_device(request, source, out);
@@ -95,7 +95,7 @@ at::Tensor sample(Request& request, SourceOptions& source, Out out, const at::Te
 }
 
 at::Tensor draw_values(const Request& request, c10::SymIntArrayRef shape,
-                       const SourceOptions& source, Out out, const at::Tensor& mask) {
+                       const SourceOptions& source, MaybeTensor out, const at::Tensor& mask) {
   if (!is_plain(request, source) || request.device->is_meta()) {
     // A real draw checks this when it runs, but one on meta or fake tensors never does.
     source.choice().check(request, *request.device);

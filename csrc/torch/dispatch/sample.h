@@ -5,25 +5,23 @@
 
 namespace paddle_rng::ops {
 
-using Out = const std::optional<at::Tensor>&;
-
 // ---- sample.cpp: the common path of the public samplers, which checks everything and then draws.
 
 // Only dropout gives a `mask`, and only if is_plain() holds.
-at::Tensor sample(Request& request, SourceOptions& source, Out out = std::nullopt,
+at::Tensor sample(Request& request, SourceOptions& source, MaybeTensor out = std::nullopt,
                   const at::Tensor& mask = {});
 
 // The last step of sample(), for a real request that has been checked and has a device. `shape` is
 // request.output_shape().
 at::Tensor draw_values(const Request& request, c10::SymIntArrayRef shape,
-                       const SourceOptions& source, Out out = std::nullopt,
+                       const SourceOptions& source, MaybeTensor out = std::nullopt,
                        const at::Tensor& mask = {});
 
 // A traced result is contiguous. This lays it out as `like` is, if that is defined.
 at::Tensor laid_out_as(const at::Tensor& like, const at::Tensor& result);
 
 // The device asked for, or else that of `out`, of the parameters or of the source.
-c10::Device output_device(const Request& request, const SourceOptions& source, Out out);
+c10::Device output_device(const Request& request, const SourceOptions& source, MaybeTensor out);
 
 // ---- operands.cpp: fits tensor parameters, and a batch of keys, to the output.
 
@@ -50,7 +48,7 @@ void prepare_out(const at::Tensor& out, c10::SymIntArrayRef shape, at::ScalarTyp
 bool can_draw_into(const at::Tensor& out, const Request& request, const SourceOptions& source);
 
 // Returns `result`, or `out` with the result in it.
-at::Tensor deliver(const at::Tensor& result, Out out);
+at::Tensor deliver(const at::Tensor& result, MaybeTensor out);
 
 // ---- derivatives.cpp: gradients with respect to tensor parameters.
 

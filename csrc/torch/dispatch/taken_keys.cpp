@@ -2,11 +2,10 @@
 
 #include <ATen/ops/empty.h>
 
-#include "torch/checks.h"
 #include "torch/dispatch/sample.h"
 #include "torch/dispatch/traced.h"
 #include "torch/registration.h"
-#include "torch/sources/place_source.h"
+#include "torch/sources/sample_keys.h"
 #include "torch/sources/stack.h"
 #include "torch/sources/tape.h"
 
@@ -36,7 +35,7 @@ at::Tensor take_keys(c10::Device device, int64_t count, int64_t room, const Sour
 }
 
 at::Tensor global_keys_kernel(const at::Tensor& like, int64_t count, int64_t room,
-                              const std::optional<at::Tensor>& /*after*/) {
+                              MaybeTensor /*after*/) {
   TORCH_CHECK(like.is_meta() || !stack::is_per_sample(), kTracedOutside);
   return take_keys(like.device(), count, room, {});
 }
@@ -51,7 +50,7 @@ at::Tensor state_keys_kernel(const at::Tensor& like, int64_t count, int64_t room
 // For a source that a CUDA graph would not see move. This operator stays outside such graphs, and
 // one copy brings its keys to the device.
 at::Tensor host_keys_kernel(const at::Tensor& like, int64_t count, int64_t room, bool per_sample,
-                            const std::optional<at::Tensor>& /*after*/) {
+                            MaybeTensor /*after*/) {
   if (like.is_meta()) return take_keys(like.device(), count, room, {});
   const SourcePtr source = stack::top();
   TORCH_CHECK(per_sample == (source->role == Source::kPerSample), kTracedOutside);
@@ -66,8 +65,7 @@ at::Tensor host_keys_kernel(const at::Tensor& like, int64_t count, int64_t room,
 // vary along the first `axes` axes. With 0 there, it gives the shifts of attention's keys.
 at::Tensor sample_table_kernel(const at::Tensor& like, c10::SymIntArrayRef shape,
                                at::OptionalSymIntArrayRef region, int64_t axes, int64_t hint,
-                               const std::optional<at::Tensor>& offsets, int64_t ragged_axis,
-                               const std::optional<at::Tensor>& /*after*/) {
+                               MaybeTensor offsets, int64_t ragged_axis, MaybeTensor /*after*/) {
   const Request request = stored_request(like, "uniform", shape, region, {}, 0, 0);
   c10::SymDimVector sizes = request.output_shape();
   TORCH_CHECK_VALUE(axes >= 0 && std::max<int64_t>(axes, 1) < std::ssize(sizes), "a draw of shape ",
@@ -84,9 +82,8 @@ at::Tensor sample_table_kernel(const at::Tensor& like, c10::SymIntArrayRef shape
   return shifts.defined() ? table.copy_(shifts) : table.zero_();
 }
 
-// Only the programs that release 0.2 exported have this.
-at::Tensor row_keys_kernel(const at::Tensor& like, c10::SymInt rows,
-                           const std::optional<at::Tensor>& /*after*/) {
+// Only programs that release 0.2 exported call _row_keys.
+at::Tensor row_keys_kernel(const at::Tensor& like, c10::SymInt rows, MaybeTensor /*after*/) {
   check_strided("like", like);
   TORCH_CHECK_VALUE(holds(rows.sym_ge(0)), "rows must not be negative, got ", rows);
   if (like.is_meta()) return at::empty_symint({rows, 2}, like.options().dtype(at::kLong));
@@ -123,8 +120,7 @@ TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
   };
   define_kernel(library, keys_schema("_global_keys", "Tensor? after"), global_keys_kernel,
                 Effect::kHidden);
-  define_kernel(library, keys_schema("_state_keys", "Tensor(a!) state"), state_keys_kernel,
-                Effect::kInSchema);
+  define_kernel(library, keys_schema("_state_keys", "Tensor(a!) state"), state_keys_kernel);
   define_kernel(library, keys_schema("_host_keys", "bool per_sample, Tensor? after"),
                 host_keys_kernel, Effect::kOnHost);
   define_kernel(library,

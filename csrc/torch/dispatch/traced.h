@@ -2,7 +2,11 @@
 //
 // A draw from a key is one pure operator, _sample. A draw that only the portable stream has takes a
 // key from its source, and is then a _sample too, or inside pr.per_sample a _sample_in_block. Any
-// other draw becomes an operator of any_stream.cpp.
+// other draw has scalar parameters, and becomes a _draw operator. Those learn their stream when
+// they run, so a program that is exported under one stream runs under another.
+//
+// Exported programs store these operators, so their schemas are frozen and their results are
+// contiguous.
 #pragma once
 
 #include "torch/sources/options.h"
@@ -19,45 +23,21 @@ bool is_plain(const Request& request, const SourceOptions& source);
 // Calls the operators that stand for the draw. The result is contiguous.
 at::Tensor draw_traced(const Request& request, c10::Device device, const SourceOptions& source);
 
-// Calls the operator of any_stream.cpp that suits the source.
-at::Tensor draw_in_any_stream(const Request& request, c10::Device device,
-                              const SourceOptions& source);
-
 // The source's next key, as a source that gives the request the same numbers each time.
 SourceOptions take_key(const Request& request, c10::Device device, const SourceOptions& source);
 
 // The tables of the pr.per_sample block in force, for attention's weights of one head.
 SampleTables attention_tables(const Request& weights);
 
-// The kernel of _sample and the _draw operators. It checks the request again, since a stored
-// program may hold any arguments.
-at::Tensor draw_stored(Request& request, SourceOptions& source);
-
-// The request in those operators' first arguments. `like` gives the dtype and the device.
+// The request in a traced operator's first arguments. `like` gives the dtype and the device.
 Request stored_request(const at::Tensor& like, std::string_view distribution,
                        c10::SymIntArrayRef shape, at::OptionalSymIntArrayRef region,
                        c10::ArrayRef<double> scalars, c10::SymInt low, c10::SymInt last);
 
-inline constexpr const char* kRequestSchema =
-    "(Tensor like, str distribution, SymInt[] shape, SymInt[]? region, float[] parameters, "
-    "SymInt low, SymInt last";
-
 // The hint in an operator's arguments.
-EXPORTED AxisHint stored_hint(int64_t kind, const std::optional<at::Tensor>& offsets,
-                              int64_t ragged_axis);
+EXPORTED AxisHint stored_hint(int64_t kind, MaybeTensor offsets, int64_t ragged_axis);
 
 inline constexpr const char* kHintSchema = "int hint, Tensor? offsets, int ragged_axis";
-
-// Calls one of those operators with a request, of whose scalars it takes `scalar_count`, and then
-// `rest`.
-template <class Operator, class... Rest>
-at::Tensor call_with_request(const Operator& op, const at::Tensor& like, const Request& request,
-                             int scalar_count, const Rest&... rest) {
-  const auto region = request.region ? at::OptionalSymIntArrayRef(*request.region) : std::nullopt;
-  return op.call(like, request.distribution->name, request.shape, region,
-                 c10::ArrayRef(request.scalars).slice(0, scalar_count), request.low, request.last,
-                 rest...);
-}
 
 at::Tensor empty_on(c10::Device device, at::ScalarType dtype);
 

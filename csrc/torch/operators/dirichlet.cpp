@@ -69,7 +69,7 @@ at::Tensor dirichlet(Call& call) {
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
-  define_kernel(library, "_shares(Tensor parts) -> Tensor", shares_kernel, Effect::kInSchema);
+  define_kernel(library, "_shares(Tensor parts) -> Tensor", shares_kernel);
   define_sampler(library, "dirichlet", portable::distribution_named("dirichlet"),
                  "Tensor concentration, Tensor? out=None, " + kFullShape, dirichlet);
 }

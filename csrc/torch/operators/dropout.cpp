@@ -6,7 +6,6 @@
 #include <ATen/ops/ones.h>
 #include <ATen/ops/where.h>
 
-#include "torch/checks.h"
 #include "torch/dispatch/call.h"
 #include "torch/dispatch/sample.h"
 #include "torch/dispatch/traced.h"
@@ -37,7 +36,7 @@ at::Tensor draw_mask(const Request& fused, SourceOptions& source, at::ScalarType
   return sample(mask, source);
 }
 
-at::Tensor drop_elements(Request& request, SourceOptions& source, Out out) {
+at::Tensor drop_elements(Request& request, SourceOptions& source, MaybeTensor out) {
   const at::Tensor x = request.tensors[kX];
   const Masking masking = {request.scalars[kScalingP], /*multiplies=*/false};
   if (!is_plain(request, source)) {
@@ -121,7 +120,7 @@ at::Tensor dropout(Call& call) {
     TORCH_CHECK_VALUE(axis >= -x.dim() && axis < x.dim(), "axis ", axis,
                       " is out of range for x of shape ", x.sym_sizes());
   }
-  Out out = call.out;
+  MaybeTensor out = call.out;
   if (out) prepare_out(*out, x.sym_sizes(), x.scalar_type(), x.device());
   SourceOptions& source = call.source;
   source.check();
@@ -164,13 +163,8 @@ std::pair<at::Tensor, at::Tensor> dropout_with_mask(const at::Tensor& x, double 
                                                     SourceOptions& source) {
   check_floating("x", x);
   check_probability(p);
-  Request request = {.distribution = &kDropout,
-                     .shape = c10::SymDimVector(x.sym_sizes()),
-                     .dtype = x.scalar_type(),
-                     .device = x.device(),
-                     .scalars = {0, p, p},
-                     .tensors = {x},
-                     .like = x};
+  Request request = request_like(x, kDropout, {0, p, p});
+  request.tensors[kX] = request.like = x;
   if (!is_plain(request, source)) {
     const at::Tensor mask = draw_mask(request, source, at::kByte);
     return {apply_mask(x, mask, {p, /*multiplies=*/false}), laid_out_as(x, mask.ne(kDropped))};

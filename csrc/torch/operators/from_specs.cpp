@@ -21,7 +21,7 @@ at::Tensor exact_counts(const at::Tensor& counts) {
   if (counts.scalar_type() != at::kLong && counts.scalar_type() != at::kUInt64) return counts;
   const at::Tensor real = counts.to(at::kDouble);
   const at::Tensor is_too_large = real.gt(0x1p53) | counts.to(at::kLong).gt(int64_t{1} << 53);
-  if (!is_served_by_host(counts.device()) || is_traced() || is_traced(counts)) {
+  if (!is_served_by_host(counts.device()) || !is_plain(counts)) {
     return real.masked_fill(is_too_large, NAN);
   }
   TORCH_CHECK_VALUE(!is_too_large.any().item<bool>(),

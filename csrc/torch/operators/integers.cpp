@@ -1,5 +1,4 @@
 // randint and randperm.
-#include "torch/checks.h"
 #include "torch/dispatch/call.h"
 #include "torch/dispatch/sample.h"
 

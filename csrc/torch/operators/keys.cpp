@@ -3,9 +3,9 @@
 #include <ATen/ops/empty.h>
 #include <ATen/ops/stack.h>
 #include <ATen/ops/zeros_like.h>
+#include <c10/core/DeviceGuard.h>
 
-#include "torch/checks.h"
-#include "torch/child_keys.h"
+#include "core/portable/keys.h"
 #include "torch/dispatch/call.h"
 #include "torch/dispatch/sample.h"
 #include "torch/dispatch/traced.h"
@@ -14,6 +14,7 @@
 namespace paddle_rng::ops {
 namespace {
 
+// One child key for each element of `data`. `keys` has that shape and then 2.
 at::Tensor derive_keys_kernel(const at::Tensor& keys, const at::Tensor& data, int64_t domain) {
   check_keys(keys);
   check_strided("data", data);
@@ -23,7 +24,19 @@ at::Tensor derive_keys_kernel(const at::Tensor& keys, const at::Tensor& data, in
   TORCH_CHECK_VALUE(data.scalar_type() == at::kLong && data.device() == keys.device() &&
                         data.sym_numel() * 2 == keys.sym_numel(),
                     "data does not fit the keys");
-  return child_keys(keys, data, portable::Origin(domain));
+  if (takes_host_route(keys.device())) {
+    return derive_keys_kernel(keys.cpu(), data.cpu(), domain).to(keys.device());
+  }
+  const at::Tensor children = at::empty_symint(keys.sym_sizes(), keys.options());
+  if (keys.is_meta()) return children;
+  const c10::DeviceGuard guard(keys.device());
+  const at::Tensor parents = keys.contiguous(), numbers = data.contiguous();
+  auto derive = portable::derive_on_cpu;
+  if constexpr (kWithCuda) derive = keys.is_cuda() ? portable::derive_on_cuda : derive;
+  derive(static_cast<const portable::Key*>(parents.const_data_ptr()),
+         numbers.const_data_ptr<int64_t>(), portable::Origin(domain), numbers.numel(),
+         static_cast<portable::Key*>(children.data_ptr()));
+  return children;
 }
 
 // `data` and the batch of keys are broadcast together.
@@ -111,22 +124,17 @@ at::Tensor split_key(const at::Tensor& key, c10::SymInt n) {
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
-  constexpr Effect kPure = Effect::kInSchema;
   define_kernel(library, "_derive_keys(Tensor keys, Tensor data, int domain) -> Tensor",
-                derive_keys_kernel, kPure);
-  define_kernel(library, "_word(Tensor like, SymInt value) -> Tensor", word_kernel, kPure);
-  define_composite(library, "key.batch(Tensor seed, Device? device=None) -> Tensor", key_of_tensor,
-                   kPure);
-  define_composite(library, "key(SymInt seed, Device? device=None) -> Tensor", key_of_int, kPure);
-  define_composite(library, "split(Tensor key, SymInt n) -> Tensor", split_key, kPure);
-  define_composite(library, "fold_in.batch(Tensor key, Tensor data) -> Tensor", fold_in_tensor,
-                   kPure);
-  define_composite(library, "fold_in(Tensor key, SymInt data) -> Tensor", fold_in_int, kPure);
+                derive_keys_kernel);
+  define_kernel(library, "_word(Tensor like, SymInt value) -> Tensor", word_kernel);
+  define_composite(library, "key.batch(Tensor seed, Device? device=None) -> Tensor", key_of_tensor);
+  define_composite(library, "key(SymInt seed, Device? device=None) -> Tensor", key_of_int);
+  define_composite(library, "split(Tensor key, SymInt n) -> Tensor", split_key);
+  define_composite(library, "fold_in.batch(Tensor key, Tensor data) -> Tensor", fold_in_tensor);
+  define_composite(library, "fold_in(Tensor key, SymInt data) -> Tensor", fold_in_int);
   // Last, since a call takes the first overload that fits.
-  define_composite(library, "key.tensor(Tensor seed, Device? device=None) -> Tensor", stored_key,
-                   kPure);
-  define_composite(library, "fold_in.tensor(Tensor key, Tensor data) -> Tensor", stored_fold_in,
-                   kPure);
+  define_composite(library, "key.tensor(Tensor seed, Device? device=None) -> Tensor", stored_key);
+  define_composite(library, "fold_in.tensor(Tensor key, Tensor data) -> Tensor", stored_fold_in);
   define_sampler(library, "next_key", kNextKey, "Device? device=None, SymInt seed=0", next_key);
 }
 

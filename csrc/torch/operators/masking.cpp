@@ -4,8 +4,6 @@
 #include <ATen/ops/empty_like.h>
 #include <c10/core/DeviceGuard.h>
 
-#include "torch/checks.h"
-#include "torch/job.h"
 #include "torch/private_api/internals.h"
 #include "torch/registration.h"
 
@@ -33,7 +31,7 @@ at::Tensor masked_with_autograd(const at::Tensor& x, const at::Tensor& mask, dou
   return with_derivative(std::move(result), x, mask_map(mask, {p, multiplies}));
 }
 
-// Programs exported by the first release store it, and expect a contiguous result.
+// Programs that release 0.1 exported store _apply_mask, and expect a contiguous result.
 at::Tensor apply_mask_version_1(const at::Tensor& x, const at::Tensor& mask, double p) {
   check_strided("x", x);
   return apply_mask(x.contiguous(), mask, {p, /*multiplies=*/false});
@@ -79,7 +77,7 @@ TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
                         "_masked(Tensor x, Tensor mask, float p, bool multiplies) -> Tensor",
                         masked_kernel, masked_with_autograd);
   define_composite(library, "_apply_mask(Tensor x, Tensor mask, float p) -> Tensor",
-                   apply_mask_version_1, Effect::kInSchema);
+                   apply_mask_version_1);
 }
 
 }  // namespace paddle_rng::ops

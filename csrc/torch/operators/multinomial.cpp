@@ -35,11 +35,6 @@ at::Tensor scaled_weights_kernel(const at::Tensor& given, c10::SymInt needed) {
       .masked_fill_(~can_win, 0);
 }
 
-at::Tensor draw_with_replacement(const at::Tensor& weights, const at::Tensor& points) {
-  const at::Tensor ends = weights.to(at::kLong).cumsum(-1);
-  return classes_at(ends, points).masked_fill(ends.narrow(-1, -1, 1) == 0, -1);
-}
-
 at::Tensor portable_multinomial(const at::Tensor& given, const c10::SymInt& count, bool replaces,
                                 Request& request, SourceOptions& source) {
   static const auto scaled = find_operator("_scaled_weights", scaled_weights_kernel);
@@ -54,7 +49,10 @@ at::Tensor portable_multinomial(const at::Tensor& given, const c10::SymInt& coun
     return *classes;
   }
   const at::Tensor weights = scaled.call(given, replaces ? 1 : count.max(1));
-  if (replaces) return draw_with_replacement(weights, sample(request, source));
+  if (replaces) {
+    const at::Tensor points = sample(request, source), ends = weights.to(at::kLong).cumsum(-1);
+    return classes_at(ends, points).masked_fill(ends.narrow(-1, -1, 1) == 0, -1);
+  }
   request.tensors[0] = weights;
   return fastest_classes(sample(request, source), count);
 }
@@ -85,7 +83,7 @@ at::Tensor multinomial(Call& call) {
 }  // namespace
 
 at::Tensor fastest_classes(const at::Tensor& speeds, const c10::SymInt& count) {
-  if (!kWithCuda || !speeds.is_cuda() || is_traced() || is_traced(speeds)) {
+  if (!kWithCuda || !speeds.is_cuda() || !is_plain(speeds)) {
     const auto [greatest, classes] = speeds.topk_symint(count);
     return classes.masked_fill(greatest < 0, -1);
   }
@@ -160,7 +158,7 @@ at::Tensor check_weights(const at::Tensor& weights, const c10::SymInt& needed) {
 
 TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
   define_kernel(library, "_scaled_weights(Tensor weights, SymInt needed) -> Tensor",
-                scaled_weights_kernel, Effect::kInSchema);
+                scaled_weights_kernel);
   define_sampler(
       library, "multinomial", portable::distribution_named("multinomial_race"),
       "Tensor weights, SymInt num_samples, bool replacement=False, Tensor? out=None, " + kFullShape,

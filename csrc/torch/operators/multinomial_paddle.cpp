@@ -109,7 +109,7 @@ at::Tensor paddle_multinomial(const at::Tensor& given, const c10::SymInt& count,
   TORCH_CHECK_VALUE(races || !as_gpu || holds(rows.sym_le(kMostRows)), "with replacement, ",
                     name_of(stream), "'s multinomial takes at most ", kMostRows, " rows, got ",
                     rows, kUsePortable);
-  const bool may_change_stream = source.names_no_source() && (is_traced() || is_traced(given));
+  const bool may_change_stream = source.names_no_source() && !is_plain(given);
   const at::Tensor weights =
       checked.call(given.reshape_symint({rows, shape.back()}), replaces ? 1 : count.max(1),
                    may_change_stream ? std::optional(name_of(stream)) : std::nullopt);
@@ -130,11 +130,11 @@ at::Tensor paddle_multinomial(const at::Tensor& given, const c10::SymInt& count,
 TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
   define_kernel(library,
                 "_paddle_weights(Tensor weights, SymInt needed, str? global_stream) -> Tensor",
-                paddle_weights_kernel, Effect::kInSchema);
+                paddle_weights_kernel);
   define_kernel(library,
                 "_paddle_classes(Tensor weights, Tensor noise, SymInt count, bool replacement, "
                 "bool as_gpu) -> Tensor",
-                paddle_classes_kernel, Effect::kInSchema);
+                paddle_classes_kernel);
 }
 
 }  // namespace paddle_rng::ops

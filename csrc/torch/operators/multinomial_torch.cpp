@@ -8,7 +8,7 @@
 #include "torch/dispatch/sample.h"
 #include "torch/dispatch/traced.h"
 #include "torch/operators/multinomial.h"
-#include "torch/private_api/assertions.h"
+#include "torch/private_api/internals.h"
 #include "torch/registration.h"
 
 namespace paddle_rng::ops {
@@ -117,8 +117,8 @@ at::Tensor torch_multinomial(const at::Tensor& weights, const c10::SymInt& count
                              SourceOptions& source) {
   static const Distribution& kPoints = portable::distribution_named("multinomial_points");
   static const Distribution& kRace = portable::distribution_named("torch_multinomial_race");
-  Request request = {replaces ? &kPoints : &kRace, c10::SymDimVector(weights.sym_sizes()),
-                     at::kDouble, weights.device()};
+  Request request = request_like(weights, replaces ? kPoints : kRace);
+  request.dtype = at::kDouble;
   if (replaces) request.shape.back() = count;
   request.tensors[0] = weights;
   move_to_host(request, source);
@@ -127,11 +127,10 @@ at::Tensor torch_multinomial(const at::Tensor& weights, const c10::SymInt& count
 }
 
 TORCH_LIBRARY_FRAGMENT(paddle_rng, library) {
-  define_kernel(library, "_greatest_weights(Tensor weights) -> Tensor", greatest_weights_kernel,
-                Effect::kInSchema);
+  define_kernel(library, "_greatest_weights(Tensor weights) -> Tensor", greatest_weights_kernel);
   define_kernel(library,
                 "_search_weights(Tensor weights, Tensor greatest, Tensor points) -> Tensor",
-                search_weights_kernel, Effect::kInSchema);
+                search_weights_kernel);
 }
 
 }  // namespace paddle_rng::ops

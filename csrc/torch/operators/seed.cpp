@@ -3,7 +3,6 @@
 #include <c10/core/DeviceGuard.h>
 #include <sys/random.h>
 
-#include "torch/checks.h"
 #include "torch/registration.h"
 #include "torch/sources/cuda_runtime.h"
 #include "torch/sources/named_generators.h"
@@ -38,7 +37,7 @@ void write_next_seed(const at::Tensor& output, const at::Tensor& state) {
 }
 
 at::Tensor next_seed(const at::Tensor& like, std::optional<std::string_view> rng_name,
-                     const std::optional<at::Tensor>& /*after*/) {
+                     MaybeTensor /*after*/) {
   check_strided("like", like);
   const at::Tensor state = rng_name ? named::state_of(*rng_name) : at::Tensor();
   const at::Tensor output = at::empty({1}, like.options().dtype(at::kInt));

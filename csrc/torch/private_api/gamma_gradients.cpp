@@ -14,7 +14,7 @@ namespace {
 
 // An operator of ours, because torch's have no rule for meta tensors or for vmap.
 at::Tensor slope_kernel(const at::Tensor& concentration, const at::Tensor& sample,
-                        const std::optional<at::Tensor>& total) {
+                        MaybeTensor total) {
   TORCH_CHECK_VALUE(sample.sym_sizes().equals(concentration.sym_sizes()),
                     "sample does not fit concentration");
   if (sample.is_meta()) return at::empty_symint(sample.sym_sizes(), sample.options());
@@ -23,14 +23,13 @@ at::Tensor slope_kernel(const at::Tensor& concentration, const at::Tensor& sampl
       .contiguous();
 }
 
-at::Tensor slope(const at::Tensor& concentration, const at::Tensor& sample,
-                 const std::optional<at::Tensor>& total) {
+at::Tensor slope(const at::Tensor& concentration, const at::Tensor& sample, MaybeTensor total) {
   static const auto op = find_operator("_implicit_slope", slope_kernel);
   return op.call(concentration, sample, total);
 }
 
 at::Tensor slope_with_autograd(const at::Tensor& concentration, const at::Tensor& sample,
-                               const std::optional<at::Tensor>& total) {
+                               MaybeTensor total) {
   at::Tensor result = below_autograd(slope, concentration, sample, total);
   const auto refuse = [](const at::Tensor&, const at::Tensor&, double) -> at::Tensor {
     TORCH_CHECK_NOT_IMPLEMENTED(

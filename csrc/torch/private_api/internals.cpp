@@ -2,7 +2,10 @@
 
 #include <ATen/EmptyTensor.h>
 #include <ATen/SavedTensorHooks.h>
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/native/Resize.h>
+#include <ATen/ops/_assert_async.h>
+#include <ATen/ops/_fused_sdp_choice_ops.h>
 #include <ATen/ops/_scaled_dot_product_attention_math.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 #include <torch/csrc/autograd/VariableTypeUtils.h>
@@ -78,10 +81,29 @@ c10::Stream current_stream_of(c10::Device device) {
   return c10::impl::VirtualGuardImpl(device.type()).getStream(device);
 }
 
+void assert_on_device(const at::Tensor& condition, const char* message) {
+  at::_assert_async(condition.all(), message);
+}
+
+at::SDPBackend attention_backend(const at::Tensor& query, const at::Tensor& key,
+                                 const at::Tensor& value, MaybeTensor mask, double p,
+                                 bool is_causal, std::optional<double> scale, bool is_grouped) {
+  static const auto choice = c10::Dispatcher::singleton()
+                                 .findSchemaOrThrow("aten::_fused_sdp_choice", "")
+                                 .typed<at::_ops::_fused_sdp_choice::schema>();
+  const c10::Device device = query.device();
+  const c10::DispatchKey backend = c10::computeDispatchKey(std::nullopt, at::kStrided, device);
+  // The operator refuses any mask from another device. The math kernel takes a scalar from the CPU.
+  if (!choice.hasKernelForDispatchKey(backend) || (mask && mask->device() != device)) {
+    return at::SDPBackend::math;
+  }
+  return static_cast<at::SDPBackend>(choice.redispatch(
+      c10::DispatchKeySet(backend), query, key, value, mask, p, is_causal, scale, is_grouped));
+}
+
 at::Tensor written_out_attention(const at::Tensor& query, const at::Tensor& key,
-                                 const at::Tensor& value, const std::optional<at::Tensor>& mask,
-                                 double p, bool is_causal, std::optional<double> scale,
-                                 bool is_grouped) {
+                                 const at::Tensor& value, MaybeTensor mask, double p,
+                                 bool is_causal, std::optional<double> scale, bool is_grouped) {
   return std::get<0>(at::_scaled_dot_product_attention_math(
       query, key, value, mask, p, is_causal, /*dropout_mask=*/std::nullopt, scale, is_grouped));
 }

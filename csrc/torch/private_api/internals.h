@@ -1,16 +1,19 @@
 // What torch has no public C++ interface for.
 #pragma once
 
+#include <ATen/SDPBackend.h>
 #include <ATen/core/LegacyTypeDispatch.h>
-#include <ATen/core/Tensor.h>
 
-#include "core/exported.h"
+#include "torch/checks.h"
 
 namespace paddle_rng::ops {
 
 // Whether a mode or a transform is watching this thread, or the tensor is more than plain memory.
 bool is_traced();
 bool is_traced(const at::Tensor& tensor);
+
+// Whether nothing is traced, so that a call may work on the tensor's memory without operators.
+inline bool is_plain(const at::Tensor& tensor) { return !is_traced() && !is_traced(tensor); }
 
 // Whether a dispatch mode, such as that of fake tensors, would get this thread's next operator.
 bool is_in_dispatch_mode();
@@ -60,6 +63,17 @@ inline const void* identity_of(const at::Tensor& tensor) { return tensor.unsafeG
 
 // It serves any kind of device, without that device's headers.
 c10::Stream current_stream_of(c10::Device device);
+
+// Stops the device unless all of `condition` is true. The host does not wait, so the error comes
+// from a later call.
+void assert_on_device(const at::Tensor& condition, const char* message);
+
+// Which of its kernels torch would use for a call of scaled_dot_product_attention. It throws
+// torch's error if none of the enabled kernels takes the call. No mode or subclass sees the
+// question, so fake tensors and DTensors get the answer for their device, as they do in torch.
+at::SDPBackend attention_backend(const at::Tensor& query, const at::Tensor& key,
+                                 const at::Tensor& value, MaybeTensor mask, double p,
+                                 bool is_causal, std::optional<double> scale, bool is_grouped);
 
 // Attention with its weights written out, which calls torch's dropout on them.
 at::Tensor written_out_attention(const at::Tensor& query, const at::Tensor& key,

@@ -14,9 +14,9 @@ namespace {
 constexpr const char* kIfDeliberate =
     "If the draw is deliberate, as in a hook, put it under pr.allow_draws_in_backward()";
 
-std::atomic<int> permits = 0;
+std::atomic<int> permits = 0;  // The open blocks of pr.allow_draws_in_backward.
 
-// A source, and the backward pass and node in which that was.
+// The identity of a source that was put back, and the backward pass and the node that did so.
 using PutBack = std::tuple<const void*, int, uint64_t>;
 thread_local std::optional<PutBack> last_put_back;
 

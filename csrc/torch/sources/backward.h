@@ -27,7 +27,7 @@ void note_take_over();
 // Records whether this thread is in a block, and so which of its autograd nodes were made in one.
 void note_whether_in_block(bool is_inside);
 
-// Calls nest, and hold for all threads.
+// Enters or leaves pr.allow_draws_in_backward. Such blocks nest, and hold for all threads.
 EXPORTED void allow_draws(bool allows);
 
 // Adds to each refusal why torch's own checkpoint has no tape.

@@ -7,12 +7,6 @@
 namespace paddle_rng {
 namespace {
 
-GeneratorState seeded_with(uint64_t seed) {
-  GeneratorState state;
-  state.seed(seed);
-  return state;
-}
-
 void set_global_source(const std::optional<ops::Snapshot>& source) {
   if (ops::global::set(source)) {
     TORCH_WARN("CUDA graphs have captured draws from the previous stream. Capture them anew");
@@ -24,7 +18,7 @@ void set_global_source(const std::optional<ops::Snapshot>& source) {
 void seed(uint64_t seed, const std::string& stream, std::optional<std::array<int64_t, 2>> card) {
   const auto sizes = card ? at::OptionalIntArrayRef(*card) : std::nullopt;
   set_global_source(ops::Snapshot{.choice = ops::StreamChoice::parse(stream, sizes),
-                                  .state = ops::tensor_of(seeded_with(seed))});
+                                  .state = ops::seeded_state(seed)});
 }
 
 void follow_torch(bool from_cpu) {
@@ -33,9 +27,8 @@ void follow_torch(bool from_cpu) {
 }
 
 void set_random_seed_generator(const std::string& name, uint64_t seed) {
-  if (!ops::named::exists(name)) return ops::named::add(name, ops::tensor_of(seeded_with(seed)));
-  const at::Tensor state = ops::named::state_of(name);
-  ops::LockedState(state).write(seeded_with(seed));
+  if (!ops::named::exists(name)) return ops::named::add(name, ops::seeded_state(seed));
+  ops::write_state(ops::named::state_of(name), ops::seeded_state(seed));
 }
 
 }  // namespace paddle_rng

@@ -71,8 +71,7 @@ void draw_for_amd_card(const Job& job, Snapshot* before) {
   const uint64_t of_host = std::exchange(offset, offsets[index]);
   const auto put_back =
       c10::make_scope_exit([&] { offsets[index] = std::exchange(offset, of_host); });
-  LockedState state(&seeded.on_host, c10::kCPU);
-  draw_from_state(state, seeded.choice, job, before);
+  LockedState(&seeded.on_host, c10::kCPU).draw(job, seeded.choice, before);
 }
 
 struct SeededSource : Source {
@@ -87,8 +86,7 @@ struct SeededSource : Source {
     note_capture(job.device);
     if (!is_one_sequence() && seeded.choice.of(job) == Stream::kPaddleHip)
       return draw_for_amd_card(job, before);
-    LockedState state = state_for(job);
-    draw_from_state(state, seeded.choice, job, before);
+    state_for(job).draw(job, seeded.choice, before);
   }
 
   Snapshot snapshot() const override {
@@ -131,7 +129,7 @@ std::optional<std::pair<StreamChoice, uint64_t>> seeding() {
 bool set(const std::optional<Snapshot>& snapshot) {
   const StateLock lock(&seeded);
   const auto choice = snapshot ? std::optional(snapshot->choice) : std::nullopt;
-  const bool strands = choice != seeded_choice() && is_captured.exchange(false);
+  const bool leaves_graphs_behind = choice != seeded_choice() && is_captured.exchange(false);
   if (snapshot) {
     seeded.on_host = LockedState(snapshot->state).read();
     seeded.choice = snapshot->choice;
@@ -141,7 +139,7 @@ bool set(const std::optional<Snapshot>& snapshot) {
     for (const auto& [index, address] : seeded.on_cuda) install(index);
   }
   choice_in_force = choice;
-  return strands;
+  return leaves_graphs_behind;
 }
 
 void note_capture(c10::Device device) {

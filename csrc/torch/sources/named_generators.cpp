@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "torch/sources/state.h"
+#include "torch/sources/state_lock.h"
 
 namespace paddle_rng::ops::named {
 namespace {

@@ -32,6 +32,20 @@ void check_agreement(const SourceOptions& options, const Source& source) {
                     " has another. Choose a card with seed=, pr.seed or a Generator");
 }
 
+// For a key or a per-op seed, which no draw moves.
+struct FixedSource : Source {
+  FixedSource(Role role, Snapshot&& fixed) : Source(role, fixed.choice), fixed(std::move(fixed)) {}
+
+  void draw(const Job& job, Snapshot* before) override {
+    if (before) *before = fixed;
+    fixed.draw(job);
+  }
+  Snapshot snapshot() const override { return fixed; }
+  void restore(const Snapshot&) override {}
+
+  const Snapshot fixed;
+};
+
 thread_local const Request* recorded_as = nullptr;
 
 }  // namespace
@@ -71,15 +85,15 @@ std::optional<c10::Device> SourceOptions::device() const {
 }
 
 SourcePtr SourceOptions::resolve(c10::Device device) const {
-  if (key) return source_fixed_at(Source::kKey, {.words = *key});
+  if (key) return std::make_shared<FixedSource>(Source::kKey, Snapshot{.words = *key});
   if (generator) return torch_source(Source::kGenerator, *generator);
   if (names_no_source()) return stack::top(destination.value_or(device));
   StreamChoice named = StreamChoice::parse(stream.value_or("paddle"), card_sizes());
-  if (state) return std::make_shared<StateSource>(Source::kGenerator, named, *state, trusts_state);
+  if (state) return state_source(Source::kGenerator, named, *state, trusts_state);
   named.per_op_seed = true;
   const Position position = {uint64_t(seed.maybe_as_int().value_or(0)), 0};
-  return source_fixed_at(Source::kPerOpSeed, {named, portable::Origin::kSeed, position,
-                                              seed_tensor.value_or(at::Tensor())});
+  Snapshot fixed = {named, portable::Origin::kSeed, position, or_undefined(seed_tensor)};
+  return std::make_shared<FixedSource>(Source::kPerOpSeed, std::move(fixed));
 }
 
 StreamChoice SourceOptions::choice() const {

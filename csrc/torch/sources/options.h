@@ -1,7 +1,6 @@
 // The arguments with which a call names its source, and the one way from them to a draw.
 #pragma once
 
-#include "torch/checks.h"
 #include "torch/sources/source.h"
 
 namespace paddle_rng::ops {

@@ -1,9 +1,7 @@
 // Finds the samples and their tokens among a draw's axes. docs/any-batch.md states these rules.
 #pragma once
 
-#include <ATen/core/Tensor.h>
-
-#include "core/exported.h"
+#include "torch/checks.h"
 
 namespace paddle_rng::ops {
 

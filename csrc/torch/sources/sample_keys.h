@@ -1,4 +1,5 @@
-// The keys of pr.per_sample, and of pr.use with a key. docs/portable.md defines them.
+// The source of pr.per_sample and of pr.use with a key, and its keys, which docs/portable.md
+// defines.
 #pragma once
 
 #include "torch/sources/samples.h"
@@ -42,5 +43,17 @@ class SampleKeys {
   std::map<std::tuple<c10::DeviceIndex, c10::StreamId, std::vector<int64_t>>, SampleTables>
       attention_tables_;
 };
+
+inline constexpr const char* kTracedOutside =
+    "this program was traced outside pr.per_sample and runs inside it, or the other way round, so "
+    "its draws would have the wrong keys. Trace it where it will run";
+
+// The source that draws from those keys. It counts its draws, from place 0.
+EXPORTED SourcePtr source_of_places(std::shared_ptr<SampleKeys> keys,
+                                    Source::WithoutTakeOver without_take_over);
+
+// The keys of the pr.per_sample block in force, or of the forward pass that this thread is
+// repeating.
+EXPORTED std::shared_ptr<SampleKeys> sample_keys_in_force();
 
 }  // namespace paddle_rng::ops

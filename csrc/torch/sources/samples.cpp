@@ -70,8 +70,7 @@ void list_padded(Samples& samples, int64_t row, int64_t id, RepeatCounter& repea
 
 }  // namespace
 
-Samples::Samples(const at::Tensor& ids, const std::optional<at::Tensor>& positions,
-                 const SampleOptions& options)
+Samples::Samples(const at::Tensor& ids, MaybeTensor positions, const SampleOptions& options)
     : shape{ids.size(0), std::nullopt, ids.dim() == 2, options.batch_axis}, options(options) {
   const int64_t* const id = ids.const_data_ptr<int64_t>();
   if (positions) {

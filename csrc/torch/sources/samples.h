@@ -31,8 +31,7 @@ struct Samples {
 
   // Both are contiguous int64 tensors on the CPU. `positions` has a row for each row of the batch,
   // and `ids` has its shape or an entry for each row.
-  EXPORTED Samples(const at::Tensor& ids, const std::optional<at::Tensor>& positions,
-                   const SampleOptions& options);
+  EXPORTED Samples(const at::Tensor& ids, MaybeTensor positions, const SampleOptions& options);
 
   BatchShape shape;
   SampleOptions options;

@@ -1,16 +1,12 @@
 #include "torch/sources/shared_sequence.h"
 
-#include <ATen/CPUGeneratorImpl.h>
-
 #include <deque>
 #include <map>
 #include <set>
 
 #include "core/portable/bits.h"
 #include "torch/private_api/internals.h"
-#include "torch/sources/stream.h"
 #include "torch/sources/torch_generator.h"
-#include "torch/sources/twister_keys.h"
 
 namespace paddle_rng::ops::sharing {
 namespace {
@@ -28,8 +24,8 @@ struct SharedDraw {
 
 struct Gpu {
   Position next;  // Where seeding or its last shared draw left it.
-  std::optional<Position>
-      with_cpu;  // Where it stood when the state that the CPU now has was saved.
+  // Where it stood when the state that the CPU now has was saved.
+  std::optional<Position> with_cpu;
   bool was_set = false, was_cpu_set = false, accepts_any_offset = false;  // Since its last draw.
   std::deque<SharedDraw> history;
 };
@@ -119,7 +115,8 @@ std::optional<Position> shared_or_replayed(Gpu& gpu, Position position) {
   return draw->given;
 }
 
-// A state that was saved before its first draw has no mark yet, so its seed is remembered.
+// Whether a GPU that goes on alone from this seed gets kMovesCpu. A state that was saved before its
+// first draw lacks that bit, so the seeds are remembered.
 bool moves_cpu(uint64_t seed) {
   std::set<uint64_t>& seeds = sequence.seeds_that_move_cpu;
   if (seeds.size() == kRememberedDraws) seeds.clear();
@@ -193,8 +190,8 @@ Partners partners(int count) {
     const Position position = {generator.current_seed(), generator.get_offset()};
     Gpu& gpu = gpu_numbered(index);
     if (!is_with_cpu(gpu, position)) continue;
-    if (is_where_draws_left_it(gpu, position))
-      gpu.next = position;  // So that it may come back here.
+    // If the program later sets the GPU back to this position, it shares again.
+    if (is_where_draws_left_it(gpu, position)) gpu.next = position;
     found[index] = position;
   }
   return found;

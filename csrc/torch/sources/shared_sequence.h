@@ -10,17 +10,18 @@
 
 namespace paddle_rng::ops::sharing {
 
-// Beginning forgets all earlier draws.
+// Setting it forgets all earlier draws.
 void set_taken_over(bool is_taken_over);
 EXPORTED bool is_taken_over();
 
 // The position of the next draw on the CPU, or on the GPU that has this default generator. The
-// caller has just advanced that one from `own`.
+// caller has just advanced the GPU's generator from `own`.
 Position take_on_cpu();
 Position take_on_gpu(at::Generator& gpu, Position own);
 Position peek_at_cpu();
 
-// What positions cannot show. Python calls these after torch has done its part.
+// A generator's position does not show that the program has seeded or set it. So Python calls these
+// after torch has done so.
 EXPORTED void note_seeding_of_all(uint64_t seed);
 EXPORTED void note_setting_of_a_gpu(uint64_t seed, bool is_seeding);
 

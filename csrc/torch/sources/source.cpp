@@ -29,19 +29,6 @@ void draw_from_words(const Job& job, const Snapshot& snapshot) {
   run(job, snapshot.choice, ticket, snapshot.origin);
 }
 
-struct FixedSource : Source {
-  FixedSource(Role role, Snapshot&& fixed) : Source(role, fixed.choice), fixed(std::move(fixed)) {}
-
-  void draw(const Job& job, Snapshot* before) override {
-    if (before) *before = fixed;
-    fixed.draw(job);
-  }
-  Snapshot snapshot() const override { return fixed; }
-  void restore(const Snapshot&) override {}
-
-  const Snapshot fixed;
-};
-
 }  // namespace
 
 void Snapshot::draw(const Job& job) const {
@@ -67,10 +54,6 @@ Position Snapshot::shown_position(const Job& job) const {
   const at::Tensor plain = plain_words(words, at::kCPU);
   const auto* word = static_cast<const uint64_t*>(plain.const_data_ptr());
   return {plain.numel() > 0 ? word[0] : 0, plain.numel() > 1 ? word[1] : 0};
-}
-
-SourcePtr source_fixed_at(Source::Role role, Snapshot snapshot) {
-  return std::make_shared<FixedSource>(role, std::move(snapshot));
 }
 
 }  // namespace paddle_rng::ops

@@ -2,11 +2,8 @@
 // stands, and go back to one. SourceOptions::resolve decides which source a call has.
 #pragma once
 
-#include <ATen/core/Tensor.h>
-
 #include <memory>
 
-#include "core/exported.h"
 #include "torch/sources/stream.h"
 
 namespace paddle_rng::ops {
@@ -35,8 +32,7 @@ struct Snapshot {
   // Gives the job the numbers that its source gave it. The snapshot is from Source::draw.
   void draw(const Job& job) const;
 
-  // The two words that pr.record_draws shows: a seed and an offset, or a key. It may wait for a
-  // GPU.
+  // What pr.record_draws shows: a seed and an offset, or a key. It may wait for a GPU.
   Position shown_position(const Job& job) const;
 };
 
@@ -72,7 +68,7 @@ class EXPORTED Source {
   virtual c10::Device device() const { return c10::kCPU; }
   // Whether one job can take many keys, and get those that separate draws would get.
   virtual bool counts_calls() const { return false; }
-  // Whether its snapshots have `keys`.
+  // Whether it is a block with a key, whose snapshots have `keys`.
   virtual bool counts_places() const { return false; }
   // Whether torch's own kernels may advance it too.
   virtual bool is_torch_generator() const { return false; }
@@ -87,8 +83,5 @@ class EXPORTED Source {
 };
 
 using SourcePtr = std::shared_ptr<Source>;
-
-// For a key or a per-op seed, which no draw moves.
-SourcePtr source_fixed_at(Source::Role role, Snapshot snapshot);
 
 }  // namespace paddle_rng::ops

@@ -33,7 +33,7 @@ Block::Block(SourcePtr source, Opener opener)
       forks_(forks_so_far),
       source_(std::move(source)) {}
 
-// These two take the lock only while the block is open, since a fork may have left it held.
+// source() and set_source() lock only while the block is open, as a fork may leave the mutex held.
 SourcePtr Block::source() const {
   if (!is_open()) return nullptr;
   const std::lock_guard lock(mutex_);

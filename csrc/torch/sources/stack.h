@@ -15,7 +15,7 @@ class EXPORTED Block {
   enum Opener {
     kProgram,
     kTape,   // A checkpoint's recomputation.
-    kState,  // torch.set_rng_state, during backward. The block ends with that at the latest.
+    kState,  // torch.set_rng_state, during backward. The block cannot outlast that backward.
   };
 
   // With no source, it stands for the global one, and so hides the blocks below.

@@ -3,8 +3,8 @@
 #include <ATen/ops/empty.h>
 #include <c10/core/DeviceGuard.h>
 
-#include "torch/checks.h"
 #include "torch/private_api/internals.h"
+#include "torch/sources/backward.h"
 #include "torch/sources/cuda_runtime.h"
 
 namespace paddle_rng::ops {
@@ -116,6 +116,34 @@ void draw_and_advance(GeneratorState* state, c10::Device device, const Job& job,
   write_to(state, device, words);
 }
 
+struct StateSource : Source {
+  StateSource(Role role, StreamChoice choice, at::Tensor state, bool is_trusted)
+      : Source(role, choice), state(std::move(state)), is_trusted(is_trusted) {}
+
+  void draw(const Job& job, Snapshot* before) override {
+    backward::refuse_in_backward(identity());
+    with_locked(state, [&](LockedState& locked) {
+      if (!is_trusted) locked.check_intact();
+      locked.draw(job, choice, before);
+    });
+  }
+
+  Snapshot snapshot() const override {
+    Snapshot now;
+    with_locked(state, [&](LockedState& locked) { now = locked.snapshot(choice); });
+    return now;
+  }
+
+  void restore(const Snapshot& snapshot) override { write_state(state, snapshot.state); }
+
+  const void* identity() const override { return identity_of(state); }
+  c10::Device device() const override { return state.device(); }
+  bool counts_calls() const override { return true; }
+
+  const at::Tensor state;
+  const bool is_trusted;
+};
+
 }  // namespace
 
 void check_state(const at::Tensor& state) {
@@ -130,6 +158,12 @@ at::Tensor tensor_of(const GeneratorState& words) {
   const at::Tensor tensor = unseen_empty_on_cpu({kStateWords}, at::kLong);
   *words_of(tensor) = words;
   return tensor;
+}
+
+at::Tensor seeded_state(int64_t seed) {
+  GeneratorState words;
+  words.seed(seed);
+  return tensor_of(words);
 }
 
 uint64_t next_word_in_replay(const at::Tensor& state) {
@@ -152,6 +186,16 @@ void with_locked(const at::Tensor& state, FunctionRef<void(LockedState&)> use) {
   const at::Tensor on_host = state.cpu();
   with_locked(on_host, use);
   state.copy_(on_host);
+}
+
+void write_state(const at::Tensor& state, const at::Tensor& from) {
+  const GeneratorState words = LockedState(from).read();
+  with_locked(state, [&](LockedState& locked) { locked.write(words); });
+}
+
+SourcePtr state_source(Source::Role role, StreamChoice choice, const at::Tensor& state,
+                       bool is_trusted) {
+  return std::make_shared<StateSource>(role, choice, state, is_trusted);
 }
 
 LockedState::LockedState(GeneratorState* words, c10::Device device, const c10::Storage* memory)
@@ -189,9 +233,13 @@ void LockedState::write(const GeneratorState& words) {
   }
 }
 
-at::Tensor LockedState::clone() const { return clone_of(words_, device_); }
+Snapshot LockedState::snapshot(const StreamChoice& choice) const {
+  const at::Tensor copy = clone_of(words_, device_);
+  return {.choice = choice, .origin = portable::Origin::kGeneratorCall, .state = copy};
+}
 
-void LockedState::draw(const Job& job, const StreamChoice& choice) {
+void LockedState::draw(const Job& job, const StreamChoice& choice, Snapshot* before) {
+  if (before) *before = snapshot(choice);
   draw_and_advance(words_, device_, job, choice);
 }
 

@@ -11,12 +11,13 @@ void check_state(const at::Tensor& state);
 
 // A CPU tensor of these words, which no torch mode sees being made.
 EXPORTED at::Tensor tensor_of(const GeneratorState& words);
+EXPORTED at::Tensor seeded_state(int64_t seed);
 
 // The next word of mt19937_64 in a CPU state, for a graph's host function. It takes no LockedState,
 // since the thread that holds one may be waiting for that very graph.
 uint64_t next_word_in_replay(const at::Tensor& state);
 
-// Draws from a copy that LockedState::clone made, without advancing the copy.
+// Draws from a copy that LockedState::snapshot made, without advancing the copy.
 void draw_from_copy(const at::Tensor& copy, const Job& job, const StreamChoice& choice);
 
 // While it lives, no other thread uses the state, and CUDA work on it follows all earlier work.
@@ -33,10 +34,10 @@ class LockedState {
 
   EXPORTED GeneratorState read() const;  // Waits for a CUDA device.
   EXPORTED void write(const GeneratorState& words);
-  at::Tensor clone() const;
+  Snapshot snapshot(const StreamChoice& choice) const;
 
-  // The job may be on another device. If it throws, the state is unmoved.
-  void draw(const Job& job, const StreamChoice& choice);
+  // As Source::draw. The job may be on another device. If it throws, the state is unmoved.
+  void draw(const Job& job, const StreamChoice& choice, Snapshot* before);
 
   // The next word of mt19937_64.
   EXPORTED uint64_t next_word();
@@ -51,28 +52,11 @@ class LockedState {
 
 // Locks a state on any device. One without kernels is copied to the host, and back afterwards.
 EXPORTED void with_locked(const at::Tensor& state, FunctionRef<void(LockedState&)> use);
+EXPORTED void write_state(const at::Tensor& state, const at::Tensor& from);
 
-class EXPORTED StateSource : public Source {
- public:
-  // A draw checks a CUDA state that other code has written to, unless `is_trusted` is set.
-  StateSource(Role role, StreamChoice choice, at::Tensor state, bool is_trusted = false)
-      : Source(role, choice), state_(std::move(state)), is_trusted_(is_trusted) {}
-
-  void draw(const Job& job, Snapshot* before) override;
-  Snapshot snapshot() const override;
-  void restore(const Snapshot& snapshot) override;
-
-  const void* identity() const override;
-  c10::Device device() const override { return state_.device(); }
-  bool counts_calls() const override { return true; }
-
- private:
-  const at::Tensor state_;
-  const bool is_trusted_;
-};
-
-// Source::draw, for a state that is locked already.
-void draw_from_state(LockedState& state, const StreamChoice& choice, const Job& job,
-                     Snapshot* before);
+// The source that advances the `state` buffer of a pr.Generator. A draw checks a CUDA state that
+// other code has written to, unless `is_trusted` is set.
+EXPORTED SourcePtr state_source(Source::Role role, StreamChoice choice, const at::Tensor& state,
+                                bool is_trusted = false);
 
 }  // namespace paddle_rng::ops

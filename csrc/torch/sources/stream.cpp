@@ -6,7 +6,6 @@
 #include "core/launch/cpu/float_mode.h"
 #include "core/paddle/cpu/paddle_cpu.h"
 #include "core/paddle/gpu/paddle_gpu.h"
-#include "torch/checks.h"
 #include "torch/private_api/internals.h"
 #include "torch/sources/cuda_runtime.h"
 
@@ -117,6 +116,15 @@ bool needs_host(const Job& job) {
 }
 
 }  // namespace
+
+decltype(ask_for_amd_card) ask_for_amd_card = nullptr;
+
+std::optional<CardSizes> amd_card(c10::Device device) {
+  if (!takes_host_route(device) || !ask_for_amd_card) return std::nullopt;
+  thread_local std::pair<c10::Device, std::optional<CardSizes>> last = {c10::kCPU, std::nullopt};
+  if (last.first != device || !device.has_index()) last = {device, ask_for_amd_card.load()(device)};
+  return last.second;
+}
 
 const char* name_of(Stream stream) { return kStreamNames[int(stream)]; }
 

@@ -3,11 +3,19 @@
 
 #include <string_view>
 
-#include "core/exported.h"
 #include "torch/job.h"
-#include "torch/sources/amd_card.h"
 
 namespace paddle_rng::ops {
+
+using CardSizes = std::array<int16_t, 2>;  // Multiprocessors, and threads of each.
+
+// There are no kernels for AMD cards, but Paddle's numbers depend on their sizes. This gives
+// nothing for any other device, and in a program without Python. It takes the GIL when a thread's
+// device changes, so call it once before taking a lock.
+std::optional<CardSizes> amd_card(c10::Device device);
+
+// Only torch's Python side can describe a card to code that was built without ROCm's headers.
+EXPORTED extern std::atomic<std::optional<CardSizes> (*)(c10::Device)> ask_for_amd_card;
 
 // kPaddle stands for whichever of the next three suits the draw's device.
 enum class Stream : uint8_t { kPaddle, kPaddleCpu, kPaddleGpu, kPaddleHip, kPortable };

@@ -23,9 +23,9 @@ struct Pass {
   std::shared_ptr<Tape> tape;
   bool replays;
   size_t played = 0;
-  std::set<const void*> tracks;
+  std::set<const void*> tracks;                       // See track_of.
   std::map<const void*, BorrowedGenerator> borrowed;  // By identity.
-  std::optional<bool> is_cpu_put_back;                // It is asked before the first draw.
+  std::optional<bool> is_cpu_put_back;                // Kept from the first time that it is asked.
   bool is_on_detour = false;  // It has seeded torch, which the forward pass did not.
   bool is_lost = false;       // It has seeded or set a source, at no certain place on the tape.
 };
@@ -33,8 +33,8 @@ struct Pass {
 thread_local std::vector<Pass> passes;
 thread_local uint64_t entries_made = 0;
 
-// A forked child, such as a loader's worker, is in no pass. It must not free its parent's CUDA
-// memory.
+// A forked child, such as a loader's worker, is in no pass. It leaks its parent's passes, because
+// it must not free their CUDA memory.
 [[maybe_unused]] const int tape_fork_hook =
     pthread_atfork(nullptr, nullptr, [] { new (&passes) std::vector<Pass>; });
 
@@ -69,6 +69,7 @@ bool have_equal_states(const Snapshot& first, const Snapshot& second) {
          std::memcmp(first.state.const_data_ptr(), second.state.const_data_ptr(), bytes) == 0;
 }
 
+// Whether torch's checkpoint has put the CPU's generator where the forward pass found it.
 bool is_cpu_put_back(Pass& pass) {
   if (!pass.is_cpu_put_back)
     pass.is_cpu_put_back = sharing::peek_at_cpu() == pass.tape->cpu_at_start;
@@ -80,7 +81,8 @@ bool draws_live(Pass& pass, const SourcePtr& source) {
   if (!is_of_torch(source) || source->is_block()) return false;
   if (source->is_global())
     return pass.is_on_detour || (pass.tape->is_steered && is_cpu_put_back(pass));
-  // The function has made or seeded it, and skips a draw, adds one or takes them in another order.
+  // A torch.Generator that the function makes or seeds itself gives the right numbers, even if the
+  // recomputation skips a draw, adds one or takes them in another order.
   const Snapshot now = source->snapshot();
   const auto is_here = [&](const Entry& e) {
     return is_of_torch(e.source) && !e.source->is_global() && have_equal_states(e.before, now);
@@ -94,8 +96,8 @@ bool draws_live(Pass& pass, const SourcePtr& source) {
          !have_equal_states(now, known->second.moved_to.value_or(known->second.at_start));
 }
 
-// Under the take-over, where torch's default generator stands. That shows the entry for a draw,
-// unless the generator is still where the program had it before the recomputation.
+// Under the take-over, the state of torch's default generator shows which entry a draw repeats.
+// This gives that state, or nothing if the generator has not been set for the recomputation.
 std::optional<Snapshot> telling_state(Pass& pass, const SourcePtr& source) {
   if (!source || source->role != Source::kTorch || !sharing::is_taken_over()) return std::nullopt;
   const auto known = pass.borrowed.find(source->identity());

@@ -1,6 +1,5 @@
 // A *tape* lets a checkpoint see the same numbers twice. The forward pass records a snapshot before
-// each draw. The recomputation replays the tape: it draws from those snapshots, and not its
-// sources.
+// each draw. The recomputation replays the tape: it draws from the snapshots, and moves no source.
 #pragma once
 
 #include <deque>
@@ -35,17 +34,17 @@ struct Tape {
   Position cpu_at_start = {};  // Of torch's CPU generator, under the take-over.
   bool is_from_take_over = false;
   bool is_steered = false;                        // See note_steering.
-  std::atomic<bool> has_ended_elsewhere = false;  // Its recording, in another thread than its own.
+  std::atomic<bool> has_ended_elsewhere = false;  // Another thread has ended the recording.
 };
 
-// For this thread. Tapes nest, as checkpoints do.
+// These begin and end a recording or a replay in this thread. Tapes nest, as checkpoints do.
 EXPORTED void begin(std::shared_ptr<Tape> tape, bool replays);
 EXPORTED void end(const std::shared_ptr<Tape>& tape);
 
 EXPORTED bool is_recording();
 EXPORTED bool is_replaying();
 
-// Call it just after the draw.
+// Adds a draw to the tapes that this thread is recording. Call it just after the draw.
 void record(Drawn drawn, const SourcePtr& source, const Snapshot& before);
 
 // The snapshot that this draw must repeat. With null, it draws from its source.
@@ -66,7 +65,7 @@ Snapshot state_of(const SourcePtr& source);
 EXPORTED uint64_t entries_so_far();
 EXPORTED void pass_over(uint64_t first, uint64_t end);
 
-// Those of the last draw from per_sample that this thread's replay has repeated, or null.
+// The keys of the last draw from per_sample that this thread's replay has repeated, or null.
 std::shared_ptr<SampleKeys> last_replayed_sample_keys();
 
 // For a value that is not a job's output: what take() gives, or gave in the forward pass.

@@ -1,20 +1,48 @@
 #include "torch/sources/torch_generator.h"
 
-#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/Context.h>
 #include <ATen/ops/empty.h>
+
+#include <map>
 
 #include "core/portable/bits.h"
 #include "torch/private_api/internals.h"
 #include "torch/sources/backward.h"
 #include "torch/sources/global_source.h"
 #include "torch/sources/shared_sequence.h"
-#include "torch/sources/twister_keys.h"
+#include "torch/sources/state_lock.h"
 
 namespace paddle_rng::ops {
 namespace {
 
-std::atomic<void (*)()> pending_cuda_start = nullptr;
+constexpr uint64_t kSeekableWords = portable::kTorchCallWords << 24;
+constexpr uint64_t kWordsBetweenCopies = 1 << 16;  // So that going back takes at most 0.1 ms.
+constexpr size_t kMostEngines = 4096;              // 10 MB.
+
+// Engines by their seed and the number of words that they have given.
+std::map<std::pair<uint64_t, uint64_t>, at::mt19937> engines;
+
+uint64_t high_half_of(uint64_t seed) { return seed >> 32 << 32; }
+
+// What a draw gets from a CPU's engine with this seed, after `offset` words. That makes a GPU's
+// generator give a CPU generator's numbers. Past 2^24 draws seeking would be slow, so it returns
+// `own`.
+Position position_as_on_cpu(Position own) {
+  if (own.offset >= kSeekableWords) return own;
+  const StateLock lock(&engines);
+  if (engines.size() > kMostEngines) engines.clear();
+  engines.try_emplace({own.seed, 0}, own.seed);
+  auto nearest = engines.extract(std::prev(engines.upper_bound({own.seed, own.offset})));
+  uint64_t& used = nearest.key().second;
+  for (;; ++used, nearest.mapped()()) {
+    if (used % kWordsBetweenCopies == 0) engines.try_emplace(nearest.key(), nearest.mapped());
+    if (used == own.offset) break;
+  }
+  const Position position = next_position(nearest.mapped());
+  used += portable::kTorchCallWords;
+  engines.insert(std::move(nearest));
+  return position;
+}
 
 // Where a draw's position comes from.
 enum class Positions {
@@ -110,8 +138,21 @@ class TorchSource : public Source {
 
 }  // namespace
 
+Position next_position(at::mt19937& engine) {
+  const auto next_two = [&] {
+    const uint64_t high = engine();
+    return high << 32 | engine();
+  };
+  return {next_two() ^ high_half_of(engine.seed()), next_two()};
+}
+
+Position next_position(at::CPUGeneratorImpl& generator, bool with_whole_seed) {
+  const uint64_t high_half = with_whole_seed ? high_half_of(generator.current_seed()) : 0;
+  return {generator.random64() ^ high_half, generator.random64()};
+}
+
 SourcePtr torch_source(Source::Role role, at::Generator generator) {
-  // A GPU's default generator would thus repeat the keys that it shares with the CPU's.
+  // A GPU's default generator is left out: it would repeat the keys that it shares with the CPU's.
   const bool is_as_on_cpu = generator.device().is_cuda() && sharing::is_taken_over() &&
                             generator != default_generator(generator.device());
   return std::make_shared<TorchSource>(role, std::move(generator),
@@ -125,21 +166,21 @@ SourcePtr followed_source(c10::Device device, bool follows_cpu) {
                               : follows_cpu ? Positions::kWholeSeed
                                             : Positions::kOwn;
   const at::Generator& generator = default_generator(has_own ? device : c10::kCPU);
-  // A small call would feel an allocation. One for a GPU asks for the CPU's source too.
+  // An allocation would slow a small call. Two are kept, as a draw on a GPU asks for the CPU's too.
   thread_local std::shared_ptr<TorchSource> of_cpu, of_gpu;
   auto& last = has_own && device.is_cuda() ? of_gpu : of_cpu;
   if (last && last->is_for(generator, positions)) return last;
   return last = std::make_shared<TorchSource>(Source::kTorch, generator, positions);
 }
 
-void before_first_cuda_draw(void (*start_cuda)()) { pending_cuda_start = start_cuda; }
+std::atomic<void (*)()> pending_cuda_start = nullptr;
 
 const at::Generator& default_generator(c10::Device device) {
   if (const auto start_cuda = device.is_cuda() ? pending_cuda_start.load() : nullptr) {
     start_cuda();
     pending_cuda_start = nullptr;
   }
-  // A small call would feel torch's way to it, through its hooks for the device.
+  // The generators are remembered, since asking torch's hooks for the device slows a small call.
   static const at::Generator& of_cpu = at::globalContext().defaultGenerator(at::kCPU);
   if (device.is_cpu()) return of_cpu;
   thread_local std::pair<c10::Device, const at::Generator*> last = {c10::kCPU, nullptr};

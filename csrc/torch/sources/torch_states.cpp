@@ -9,7 +9,6 @@
 #include "torch/sources/state.h"
 #include "torch/sources/tape.h"
 #include "torch/sources/torch_generator.h"
-#include "torch/sources/twister_keys.h"
 
 namespace paddle_rng::ops::torch_states {
 namespace {

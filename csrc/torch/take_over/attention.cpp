@@ -6,16 +6,13 @@
 #include <ATen/ops/ones.h>
 #include <ATen/ops/where.h>
 
-#include "torch/attention/operators.h"
-#include "torch/private_api/attention_backend.h"
+#include "torch/attention/attention.h"
 #include "torch/private_api/internals.h"
 #include "torch/sources/sample_axes.h"
 #include "torch/take_over/take_over.h"
 
 namespace paddle_rng::ops::routes {
 namespace {
-
-AttentionHooks in_python;
 
 AxisOrder layout_of_result(at::SDPBackend backend, const at::Tensor& query) {
   if (backend == at::SDPBackend::efficient_attention) return {0, 2, 1, 3};
@@ -24,8 +21,7 @@ AxisOrder layout_of_result(at::SDPBackend backend, const at::Tensor& query) {
   // Newer versions of torch give three axes to a fused kernel as a batch of one.
   if (query.dim() == 3) return layout_of_result(backend, query.unsqueeze(0));
   if (query.dim() != 4) return order;
-  // Flash attention pads its inputs to a width that is a multiple of 8, which makes them
-  // contiguous.
+  // Flash attention pads the width to a multiple of 8, which makes its inputs contiguous.
   if (TORCH_GUARD_OR_FALSE((query.sym_size(3) % 8).sym_ne(0))) return order;
   // The query's order. As in empty_like, an expanded axis keeps its place.
   const c10::SymIntArrayRef strides = query.sym_strides();
@@ -45,14 +41,15 @@ at::Tensor with_layout(const at::Tensor& result, const AxisOrder& order) {
   return result.permute(order).contiguous().movedim({0, 1, 2, 3}, order);
 }
 
-bool can_fuse(const std::vector<at::Tensor>& tensors, bool is_plain) {
+bool can_fuse(const std::vector<at::Tensor>& tensors) {
   if (std::ranges::any_of(tensors, has_tangent)) return false;
   const c10::Device device = tensors[0].device();
-  if (!is_plain || !device.is_cuda()) return in_python.can_fuse(tensors);
+  const bool are_plain = std::ranges::all_of(tensors, [](const auto& x) { return is_plain(x); });
+  if (!are_plain || !device.is_cuda()) return python.can_fuse(tensors);
   // For plain tensors the answer depends only on the card.
   static std::array<std::atomic<bool>, 128> has_fused;
   std::atomic<bool>& can = has_fused[device.index()];
-  return can || (can = in_python.can_fuse(tensors));
+  return can || (can = python.can_fuse(tensors));
 }
 
 void scaled_dot_product_attention(Routed& call) {
@@ -83,14 +80,12 @@ void scaled_dot_product_attention(Routed& call) {
   const bool heads_agree =
       query.dim() == 4 && key.dim() == 4 &&
       (is_grouped || key.sym_size(1) == query.sym_size(1) || key.sym_size(1) == 1);
-  const bool is_plain =
-      !is_traced() && std::ranges::none_of(tensors, [](const auto& x) { return is_traced(x); });
   if (is_traced(query)) {
     const bool is_usual = heads_agree && attention::has_usual_shapes(query, key, value, mask);
-    const auto result = in_python.on_dtensors(tensors, is_usual, is_causal, p, scale, layout);
+    const auto result = python.on_dtensors(tensors, is_usual, is_causal, p, scale, layout);
     if (result) return call.results.push_back(*result);
   }
-  if (may_fuse && p < 1 && can_fuse(tensors, is_plain) && heads_agree &&
+  if (may_fuse && p < 1 && can_fuse(tensors) && heads_agree &&
       attention::fits_kernels(query, key, value, mask)) {
     const double factor =
         scale ? *scale : 1 / std::sqrt(query.sym_size(3).guard_int(__FILE__, __LINE__));
@@ -113,8 +108,6 @@ void scaled_dot_product_attention(Routed& call) {
 }
 
 }  // namespace
-
-void set_attention_hooks(AttentionHooks hooks) { in_python = hooks; }
 
 std::vector<Route> attentions() {
   return {{"scaled_dot_product_attention", {""}, scaled_dot_product_attention}};

@@ -10,7 +10,6 @@
 #include "torch/dispatch/sample.h"
 #include "torch/operators/dropout.h"
 #include "torch/operators/multinomial.h"
-#include "torch/private_api/assertions.h"
 #include "torch/private_api/internals.h"
 #include "torch/take_over/route.h"
 
@@ -35,15 +34,13 @@ at::Tensor draw_with(const Routed& call, const char* name, torch::jit::Stack sta
 at::Tensor draw_from_inputs(Routed& call, const Distribution& distribution, const at::Tensor& first,
                             const at::Tensor& second = {}) {
   check_floating(distribution.parameters[0].name, first);
-  Request request = {.distribution = &distribution,
-                     .shape = c10::SymDimVector(first.sym_sizes()),
-                     .dtype = first.scalar_type(),
-                     .device = first.device(),
-                     .tensors = {first, second}};
+  Request request = request_like(first, distribution);
+  request.tensors = {first, second};
   return sample(request, call.source);
 }
 
-// Paddle's streams have no variants.
+// A *variant* of a distribution treats bad elements as torch does. Only the portable stream has
+// them.
 Serve of_input(const std::string& name) {
   return [&original = portable::distribution_named(name),
           &variant = portable::distribution_named("torch_" + name)](Routed& call) {
@@ -52,7 +49,8 @@ Serve of_input(const std::string& name) {
   };
 }
 
-// Inductor fuses only the original. It does not check the probabilities of torch's own draw either.
+// A traced draw does without the variant, which Inductor cannot fuse. So nothing checks the
+// probabilities, as in a compiled draw of torch's own.
 at::Tensor trials_at(Routed& call, const at::Tensor& p) {
   static const Distribution& kVariant = portable::distribution_named("torch_bernoulli");
   return draw_from_inputs(call, is_traced(p) ? kBernoulli : kVariant, p);
@@ -74,13 +72,9 @@ void bernoulli_of_tensor(Routed& call) {
   x.copy_(trials_at(call, trials.tensors[0].to(*trials.device).expand_symint(x.sym_sizes())));
 }
 
-const at::Tensor* out_of(const Routed& call) {
-  return call.op.schema().arguments().back().is_out() ? &call.arguments.back().toTensor() : nullptr;
-}
-
 // For the operators that, unlike most of torch's, resize `out` with no warning.
 void give_quietly(Routed& call, const at::Tensor& result) {
-  if (const at::Tensor* out = out_of(call); out && !out->sym_sizes().equals(result.sym_sizes())) {
+  if (const at::Tensor* out = call.out(); out && !out->sym_sizes().equals(result.sym_sizes())) {
     out->resize__symint(result.sym_sizes());
   }
   call.results = {result};
@@ -113,11 +107,9 @@ void normal(Routed& call) {
   const c10::IValue &mean = call.arguments[0], &std = call.arguments[1];
   const at::Tensor& first = (mean.isTensor() ? mean : std).toTensor();
   const at::Tensor& second = (std.isTensor() ? std : mean).toTensor();
-  Request request = {
-      &kGaussian,          broadcast_shape("mean", first.sym_sizes(), "std", second.sym_sizes()),
-      first.scalar_type(), first.device(),
-      std::nullopt,        {0, 1}};
-  if (const at::Tensor* out = out_of(call)) fit_normal_to(*out, std.isDouble(), request);
+  Request request = request_like(first, kGaussian, {0, 1});
+  request.shape = broadcast_shape("mean", first.sym_sizes(), "std", second.sym_sizes());
+  if (const at::Tensor* out = call.out()) fit_normal_to(*out, std.isDouble(), request);
   if (call.is_portable() && !c10::isComplexType(request.dtype)) {
     request.distribution = &kVariant;
     for (int i = 0; i < 2; ++i) {
@@ -165,7 +157,7 @@ void multinomial(Routed& call) {
   check_floating("weights", weights);
   TORCH_CHECK_VALUE(weights.dim() == 1 || weights.dim() == 2, "weights must have 1 or 2 axes, got ",
                     weights.sym_sizes());
-  TORCH_CHECK_TYPE(!out_of(call) || out_of(call)->scalar_type() == at::kLong, "out must be int64");
+  TORCH_CHECK_TYPE(!call.out() || call.out()->scalar_type() == at::kLong, "out must be int64");
   const c10::SymInt classes = weights.sym_size(-1);
   check_has_classes(weights);
   TORCH_CHECK_VALUE(holds(count.sym_gt(0)) && (replaces || holds(count.sym_le(classes))),
@@ -187,8 +179,7 @@ void binomial(Routed& call) {
       draw_from_inputs(call, kBinomial, count.expand_symint(shape), prob.expand_symint(shape))};
 }
 
-// A rate outside [0, 1] is left to torch. It refuses that on the CPU, and drops all or none on
-// CUDA.
+// A rate outside [0, 1] is left to torch, which refuses it on the CPU but not on CUDA.
 void native_dropout(Routed& call) {
   const at::Tensor& x = call.tensor(0);
   const double p = call.number(1);
@@ -205,16 +196,13 @@ void native_dropout(Routed& call) {
   }
 }
 
-// It may return `noise`. paddle_cpu draws a slope for each negative element only, in float32.
-at::Tensor rrelu_slopes(Routed& call, const at::Tensor& noise) {
+// The slopes may be drawn straight into `noise`. paddle_cpu draws them for negative elements only,
+// in float32.
+at::Tensor rrelu_slopes(Routed& call, const at::Tensor& noise, double lower, double upper) {
   static const Distribution& kFused = portable::distribution_named("torch_slopes");
   static const Distribution& kSlope = portable::distribution_named("uniform");
   const at::Tensor& x = call.tensor(0);
-  const double lower = call.arguments[2].toScalar().toDouble();
-  const double upper = call.arguments[3].toScalar().toDouble();
-  Request request = {&kSlope,         c10::SymDimVector(x.sym_sizes()),
-                     x.scalar_type(), x.device(),
-                     std::nullopt,    {lower, upper}};
+  Request request = request_like(x, kSlope, {lower, upper});
   const Stream stream = call.source.choice().on(x.device(), request);
   if (stream == Stream::kPaddleCpu) {
     const at::Tensor is_negative = x < 0;
@@ -225,8 +213,7 @@ at::Tensor rrelu_slopes(Routed& call, const at::Tensor& noise) {
   }
   const bool is_one_value =
       !portable::Clamp<double>::half_open(*core_dtype(x.scalar_type()), lower, upper).has_values();
-  if (stream == Stream::kPortable && !is_one_value && !is_traced() && !is_traced(x) &&
-      noise.dtype() == x.dtype()) {
+  if (stream == Stream::kPortable && !is_one_value && is_plain(x) && noise.dtype() == x.dtype()) {
     request.distribution = &kFused;
     request.scalars = {0, lower, upper};
     request.tensors[0] = x;
@@ -238,29 +225,26 @@ at::Tensor rrelu_slopes(Routed& call, const at::Tensor& noise) {
   return slopes.masked_fill(stream == Stream::kPortable ? x > 0 : x >= 0, 1);
 }
 
-// Slopes that overflow the dtype are left to torch, which refuses them on the CPU but not on CUDA.
-bool has_finite_slopes(const Routed& call) {
-  const at::ScalarType dtype = call.tensor(0).scalar_type();
-  const double lower = call.arguments[2].toScalar().toDouble();
-  const double upper = call.arguments[3].toScalar().toDouble();
-  return math::is_finite_in(lower, *core_dtype(dtype)) &&
-         math::is_finite_in(upper, *core_dtype(dtype)) &&
-         math::is_finite_in(upper - lower, *core_dtype(at::toOpMathType(dtype)));
-}
-
 template <bool kInPlace>
 void rrelu(Routed& call) {
   const at::Tensor &x = call.tensor(0), &noise = call.tensor(1);
   if (!call.arguments[4].toBool()) return;
   check_floating("x", x);
-  if (!has_finite_slopes(call) && !is_traced(x)) return;
+  const double lower = call.arguments[2].toScalar().toDouble();
+  const double upper = call.arguments[3].toScalar().toDouble();
+  const Dtype dtype = *core_dtype(x.scalar_type());
+  const bool are_finite =
+      math::is_finite_in(lower, dtype) && math::is_finite_in(upper, dtype) &&
+      math::is_finite_in(upper - lower, *core_dtype(at::toOpMathType(x.scalar_type())));
+  // Slopes that overflow are left to torch, which refuses them on the CPU but not on CUDA.
+  if (!are_finite && !is_traced(x)) return;
   TORCH_CHECK_VALUE(noise.sym_sizes() == x.sym_sizes(), "noise must have the shape of the input");
-  if (const at::Tensor slopes = rrelu_slopes(call, noise); !slopes.is_same(noise))
+  if (const at::Tensor slopes = rrelu_slopes(call, noise, lower, upper); !slopes.is_same(noise))
     noise.copy_(slopes);
   call.results = {kInPlace ? x.mul_(noise) : x.mul(noise).contiguous()};
 }
 
-// torch refuses such a call if it has tensors on a GPU and elsewhere, so that is left to torch.
+// Leaves to torch a call that has tensors on a GPU and elsewhere, which torch refuses.
 Serve on_one_device(Serve serve) {
   return [=](Routed& call) {
     std::optional<c10::Device> first;

@@ -29,12 +29,10 @@ at::Tensor kept_of(Routed& call, bool by_channel, double factor) {
   static const Distribution& kKept = portable::distribution_named("torch_kept");
   const at::Tensor& x = call.tensor(0);
   const double p = call.number(1);
-  Request request = {&kKept,          c10::SymDimVector(x.sym_sizes()),
-                     x.scalar_type(), x.device(),
-                     std::nullopt,    {p, factor}};
+  Request request = request_like(x, kKept, {p, factor});
   if (by_channel) std::fill(request.shape.begin() + 2, request.shape.end(), 1);
   if (!by_channel) request.like = x;
-  if (call.is_portable() && !is_traced() && !is_traced(x) && core_dtype(x.scalar_type())) {
+  if (call.is_portable() && is_plain(x) && core_dtype(x.scalar_type())) {
     return sample(request, call.source);
   }
   // These steps serve any stream, and Inductor fuses them.

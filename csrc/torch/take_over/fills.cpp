@@ -13,21 +13,6 @@ namespace {
 
 using portable::distribution_named;
 
-// While it lives, it notes whether this thread has warned.
-class WarningWatch : c10::WarningHandler {
- public:
-  bool has_warned = false;
-
- private:
-  void process(const c10::Warning& warning) override {
-    has_warned = true;
-    outer_->process(warning);
-  }
-
-  c10::WarningHandler* outer_ = c10::WarningUtils::get_warning_handler();
-  c10::WarningUtils::WarningHandlerGuard guard_{this};
-};
-
 // torch refuses some arguments that we accept, and warns of others, so its kernel runs on a
 // stand-in first. That is skipped for the last arguments that it took in silence.
 void rehearse_numbers(const Routed& call) {
@@ -51,10 +36,6 @@ bool begin_fill(Routed& call) {
   call.results = {x};
   return x.sym_numel().maybe_as_int() != 0 ||
          (x.is_floating_point() && core_dtype(x.scalar_type()));
-}
-
-Request request_like(const at::Tensor& x, const Distribution& distribution) {
-  return {&distribution, c10::SymDimVector(x.sym_sizes()), x.scalar_type(), x.device()};
 }
 
 // Fills the call's tensor. `parameters`, if given, replace those of the call.
@@ -136,21 +117,28 @@ void bernoulli_(Routed& call) {
   const at::Tensor& x = call.tensor(0);
   if (x.is_floating_point() || call.is_portable()) return fill(call, kBernoulliFill);
   // Paddle's bernoulli_ has only floating types, so other types get a copy of float32 values.
-  Request request = request_like(x, kBernoulliFill);
+  Request request = request_like(x, kBernoulliFill, {call.number(1)});
   request.dtype = at::kFloat;
-  request.scalars = {call.number(1)};
   x.copy_(sample(request, call.source));
 }
 
-// Integers from `low` to `last`. By default, `last` is where the dtype stops holding every integer.
-void fill_integers(Routed& call, int64_t low, std::optional<int64_t> last) {
+// Its arguments are the tensor, any of `from` and `to`, and the generator. Without `to`, the range
+// ends where the dtype stops holding every integer.
+void random_(Routed& call) {
   static const Distribution& kRandint = distribution_named("randint");
+  const size_t bounds = call.arguments.size() - 2;
+  // With no bounds torch makes its own seeds, as in each pass of a DataLoader. Paddle makes no such
+  // draw, so under Paddle's streams it uses torch's generator and leaves the global source alone.
+  if (bounds == 0 && !call.is_portable()) call.source.generator = default_generator(at::kCPU);
+  const int64_t low = bounds == 2 ? call.arguments[1].toInt() : 0;
+  const auto end = bounds > 0 ? call.arguments[bounds].toOptional<int64_t>() : std::nullopt;
   if (!begin_fill(call)) return;
   const at::Tensor& x = call.tensor(0);
   check_dtype("dtype", x.scalar_type(), DtypeSet::all());
   const Dtype dtype = *core_dtype(x.scalar_type());
   const DtypeTraits traits = traits_of(dtype);
-  const int64_t greatest = last.value_or(low == INT64_MIN ? INT64_MAX : traits.greatest);
+  const int64_t limit = low == INT64_MIN ? INT64_MAX : traits.greatest;
+  const int64_t greatest = end ? std::max(*end, INT64_MIN + 1) - 1 : limit;
   Request request = request_like(x, kRandint);
   request.low = low;
   request.last = greatest;
@@ -164,18 +152,6 @@ void fill_integers(Routed& call, int64_t low, std::optional<int64_t> last) {
   if (x.is_floating_point()) {
     x.clamp_(math::rounded_up(double(low), dtype), math::rounded_down(double(greatest), dtype));
   }
-}
-
-std::optional<int64_t> last_before(const c10::IValue& end) {
-  if (end.isNone()) return std::nullopt;
-  return std::max(end.toInt(), INT64_MIN + 1) - 1;
-}
-
-// torch makes its own seeds with this, as in each pass of a DataLoader. Paddle makes no such draw,
-// so under Paddle's streams it uses torch's generator and leaves the global source alone.
-void random_without_bounds(Routed& call) {
-  if (!call.is_portable()) call.source.generator = default_generator(at::kCPU);
-  fill_integers(call, 0, std::nullopt);
 }
 
 // Its arguments are n, the generator and `out`.
@@ -208,15 +184,7 @@ std::vector<Route> fills() {
       {"cauchy_", {""}, shifting_and_scaling("cauchy", /*torchs_cpu_uses_double=*/true)},
       {"log_normal_", {""}, shifting_and_scaling("log_normal", /*torchs_cpu_uses_double=*/true)},
       {"geometric_", {""}, geometric_},
-      {"random_", {""}, random_without_bounds},
-      {"random_",
-       {"to"},
-       [](Routed& call) { fill_integers(call, 0, last_before(call.arguments[1])); }},
-      {"random_",
-       {"from"},
-       [](Routed& call) {
-         fill_integers(call, call.arguments[1].toInt(), last_before(call.arguments[2]));
-       }},
+      {"random_", {"", "to", "from"}, random_},
       {"randperm", {"generator_out"}, randperm},
   };
 }

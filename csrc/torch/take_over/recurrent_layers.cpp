@@ -6,7 +6,6 @@
 
 #include "torch/sources/sample_axes.h"
 #include "torch/sources/stack.h"
-#include "torch/take_over/muted_warning.h"
 #include "torch/take_over/route.h"
 
 namespace paddle_rng::ops::routes {
@@ -84,7 +83,7 @@ void layer_by_layer(Routed& call) {
   GapDropout drop(call, p, is_packed, !is_packed && given[kBatchFirst].toBool(), projects);
 
   // cuDNN would ask for flatten_parameters(), since one layer's weights are not all of a buffer.
-  const MutedWarning muted("single contiguous chunk");
+  WarningWatch muted("single contiguous chunk");
   const size_t weights_each = weights.size() / layers;
   at::Tensor x = call.tensor(0);
   std::vector<std::vector<at::Tensor>> last_states(hidden.size());

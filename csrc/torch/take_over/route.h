@@ -19,6 +19,10 @@ struct Routed {
 
   const at::Tensor& tensor(int place) const { return arguments[place].toTensor(); }
   double number(int place) const { return arguments[place].toDouble(); }
+  // Null for an overload that has none.
+  const at::Tensor* out() const {
+    return op.schema().arguments().back().is_out() ? &arguments.back().toTensor() : nullptr;
+  }
   bool is_portable() const { return source.choice().stream == Stream::kPortable; }
 };
 
@@ -41,5 +45,24 @@ std::vector<Route> recurrent_layers();
 // Runs torch's own CPU kernel on stand-ins, to raise its error for bad arguments. `stand_in` makes
 // a substitute for each tensor that the call would write. No generator moves.
 void rehearse(const Routed& call, FunctionRef<at::Tensor(const at::Tensor&)> stand_in);
+
+// While it lives, it notes whether this thread has warned, and drops the warnings that hold
+// `muted`.
+class WarningWatch : c10::WarningHandler {
+ public:
+  explicit WarningWatch(const char* muted = nullptr) : muted_(muted) {}
+
+  bool has_warned = false;
+
+ private:
+  void process(const c10::Warning& warning) override {
+    has_warned = true;
+    if (!muted_ || warning.msg().find(muted_) == std::string::npos) outer_->process(warning);
+  }
+
+  const char* muted_;
+  c10::WarningHandler* outer_ = c10::WarningUtils::get_warning_handler();
+  c10::WarningUtils::WarningHandlerGuard guard_{this};
+};
 
 }  // namespace paddle_rng::ops::routes

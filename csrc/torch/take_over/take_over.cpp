@@ -1,6 +1,5 @@
 #include "torch/take_over/take_over.h"
 
-#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/ops/empty_strided.h>
 #include <c10/util/ScopeExit.h>
 
@@ -11,8 +10,6 @@
 #include "torch/sources/shared_sequence.h"
 #include "torch/sources/stack.h"
 #include "torch/sources/torch_generator.h"
-#include "torch/take_over/muted_warning.h"
-#include "torch/take_over/route.h"
 
 namespace paddle_rng::ops::routes {
 namespace {
@@ -33,7 +30,6 @@ constexpr std::string_view kSilent[] = {
 auto& installed = *new std::optional<AtenKernels>;
 std::atomic<bool> routes_attention = false;
 std::atomic<int> take_overs = 0;
-Hooks python;
 std::map<std::string, std::string> known_treatments;
 thread_local bool is_rehearsing = false;
 
@@ -49,20 +45,15 @@ bool is_on_meta(const c10::IValue& argument) {
   return argument.isTensor() && argument.toTensor().is_meta();
 }
 
-bool is_nested(const c10::IValue& argument) {
-  return argument.isTensor() && argument.toTensor().is_nested();
-}
-
 // The fused kernels draw only at a positive rate, and the recurrent ones only between layers.
-bool would_draw(const c10::OperatorHandle& op, const torch::jit::Stack& stack) {
-  const auto arguments = torch::jit::last(stack, op.schema().arguments().size());
+bool would_draw(const Routed& call) {
   const auto has = [&](const char* name, const c10::IValue& value) {
-    const std::optional<int> place = op.schema().argumentIndexWithName(name);
-    return place && arguments[*place] == value;
+    const std::optional<int> place = call.op.schema().argumentIndexWithName(name);
+    return place && call.arguments[*place] == value;
   };
   return !has("dropout_p", 0.0) && !has("dropout", 0.0) && !has("train", false) &&
          !has("training", false) && !(has("p", 0.0) && has("train", true)) &&
-         !has("num_layers", 1) && !std::ranges::any_of(arguments, is_on_meta);
+         !has("num_layers", 1) && !std::ranges::any_of(call.arguments, is_on_meta);
 }
 
 // Whether the compiler itself is drawing, as for inputs to time a kernel with. It puts torch's
@@ -73,46 +64,36 @@ bool is_compilers_own() {
 }
 
 // To torch, passing the default generator is the same as passing none.
-SourceOptions source_among(c10::ArrayRef<c10::IValue> arguments) {
-  const auto given = std::ranges::find_if(arguments, &c10::IValue::isGenerator);
-  if (given == arguments.end()) return {};
+std::optional<at::Generator> own_generator(const Routed& call) {
+  const auto given = std::ranges::find_if(call.arguments, &c10::IValue::isGenerator);
+  if (given == call.arguments.end()) return std::nullopt;
   const at::Generator generator = given->toGenerator();
-  if (generator == default_generator(generator.device())) return {};
-  return {.generator = generator};
-}
-
-// False if the route has left the call to torch.
-bool finish(Routed& call, torch::jit::Stack& stack) {
-  if (call.results.empty()) return false;
-  torch::jit::drop(stack, call.arguments.size());
-  for (at::Tensor& result : call.results) stack.emplace_back(std::move(result));
-  return true;
+  return generator == default_generator(generator.device()) ? std::nullopt
+                                                            : std::optional(generator);
 }
 
 void serve_leaf(const Serve& serve, Routed& call) {
   const at::NoGradGuard no_backward;
   const c10::AutoFwGradMode no_forward(false);
-  const at::Tensor* out =
-      call.op.schema().arguments().back().is_out() ? &call.arguments.back().toTensor() : nullptr;
   serve(call);
+  const at::Tensor* out = call.out();
   if (!out || call.results.empty() || call.results[0].is_same(*out)) return;
-  const at::Tensor& result = call.results[0];
-  resize_out(*out, result.sym_sizes());
-  call.results = {out->copy_(result)};
+  resize_out(*out, call.results[0].sym_sizes());
+  call.results = {out->copy_(call.results[0])};
 }
 
-bool route_leaf(const Serve& serve, const c10::OperatorHandle& op, torch::jit::Stack& stack) {
-  const auto arguments = torch::jit::last(stack, op.schema().arguments().size());
-  if (is_rehearsing || std::ranges::any_of(arguments, is_on_meta) || is_compilers_own())
-    return false;
+void route_leaf(const Serve& serve, Routed& call) {
+  const c10::ArrayRef<c10::IValue> arguments = call.arguments;
+  if (is_rehearsing || std::ranges::any_of(arguments, is_on_meta) || is_compilers_own()) return;
   if (!std::ranges::all_of(arguments, is_plain_memory)) {
-    TORCH_CHECK_VALUE(!std::ranges::any_of(arguments, is_nested) || !stack::is_per_sample() ||
-                          !would_draw(op, stack),
-                      "pr.per_sample needs nested tensors to have layout=torch.jagged");
-    return false;
+    const auto is_nested = [](const auto& x) { return x.isTensor() && x.toTensor().is_nested(); };
+    TORCH_CHECK_VALUE(
+        !std::ranges::any_of(arguments, is_nested) || !stack::is_per_sample() || !would_draw(call),
+        "pr.per_sample needs nested tensors to have layout=torch.jagged");
+    return;
   }
   backward::refuse_if_node_is_from_before_take_over();
-  Routed call = {op, arguments, source_among(arguments)};
+  call.source.generator = own_generator(call);
   // If torch refuses the arguments too, its error is the one that callers expect.
   const auto ask_torch = [&] {
     if (is_traced()) return;
@@ -129,49 +110,53 @@ bool route_leaf(const Serve& serve, const c10::OperatorHandle& op, torch::jit::S
     ask_torch();
     throw;
   }
-  return finish(call, stack);
 }
 
-bool route_composite(const Serve& serve, const c10::OperatorHandle& op, torch::jit::Stack& stack) {
-  Routed call = {op, torch::jit::last(stack, op.schema().arguments().size())};
-  if (!std::ranges::all_of(call.arguments, is_plain_memory)) return false;
-  serve(call);
-  return finish(call, stack);
+void route_composite(const Serve& serve, Routed& call) {
+  if (std::ranges::all_of(call.arguments, is_plain_memory)) serve(call);
 }
 
-AtenKernels::Attempt warning_once() {
-  return [warned_in = std::make_shared<std::atomic<int>>(0)](const auto& op, auto& stack) {
-    TORCH_CHECK(!stack::is_per_sample() || !would_draw(op, stack), "pr.per_sample cannot reach ",
-                op.operator_name(), ", which makes its noise inside. Call torch's public function");
+// For an operator that has no route. It warns once in each take-over.
+Serve warning_once() {
+  return [warned_in = std::make_shared<std::atomic<int>>(0)](Routed& call) {
+    TORCH_CHECK(!stack::is_per_sample() || !would_draw(call), "pr.per_sample cannot reach ",
+                call.op.operator_name(),
+                ", which makes its noise inside. Call torch's public function");
     const int now = take_overs;
-    if (*warned_in != now && would_draw(op, stack) && warned_in->exchange(now) != now) {
-      python.warn(c10::str("paddle_rng has no route for ", op.operator_name(),
+    if (*warned_in != now && would_draw(call) && warned_in->exchange(now) != now) {
+      python.warn(c10::str("paddle_rng has no route for ", call.op.operator_name(),
                            ", which draws torch's own numbers. They differ from device to device"));
     }
-    return false;
   };
 }
 
 // torch makes its own seeds with a random_ that has no bounds, as in each pass of a DataLoader.
-void refuse_own_draw(const c10::OperatorHandle& op, const torch::jit::Stack& stack) {
-  const auto arguments = torch::jit::last(stack, op.schema().arguments().size());
-  const bool is_for_a_seed = op.operator_name() == c10::OperatorName("aten::random_", "");
-  TORCH_CHECK(is_for_a_seed || source_among(arguments).generator || !would_draw(op, stack) ||
-                  is_compilers_own(),
-              "torch's own ", op.operator_name().name,
+void refuse_own_draw(const Routed& call) {
+  const c10::OperatorName& name = call.op.operator_name();
+  const bool is_for_a_seed = name == c10::OperatorName("aten::random_", "");
+  TORCH_CHECK(is_for_a_seed || own_generator(call) || !would_draw(call) || is_compilers_own(),
+              "torch's own ", name.name,
               " would ignore this pr.per_sample or pr.use block. Call pr.take_over_torch() first");
 }
 
-// Kernels are registered without a take-over too, and then pass on the calls that no block minds.
-AtenKernels::Attempt while_in_force(AtenKernels::Attempt attempt, bool is_attention,
-                                    bool is_composite) {
+// Our kernels may be registered without a take-over. They then pass a call on to torch, unless the
+// block in force refuses or routes it.
+AtenKernels::Attempt while_in_force(Serve serve, bool is_attention, bool is_composite) {
   return [=](const c10::OperatorHandle& op, torch::jit::Stack& stack) {
-    if (sharing::is_taken_over()) return (!is_attention || routes_attention) && attempt(op, stack);
-    const stack::BlockPtr block = stack::block_in_force();
-    const SourcePtr source = block ? block->source() : nullptr;
-    const auto wish = source ? source->without_take_over : Source::kLeft;
-    if (wish == Source::kRefused && !is_composite) refuse_own_draw(op, stack);
-    return wish == Source::kRouted && attempt(op, stack);
+    Source::WithoutTakeOver wish = Source::kLeft;
+    if (sharing::is_taken_over()) {
+      if (!is_attention || routes_attention) wish = Source::kRouted;
+    } else if (const stack::BlockPtr block = stack::block_in_force()) {
+      if (const SourcePtr source = block->source()) wish = source->without_take_over;
+    }
+    if (wish == Source::kLeft) return false;
+    Routed call = {op, torch::jit::last(stack, op.schema().arguments().size())};
+    if (wish == Source::kRefused && !is_composite) refuse_own_draw(call);
+    if (wish == Source::kRouted) serve(call);
+    if (call.results.empty()) return false;
+    torch::jit::drop(stack, call.arguments.size());
+    for (at::Tensor& result : call.results) stack.emplace_back(std::move(result));
+    return true;
   };
 }
 
@@ -179,9 +164,9 @@ bool takes_dropout_p(const c10::OperatorHandle& op) {
   return op.schema().argumentIndexWithName("dropout_p").has_value();
 }
 
-// It returns the treatments, as they are with exact attention.
+// Returns what take_over() does for exact attention.
 std::map<std::string, std::string> install_kernels() {
-  const MutedWarning muted("Overriding a previously registered kernel");
+  WarningWatch muted("Overriding a previously registered kernel");
   installed.emplace();
   std::map<std::string, std::string> treatments;
   const auto install = [&](const std::vector<Route>& routes, bool are_leaves) {
@@ -239,7 +224,7 @@ void rehearse(const Routed& call, FunctionRef<at::Tensor(const at::Tensor&)> sta
   call.op.callBoxed(stack);
 }
 
-void set_hooks(Hooks hooks) { python = hooks; }
+Hooks& python = *new Hooks;  // Never destroyed, since threads may outlive main.
 
 void watch() {
   if (!installed) known_treatments = install_kernels();

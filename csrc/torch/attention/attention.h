@@ -1,11 +1,15 @@
-// Attention with the portable stream's dropout, below autograd. These serve meta tensors too.
+// Attention with the portable stream's dropout.
 #pragma once
 
-#include <ATen/core/Tensor.h>
+#include "torch/checks.h"
 
 namespace paddle_rng::ops::attention {
 
-using MaybeTensor = const std::optional<at::Tensor>&;
+// It draws from the source in force, and has derivatives. fits_kernels() must hold.
+at::Tensor fused(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
+                 MaybeTensor mask, double p, bool is_causal, double scale, c10::IntArrayRef layout);
+
+// ---- launches.cpp: the steps below autograd. They serve meta tensors too.
 
 // Whether there are four axes that agree, but that heads may share keys and the mask may broadcast.
 bool has_usual_shapes(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
