@@ -244,7 +244,8 @@ std::map<std::string, std::string> take_over(bool exact_attention) {
 
 void release(bool is_only_thread) {
   sharing::set_taken_over(false);
-  if (is_only_thread) installed.reset();
+  // An open block still needs our kernels, to refuse or route torch's draws.
+  if (is_only_thread && !stack::block_in_force()) installed.reset();
 }
 
 }  // namespace paddle_rng::ops::routes
