@@ -10,6 +10,7 @@ from . import data, init, porting
 from ._sources.draws import Draw, Draws
 from ._sources.seeding import _NamedGenerator
 from ._sources.wrappers import _update_average
+from ._steps import StepNoise
 from .data._epochs import EpochSampler
 from .data._items import DeferringDataset, Fetching, Index
 from .data._passes import ResumableSampler
@@ -20,7 +21,7 @@ _PACKAGE = sys.modules[__name__.partition(".")[0]]
 
 # What a pickle can hold besides the names in each public module's __all__.
 _UNLISTED: dict[ModuleType, list[object]] = {
-    _PACKAGE: [Draw, Draws, _NamedGenerator, _update_average],
+    _PACKAGE: [Draw, Draws, StepNoise, _NamedGenerator, _update_average],
     data: [
         EpochSampler,
         ResumableSampler,

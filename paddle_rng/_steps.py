@@ -3,14 +3,13 @@
 A sample's id is its place in the whole batch of its optimiser step.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ._extension.arguments import word
 from ._samplers.keys import fold_in, key
 from ._sources.blocks import block_of
 from ._sources.per_sample import check_keywords, samples_of
@@ -59,6 +58,33 @@ def _sequence_numbers(positions: Tensor) -> Tensor:
     return (begins.cumsum(1) - 1).clamp_min(0)
 
 
+def size_of_last_batch(loader: Any) -> int:
+    """That of an epoch's last batch if it is short, and 0 if it is full or cannot be told."""
+    batches = getattr(loader, "batch_sampler", None)
+    order, size = getattr(batches, "sampler", None), getattr(batches, "batch_size", None)
+    is_known = isinstance(order, Sized) and size and not getattr(batches, "drop_last", True)
+    return len(order) % size if is_known else 0  # type: ignore[arg-type, operator]
+
+
+def _places_in_hand(places: range, short: int | None, fewest: int, most: int) -> range:
+    """The batch has ``fewest`` to ``most`` samples, and must have equally many for each item."""
+
+    def fits(items: int) -> bool:
+        return most // items * items >= fewest
+
+    if short and fits(short):
+        return places[:short]
+    # Without gradients the call may be no part of the step, as for a generated sample to log.
+    if short is None and not fits(len(places)) and torch.is_grad_enabled():
+        raise ValueError(
+            f"PerSample cannot tell whose these {most} rows or packed sequences are, since the "
+            f"loader's batch has {len(places)} items. If an item packs several sequences, use "
+            "batches of 1 with accumulation. If the trainer regroups or drops samples, leave the "
+            "callback out: call pr.take_over_torch(), and give pr.per_sample your own ids"
+        )
+    return places
+
+
 class StepNoise:
     """``positions`` is a function of the batch here. The other keywords are per_sample's."""
 
@@ -92,18 +118,26 @@ class StepNoise:
 
     @not_compiled
     def block(
-        self, labels: Sequence[int], batch: Any, places: range
+        self, labels: Sequence[int], batch: Any, places: range, short: int | None
     ) -> AbstractContextManager[None]:
-        """``labels`` make the key. ``places`` are those of the items of a full micro-batch."""
+        """``labels`` make the key. ``places`` are those of the items of a full micro-batch.
+
+        ``short`` is None if this micro-batch is full. If it may not be, that is the number of items
+        that it then has, or 0 for an unknown number.
+        """
 
         def ids_of(numbers: Tensor, shift: int) -> Tensor:
             size = len(places)
             return places.start + numbers % size * places.step + (numbers // size << shift)
 
-        rows = self.rows_of(batch, len(places))
-        ids = ids_of(torch.arange(rows, device="cpu"), _EXTRA_ROW_SHIFT)
+        rows = fewest = most = self.rows_of(batch, len(places))
         if (positions := self._positions_of(batch)) is not None:
             positions = torch.as_tensor(positions, device="cpu")
+            if rows == 1:  # A position 0 alone is either padding or a sequence of one token.
+                fewest, most = (int((positions == each).sum()) for each in (1, 0))
+        places = _places_in_hand(places, short, fewest, max(fewest, most))
+        ids = ids_of(torch.arange(rows, device="cpu"), _EXTRA_ROW_SHIFT)
+        if positions is not None:
             by_rows = torch.atleast_2d(positions.t() if self._is_time_first else positions)
             sequences = _sequence_numbers(by_rows)
             if sequences.any():  # One packed row may be all of the micro-batch's items, joined.
@@ -111,7 +145,7 @@ class StepNoise:
                 ids = ids_of(sequences, _SEQUENCE_SHIFT) if len(by_rows) == 1 else of_rows
                 ids = (ids.t() if self._is_time_first else ids).reshape(positions.shape)
         seed, *others = labels
-        step_key = fold_in(key(word("seed", seed), "cpu"), "noise")
+        step_key = fold_in(key(seed, "cpu"), "noise")
         for label in others:
             step_key = fold_in(step_key, label)
         return block_of(step_key.tolist(), samples_of(ids, positions=positions, **self._keywords))

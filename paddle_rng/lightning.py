@@ -10,7 +10,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from ._extension.arguments import word
 from ._sources.ranks import rank_and_world_size
 from ._sources.states import get_rng_state, set_rng_state
-from ._steps import StepNoise
+from ._steps import StepNoise, size_of_last_batch
 from ._take_over.switch import take_over_torch
 
 __all__ = ["PerSample", "RandomState"]
@@ -50,11 +50,13 @@ class PerSample(Callback):
             self._step, self._taken = trainer.global_step, 0
         share = trainer.distributed_sampler_kwargs or {"rank": 0, "num_replicas": 1}
         ranks = share["num_replicas"]
-        size = getattr(trainer.train_dataloader, "batch_size", None) or self._noise.rows_of(batch)
+        loader = trainer.train_dataloader
+        size = getattr(loader, "batch_size", None) or self._noise.rows_of(batch)
         first = self._taken * ranks + share["rank"]  # The ranks take the data's items in turn.
         self._taken += size
         places = range(first, first + size * ranks, ranks)
-        block = self._noise.block((self.seed, self._step), batch, places)
+        short = size_of_last_batch(loader) if trainer.is_last_batch else None
+        block = self._noise.block((self.seed, self._step), batch, places, short)
         training_step = module.training_step
 
         # A block from this hook to the next would hold the optimiser's draws too.

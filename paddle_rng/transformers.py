@@ -1,16 +1,62 @@
 """For the Trainer of transformers. Importing this imports that library."""
 
+from contextlib import AbstractContextManager
 from functools import wraps
 from typing import Any
 from unittest.mock import patch
 
+import torch
 from torch import nn
 from transformers import TrainerCallback
 
-from ._steps import StepNoise
+from ._extension.library import control
+from ._steps import StepNoise, size_of_last_batch
 from ._take_over.switch import take_over_torch
+from ._torch_private.eager import not_compiled
 
 __all__ = ["PerSample"]
+
+
+class _Calls:
+    """Numbers the model's calls in one micro-batch, since a second view needs new noise.
+
+    Each call moves torch's generator on, as in stock torch. So a call that is made again from a
+    restored state, as in gradient caching, is known by that state and gets its former number.
+    """
+
+    def __init__(self) -> None:
+        self._numbers: dict[int, int] = {}
+
+    def next_number(self) -> int:
+        if not self._numbers:
+            self._state_before = torch.default_generator.get_state()
+        word = control.torch_states.next_word(torch.default_generator)
+        return self._numbers.setdefault(word, len(self._numbers))
+
+    def end(self) -> None:
+        """Unless something else has drawn, this undoes the moves, which would change a shuffle."""
+        if self._numbers:
+            moved = torch.Generator("cpu").set_state(self._state_before)
+            for _ in self._numbers:
+                control.torch_states.next_word(moved)
+            if torch.equal(moved.get_state(), torch.default_generator.get_state()):
+                torch.default_generator.set_state(self._state_before)
+        self._numbers.clear()
+
+
+def _short_size(loader: Any) -> int | None:
+    """The ``short`` of ``StepNoise.block``."""
+    from accelerate.state import GradientState
+
+    progress = GradientState()
+    if not getattr(loader.batch_sampler, "batch_size", None):
+        return 0
+    # The Trainer reads a step's micro-batches ahead, and synchronises gradients at the last.
+    if not progress.sync_gradients:
+        return None
+    if not progress.in_dataloader:
+        return 0
+    return size_of_last_batch(loader) if progress.end_of_dataloader else None
 
 
 class PerSample(TrainerCallback):
@@ -31,7 +77,7 @@ class PerSample(TrainerCallback):
     def __init__(self, **keywords: Any) -> None:
         self._noise = StepNoise(**keywords)
         self._patch: Any = None  # It puts our forward in the model's place.
-        self._micro_batch = self._calls = 0
+        self._micro_batch = 0
 
     def on_init_end(self, *_: Any, **__: Any) -> None:
         take_over_torch()
@@ -56,27 +102,32 @@ class PerSample(TrainerCallback):
         size = getattr(loader.batch_sampler, "batch_size", None) or args.train_batch_size
         size = max(1, size // ranks) if args.accelerator_config.split_batches else size
 
+        self._calls = _Calls()
+
+        @not_compiled
+        def block_for(batch: dict[Any, Any]) -> AbstractContextManager[None]:
+            first = (self._micro_batch * ranks + rank) * size
+            labels = args.seed, state.global_step, self._calls.next_number()
+            return self._noise.block(labels, batch, range(first, first + size), _short_size(loader))
+
         @wraps(forward)
         def forward_in_block(*inputs: Any, **named: Any) -> Any:
-            first = (self._micro_batch * ranks + rank) * size
-            # A step that calls the model twice, for two views, needs new noise the second time.
-            labels = args.seed, state.global_step, self._calls
-            self._calls += 1
-            batch = dict(enumerate(inputs)) | named
-            with self._noise.block(labels, batch, range(first, first + size)):
+            with block_for(dict(enumerate(inputs)) | named):
                 return forward(*inputs, **named)
 
         self._patch = patch.object(model, "forward", forward_in_block)
 
     def on_step_begin(self, *_: Any, **__: Any) -> None:
-        self._micro_batch = self._calls = 0
+        self._micro_batch = 0
         self._patch.stop()
         self._patch.start()
 
     def on_substep_end(self, *_: Any, **__: Any) -> None:
-        self._micro_batch, self._calls = self._micro_batch + 1, 0
+        self._micro_batch += 1
+        self._calls.end()
 
     # Evaluation, saving and other callbacks thus see the model as it was.
     def on_pre_optimizer_step(self, *_: Any, **__: Any) -> None:
         if self._patch:
             self._patch.stop()
+            self._calls.end()

@@ -1,6 +1,8 @@
 // What paddle_rng/_sources/torch_seeding.py needs.
 #include "torch/sources/torch_states.h"
 
+#include <ATen/CPUGeneratorImpl.h>
+
 #include "python/parts.h"
 #include "torch/private_api/internals.h"
 #include "torch/sources/shared_sequence.h"
@@ -26,6 +28,11 @@ void define_torch_states(py::module_ module) {
   });
   define("holds_kind_of", holds_kind_of);
   define("seed_for_state_of_cpu", seed_for_state_of_cpu);
+  // It moves a CPU generator on, but is no draw: no record or tape has it.
+  define("next_word", [](at::Generator generator) {
+    const std::lock_guard lock(generator.mutex());
+    return at::check_generator<at::CPUGeneratorImpl>(generator)->random64();
+  });
   define("note_seeding_of_all", ops::sharing::note_seeding_of_all);
   define("note_seeding_of_a_gpu",
          [](uint64_t seed) { ops::sharing::note_setting_of_a_gpu(seed, true); });

@@ -47,7 +47,7 @@ struct Request {
   Slice slice_of(size_t axis) const;
 
   // Whether the first axis can hold a batch. That of one permutation, for example, cannot.
-  bool has_batch_axis() const { return std::ssize(shape) > distribution->has_rows + is_complex; }
+  bool has_batch_axis() const;
 
   bool is_one_key_for_a_batch() const;  // See key_request.
 
@@ -66,6 +66,12 @@ inline Request request_like(const at::Tensor& x, const Distribution& distributio
 inline const Distribution& kNextKey = portable::distribution_named("key");
 inline const Distribution& kRandperm = portable::distribution_named("randperm");
 inline const Distribution& kDropout = portable::distribution_named("dropout");
+inline const Distribution& kPoints = portable::distribution_named("multinomial_points");
+
+// Samples with replacement are independent, so those from one row of weights can be a batch's.
+inline bool Request::has_batch_axis() const {
+  return std::ssize(shape) > (distribution->has_rows && distribution != &kPoints) + is_complex;
+}
 
 // `is_for_a_batch` marks a key that serves all rows of a draw. pr.per_sample refuses such a key, as
 // it would ignore the ids. The frozen schemas have no such flag, so it is stored in `last`.

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from types import FrameType
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from .._extension.library import control
 from .._torch_private.eager import not_compiled
@@ -20,6 +20,7 @@ _entered: ContextVar[tuple[Block, ...]] = ContextVar("paddle_rng's blocks", defa
 # A Python generator that yields inside a block may take its next step in another task, as under
 # asyncio.wait_for. For each open block inside a generator, this has the id of its frame.
 _yielding_frames: dict[Block, int] = {}
+_of_all_tasks: WeakSet[Block] = WeakSet()
 _used_generators: dict[Block, Any] = {}  # The pr.Generator of each open pr.use block.
 _before_reentry: WeakKeyDictionary[Block, Any] = WeakKeyDictionary()  # Snapshots. See reenter.
 
@@ -43,11 +44,16 @@ def open_blocks() -> list[Block]:
     return [block for block in blocks if block.is_open()]
 
 
+def is_any_block_open() -> bool:
+    return any(block.is_open() for block in _of_all_tasks)
+
+
 def enter(source: Any, generator: Any = None, *, opener: Any = control.Opener.program) -> Block:
     """Opens a block. ``generator`` is the pr.Generator that ``source`` advances, if any."""
     below, block = open_blocks(), control.Block(source, opener)
     control.set_blocks(below)
     _entered.set((*below, block))
+    _of_all_tasks.add(block)
     control.set_blocks([*below, block])
     if frame := next(_generator_frames(), None):
         _yielding_frames[block] = frame

@@ -9,7 +9,7 @@ import torch
 from .._attention import hooks
 from .._compiler import guards
 from .._extension.library import control
-from .._sources import children, tapes, torch_seeding
+from .._sources import children, stack, tapes, torch_seeding
 from .._torch_private.eager import is_loaded, not_compiled
 from .._torch_private.names import TAKE_OVER
 from . import paddle_composites, routing
@@ -54,7 +54,7 @@ def take_over_torch(attention: str = "exact") -> None:
             release_torch()
             with ExitStack() as undo:
                 undo.callback(control.follow_cpu, control.follows_cpu())
-                undo.callback(lambda: control.release(len(sys._current_frames()) == 1))
+                undo.callback(lambda: control.release(_can_remove_kernels()))
                 treatments = control.take_over(attention == "exact")
                 undo.enter_context(routing.beyond_kernels(treatments))
                 undo.enter_context(paddle_composites.as_paddle_makes_them())
@@ -81,6 +81,11 @@ def release_torch() -> None:
     with _lock:
         _attention = None
         _undo.close()
+
+
+def _can_remove_kernels() -> bool:
+    """Another thread may be inside one, and an open block needs them to refuse torch's draws."""
+    return len(sys._current_frames()) == 1 and not stack.is_any_block_open()
 
 
 def _attention_in_force() -> str | None:

@@ -12,6 +12,7 @@ from support.ranks import as_under_torchrun, run
 from take_over.library_models import MODELS, VOCABULARY
 from torch import nn
 from torch.nn.utils.rnn import pad_sequence
+from torch.utils.checkpoint import checkpoint
 
 import paddle_rng as pr
 
@@ -233,7 +234,137 @@ def test_two_calls_in_a_step_get_two_views(tmp_path):
     assert len(torch.cat(views).unique(dim=0)) == 32
 
 
-@pytest.mark.parametrize("library", ["transformers", "lightning"])
+class Masks(nn.PReLU):
+    """Notes the dropout masks of each item. A row is an item's number, or a sequence of it."""
+
+    def __init__(self):
+        super().__init__()
+        self.masks = {}
+
+    def forward(self, x, position_ids=None):
+        kept = F.dropout(torch.ones(*x.shape, 32))
+        for item, mask in zip(x.flatten().tolist(), kept.flatten(0, 1).tolist(), strict=True):
+            self.masks.setdefault(item, []).append(mask)
+        return {"loss": super().forward(kept).sum()}
+
+
+def masks_under(library, collate, size, folder, items=21):
+    """In one epoch, whose steps have six items."""
+    callback = pytest.importorskip(f"paddle_rng.{library}", exc_type=ModuleNotFoundError).PerSample
+    model, data = Masks(), list(range(items))
+    if library == "transformers":
+        import transformers
+
+        sizes = {"per_device_train_batch_size": size, "gradient_accumulation_steps": 6 // size}
+        options = {"use_cpu": True, "report_to": [], "remove_unused_columns": False}
+        arguments = transformers.TrainingArguments(folder, num_train_epochs=1, **sizes, **options)
+        transformers.Trainer(model, arguments, collate, data, callbacks=[callback()]).train()
+        return model.masks
+    import lightning
+
+    class Module(lightning.LightningModule):
+        def training_step(self, batch):
+            return model(**batch)
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(model.parameters())
+
+    options = {"accelerator": "cpu", "barebones": True, "accumulate_grad_batches": 6 // size}
+    trainer = lightning.Trainer(max_epochs=1, callbacks=[callback()], **options)
+    trainer.fit(Module(), pr.data.PortableDataLoader(data, size, collate_fn=collate))
+    return model.masks
+
+
+def stacked(items):
+    return {"x": torch.tensor(items * 2)[:, None]}
+
+
+def joined(items, sequences=lambda item: 1):
+    rows = [item for item in items for _ in range(sequences(item))]
+    positions = torch.arange(2).repeat(len(rows))
+    return {"x": torch.tensor(rows).repeat_interleave(2)[None], "position_ids": positions[None]}
+
+
+each_library = pytest.mark.parametrize("library", ["transformers", "lightning"])
+
+
+@each_library
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("collate", [stacked, joined])
+@pytest.mark.parametrize("items", [21, 22])
+def test_an_epochs_short_last_batch(items, collate, library, tmp_path):
+    """Three items that are stacked as for DPO have the rows of six."""
+    whole, *others = (masks_under(library, collate, size, tmp_path, items) for size in (6, 2, 1))
+    assert len({tuple(mask) for masks in whole.values() for mask in masks}) == 2 * items
+    assert others == [whole, whole]
+
+
+@each_library
+@pytest.mark.filterwarnings("ignore")
+def test_samples_whose_items_cannot_be_told_are_refused(library, tmp_path):
+    packs = functools.partial(joined, sequences=lambda item: 1 + item % 3)
+    for collate in packs, lambda items: stacked(items[1:]):
+        with pytest.raises(ValueError, match=r"cannot tell whose.* batches of 1"):
+            masks_under(library, collate, 6, tmp_path)
+    assert len(masks_under(library, packs, 1, tmp_path)) == 21
+
+
+@pytest.mark.parametrize("way", ["state", "copy", "seed", "pr.seed", "checkpoint"])
+def test_a_call_that_is_replayed_gets_its_masks_again(way, tmp_path):
+    """As in gradient caching. The model is dropout(w) at w = 1, so its output is its gradient."""
+    transformers = pytest.importorskip("transformers")
+    from paddle_rng.transformers import PerSample
+
+    class Model(nn.Linear):
+        def forward(self, x):
+            return F.dropout(self.weight.expand(len(x), -1) / self.weight.detach())
+
+    def call_for_later(x):
+        state = torch.get_rng_state()
+        if way == "seed":
+            torch.manual_seed(seed := len(outputs))
+        with torch.no_grad():
+            outputs.append(model(x))
+
+        def again():
+            if way == "seed":
+                torch.manual_seed(seed)
+            else:
+                torch.set_rng_state(state.clone() if way == "copy" else state)
+            return model(x)
+
+        return again
+
+    class Caching(transformers.Trainer):
+        def training_step(self, _, inputs, *__):
+            if way == "pr.seed":
+                pr.seed(1)
+            if way == "checkpoint":
+                outputs.extend(checkpoint(model, inputs["x"], use_reentrant=False) for _ in "ab")
+                sum(outputs).sum().backward()
+            else:
+                for again in [call_for_later(inputs["x"]) for _ in "ab"]:
+                    with torch.random.fork_rng(devices=[]):
+                        again().sum().backward()
+            gradients.append(model.weight.grad[0] * model.weight[0])
+            return torch.zeros(())
+
+    model, outputs, gradients = Model(64, 1), [], []
+    options = {"max_steps": 1, "use_cpu": True, "report_to": [], "remove_unused_columns": False}
+    arguments, data = transformers.TrainingArguments(tmp_path, **options), [{"x": 0}] * 8
+    Caching(model, arguments, train_dataset=data, callbacks=[PerSample()]).train()
+    assert not torch.equal(*outputs)
+    close(gradients[0], sum(outputs).sum(0))
+
+
+def test_the_trainer_leaves_torchs_generator_where_any_accumulation_does(tmp_path):
+    after = [
+        (masks_under("transformers", stacked, size, tmp_path), torch.rand(3)) for size in (6, 2)
+    ]
+    assert torch.equal(after[0][1], after[1][1])
+
+
+@each_library
 def test_bad_keywords_are_refused_at_once(library):
     callback = pytest.importorskip(f"paddle_rng.{library}", exc_type=ModuleNotFoundError).PerSample
     for keywords in {"others": "own"}, {"positions": [0, 1]}, {"other": "shared"}:

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from streams import portable_model as model
 from streams.test_portable_definition import KEY as WORDS
 from streams.test_portable_definition import as_key
-from support import run_python, same, slow_except
+from support import run_python, same, slow, slow_except
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
@@ -255,6 +255,37 @@ def test_every_sampler_of_rows(name, layout, device):
         drawn = call(torch.tensor(ROW, device=device).expand(*layout.shape, -1))
     starts = layout._replace(element=lambda *index: (*layout.element(*index), 0))
     same(drawn, modelled(starts, of_row).to(drawn.dtype))
+
+
+@pytest.mark.parametrize("way", ["ours", "torch's", slow("compiled")])
+def test_a_batch_that_picks_from_one_row_of_weights(way, device):
+    """As a diffusion model picks each sample's timestep."""
+    pr.take_over_torch()
+    draw = pr.multinomial if way == "ours" else torch.multinomial
+    draw = torch.compile(draw, backend="aot_eager") if way == "compiled" else draw
+    weights, ids = torch.tensor(ROW, device=device), list(range(40))
+    with pr.per_sample(KEY, ids):
+        picked = draw(weights, 40, True)
+        with pytest.raises(Exception, match="no axis of a draw of shape"):
+            draw(weights, 7, True)
+    layout = Layout((40,), lambda b: (b, 0))
+    expected = modelled(layout, lambda k, i: model.multinomial(k, 0, ROW, 1, True, i)[0])
+    same(picked, expected.long())
+
+
+def test_releasing_torch_leaves_an_open_block_its_refusals():
+    script = """
+import contextvars, torch, paddle_rng as pr
+pr.take_over_torch()
+task, block = contextvars.copy_context(), pr.per_sample(pr.key(0), [1, 2])
+task.run(block.__enter__)
+pr.release_torch()
+try:
+    task.run(torch.rand, 2)
+except Exception as error:
+    print(error)
+"""
+    assert "would ignore this pr.per_sample" in run_python("-c", script)
 
 
 @pytest.mark.parametrize("width", [4096, 4099])

@@ -16,6 +16,7 @@
 #include "torch/dispatch/traced.h"
 #include "torch/private_api/internals.h"
 #include "torch/registration.h"
+#include "torch/sources/stack.h"
 
 namespace paddle_rng::ops {
 namespace {
@@ -38,7 +39,6 @@ at::Tensor scaled_weights_kernel(const at::Tensor& given, c10::SymInt needed) {
 at::Tensor portable_multinomial(const at::Tensor& given, const c10::SymInt& count, bool replaces,
                                 Request& request, SourceOptions& source) {
   static const auto scaled = find_operator("_scaled_weights", scaled_weights_kernel);
-  static const Distribution& kPoints = portable::distribution_named("multinomial_points");
   request.dtype = at::kDouble;
   if (replaces) {
     request.distribution = &kPoints;
@@ -114,7 +114,10 @@ std::optional<at::Tensor> classes_at_once(const at::Tensor& weights, const c10::
                              ? replaces && is_plain(noise, source) && !is_traced(weights)
                              : has_kernels(weights.device()) &&
                                    (replaces || samples <= portable::multinomial::kMostLeaders);
-  if (!is_faster || samples == 0) return std::nullopt;
+  // The kernel has one key for each row, and here each sample would need its own.
+  const bool is_row_of_samples =
+      replaces && weights.dim() == 1 && source.names_no_source() && stack::is_per_sample();
+  if (!is_faster || samples == 0 || is_row_of_samples) return std::nullopt;
   Request request = {&kClasses,    noise.shape,
                      at::kLong,    weights.device(),
                      noise.region, {0, double(samples), double(replaces), double(is_for_torch)}};

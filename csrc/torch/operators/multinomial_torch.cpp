@@ -115,7 +115,6 @@ at::Tensor torchs_classes(const at::Tensor& weights, const c10::SymInt& count, b
 
 at::Tensor torch_multinomial(const at::Tensor& weights, const c10::SymInt& count, bool replaces,
                              SourceOptions& source) {
-  static const Distribution& kPoints = portable::distribution_named("multinomial_points");
   static const Distribution& kRace = portable::distribution_named("torch_multinomial_race");
   Request request = request_like(weights, replaces ? kPoints : kRace);
   request.dtype = at::kDouble;

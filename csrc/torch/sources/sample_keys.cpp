@@ -173,6 +173,7 @@ std::optional<Reading> SampleKeys::read(const Request& request) const {
                           : c10::str(batch.rows, " ids"),
       ", but no axis of a draw of shape ", real_shape(request),
       " holds them. Pass the ids of the batch in hand, and batch_axis=1 for time-first tensors. "
+      "Sample a distribution with .expand((batch_size,)).sample(). "
       "If this draw is meant to be the same in every batch, pass others='shared'");
   return reading;
 }

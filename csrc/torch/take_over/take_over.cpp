@@ -242,10 +242,9 @@ std::map<std::string, std::string> take_over(bool exact_attention) {
   return treatments;
 }
 
-void release(bool is_only_thread) {
+void release(bool removes_kernels) {
   sharing::set_taken_over(false);
-  // An open block still needs our kernels, to refuse or route torch's draws.
-  if (is_only_thread && !stack::block_in_force()) installed.reset();
+  if (removes_kernels) installed.reset();
 }
 
 }  // namespace paddle_rng::ops::routes

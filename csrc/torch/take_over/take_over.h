@@ -37,7 +37,7 @@ EXPORTED std::map<std::string, std::string> take_over(bool exact_attention);
 // draws: see Source::WithoutTakeOver.
 EXPORTED void watch();
 
-// torch cannot take a kernel away safely beside other threads. Then ours stay, and do nothing.
-EXPORTED void release(bool is_only_thread);
+// Kernels that are not removed pass each call on. torch cannot remove one beside other threads.
+EXPORTED void release(bool removes_kernels);
 
 }  // namespace paddle_rng::ops::routes
