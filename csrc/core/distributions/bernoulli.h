@@ -14,8 +14,7 @@ struct Bernoulli : Unchecked {
       .function = "bernoulli",
   };
 
-  template <class Require, class T>
-  static HOST_DEVICE void check(Require& require, Dtype, T x) {
+  static HOST_DEVICE void check(auto& require, Dtype, auto x) {
     require((x >= 0) & (x <= 1), "x must hold probabilities in [0, 1], got {x}");
   }
 
@@ -23,16 +22,12 @@ struct Bernoulli : Unchecked {
   struct Trial : RealSampler<T> {
     static constexpr bool kReadsInput = true;
 
-    explicit Trial(Dtype) {}
-
     HOST_DEVICE void operator()(const math::BitsOf<T>* word, T* p) const {
       *p = outcome_or_nan(*p, open_unit(*word) < *p);
     }
   };
 
-  static void launch(const Draw& draw, const auto& device) {
-    in_groups<Bernoulli, Trial>(draw, device);
-  }
+  static void launch(const auto& device) { in_groups<Bernoulli, Trial>(device); }
 };
 
 }  // namespace paddle_rng::portable

@@ -14,8 +14,7 @@ struct BernoulliFill : Unchecked {
       .fill = "bernoulli_",
   };
 
-  template <class Require, class T>
-  static HOST_DEVICE void check(Require& require, Dtype, T p) {
+  static HOST_DEVICE void check(auto& require, Dtype, auto p) {
     require((p >= 0) & (p <= 1), "p must be in [0, 1], got {p}");
   }
 
@@ -31,11 +30,11 @@ struct BernoulliFill : Unchecked {
     }
   };
 
-  static void launch(const Draw& draw, const auto& device) {
-    if (!kFloating.has(draw.dtype()))
-      return in_groups<BernoulliFill, Trial<float, int64_t>>(draw, device);
-    visit_working(draw.dtype(),
-                  [&]<class T>(T) { in_groups<BernoulliFill, Trial<T>>(draw, device); });
+  static void launch(const auto& device) {
+    if (!kFloating.has(device.draw.dtype()))
+      return in_groups<BernoulliFill, Trial<float, int64_t>>(device);
+    visit_working(device.draw.dtype(),
+                  [&]<class T>(T) { in_groups<BernoulliFill, Trial<T>>(device); });
   }
 };
 

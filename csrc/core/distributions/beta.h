@@ -14,8 +14,7 @@ struct Beta : Unchecked {
       .function = "beta",
   };
 
-  template <class Require, class T>
-  static HOST_DEVICE void check(Require& require, Dtype, T a, T b) {
+  static HOST_DEVICE void check(auto& require, Dtype, auto a, auto b) {
     require(is_concentration(a), "a must be positive and finite, got {a}");
     require(is_concentration(b), "b must be positive and finite, got {b}");
   }
@@ -39,7 +38,7 @@ struct Beta : Unchecked {
     }
   };
 
-  static void launch(const Draw& draw, const auto& device) { in_stages<Beta, Stage>(draw, device); }
+  static void launch(const auto& device) { in_stages<Beta, Stage>(device); }
 };
 
 }  // namespace paddle_rng::portable

@@ -91,9 +91,8 @@ struct Binomial : Unchecked {
       .function = "binomial",
   };
 
-  template <class Require, class T>
-  static HOST_DEVICE void check(Require& require, Dtype, T count, T prob) {
-    require((count >= 0) & (count < T(INFINITY)) & (math::floor(count) == count),
+  static HOST_DEVICE void check(auto& require, Dtype, auto count, auto prob) {
+    require((count >= 0) & (count < INFINITY) & (math::floor(count) == count),
             "count must hold whole, non-negative numbers, got {count}");
     require((prob >= 0) & (prob <= 1), "prob must hold probabilities in [0, 1], got {prob}");
   }
@@ -125,12 +124,7 @@ struct Binomial : Unchecked {
     }
   };
 
-  template <class>
-  using ForAnyType = Stages;
-
-  static void launch(const Draw& draw, const auto& device) {
-    in_stages<Binomial, ForAnyType>(draw, device);
-  }
+  static void launch(const auto& device) { in_stages<Binomial, Stages>(device); }
 };
 
 }  // namespace paddle_rng::portable

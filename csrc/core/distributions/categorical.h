@@ -53,9 +53,8 @@ struct Categorical : Unchecked {
       .dtypes = {Dtype::kInt64},
   };
 
-  template <class Require, class T>
-  static HOST_DEVICE void check(Require& require, Dtype, T, T temperature, T top_k, T top_p,
-                                T min_p) {
+  static HOST_DEVICE void check(auto& require, Dtype, auto, auto temperature, auto top_k,
+                                auto top_p, auto min_p) {
     require((temperature >= 0) & math::is_finite_in(temperature, Dtype::kFloat32),
             "temperature must be finite and not negative, got {temperature}");
     require((top_k >= 0) & (math::floor(top_k) == top_k),
@@ -120,7 +119,7 @@ struct Categorical : Unchecked {
     }
   }
 
-  static void launch(const Draw&, const auto& device) { device.template tokens<Categorical>(); }
+  static void launch(const auto& device) { device.template tokens<Categorical>(); }
 };
 
 }  // namespace paddle_rng::portable

@@ -14,8 +14,7 @@ struct Cauchy : Unchecked {
       .function = "cauchy",
   };
 
-  template <class Require, class T>
-  static HOST_DEVICE void check(Require& require, Dtype dtype, T median, T sigma) {
+  static HOST_DEVICE void check(auto& require, Dtype dtype, auto median, auto sigma) {
     require(math::is_finite_in(median, dtype), "median must be finite in {dtype}, got {median}");
     require(math::is_finite_in(sigma, dtype), "sigma must be finite in {dtype}, got {sigma}");
     require(sigma >= 0, "sigma must not be negative, got {sigma}");
@@ -36,9 +35,7 @@ struct Cauchy : Unchecked {
     }
   };
 
-  static void launch(const Draw& draw, const auto& device) {
-    in_groups<Cauchy, Tangent>(draw, device);
-  }
+  static void launch(const auto& device) { in_groups<Cauchy, Tangent>(device); }
 };
 
 }  // namespace paddle_rng::portable

@@ -6,7 +6,7 @@
 
 namespace paddle_rng::portable {
 
-struct DirichletParts : Unchecked {
+struct DirichletParts : Gamma {
   static constexpr Spec kSpec = {
       .name = "dirichlet",
       .domain = 27,
@@ -14,11 +14,6 @@ struct DirichletParts : Unchecked {
       .dtypes = {Dtype::kFloat32, Dtype::kFloat64},
       .has_rows = true,
   };
-
-  template <class Require, class T>
-  static HOST_DEVICE void check(Require& require, Dtype dtype, T concentration) {
-    Gamma::check(require, dtype, concentration);
-  }
 
   template <class T>
   struct Stage : GammaStage<T> {
@@ -33,9 +28,7 @@ struct DirichletParts : Unchecked {
     }
   };
 
-  static void launch(const Draw& draw, const auto& device) {
-    in_stages<DirichletParts, Stage>(draw, device);
-  }
+  static void launch(const auto& device) { in_stages<DirichletParts, Stage>(device); }
 };
 
 }  // namespace paddle_rng::portable

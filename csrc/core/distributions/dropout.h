@@ -18,9 +18,7 @@ struct Dropout : Unchecked {
   template <class T>
   using Fused = DropoutSampler<T, Keep>;
 
-  static void launch(const Draw& draw, const auto& device) {
-    in_groups<Dropout, Fused>(draw, device);
-  }
+  static void launch(const auto& device) { in_groups<Dropout, Fused>(device); }
 };
 
 }  // namespace paddle_rng::portable

@@ -26,8 +26,7 @@ struct DropoutMask : Unchecked {
       .paddle = paddle::Distribution::kDropoutMask,
   };
 
-  template <class Require, class T>
-  static HOST_DEVICE void check(Require& require, Dtype, T p) {
+  static HOST_DEVICE void check(auto& require, Dtype, auto p) {
     require((p >= 0) & (p <= 1), "p must be in [0, 1], got {p}");
   }
 
@@ -39,9 +38,7 @@ struct DropoutMask : Unchecked {
     HOST_DEVICE bool operator()(uint32_t word) const { return any & Keep::operator()(word); }
   };
 
-  static void launch(const Draw& draw, const auto& device) {
-    in_groups<DropoutMask, MaskSampler<KeepAny>>(draw, device);
-  }
+  static void launch(const auto& device) { in_groups<DropoutMask, MaskSampler<KeepAny>>(device); }
 };
 
 }  // namespace paddle_rng::portable

@@ -17,9 +17,8 @@ struct Exponential : Unchecked {
       .fill = "exponential_",
   };
 
-  template <class Require, class T>
-  static HOST_DEVICE void check(Require& require, Dtype dtype, T lam) {
-    require((lam > 0) & (lam < T(INFINITY)), "lam must be positive and finite, got {lam}");
+  static HOST_DEVICE void check(auto& require, Dtype dtype, auto lam) {
+    require((lam > 0) & (lam < INFINITY), "lam must be positive and finite, got {lam}");
     require(math::is_finite_in(-1 / double(lam), dtype),
             "1 / lam must be finite in {dtype}, got lam={lam}");
   }
@@ -36,9 +35,7 @@ struct Exponential : Unchecked {
     }
   };
 
-  static void launch(const Draw& draw, const auto& device) {
-    in_groups<Exponential, Inversion>(draw, device);
-  }
+  static void launch(const auto& device) { in_groups<Exponential, Inversion>(device); }
 };
 
 }  // namespace paddle_rng::portable

@@ -13,8 +13,7 @@ struct Gamma : Unchecked {
       .function = "gamma",
   };
 
-  template <class Require, class T>
-  static HOST_DEVICE void check(Require& require, Dtype, T concentration) {
+  static HOST_DEVICE void check(auto& require, Dtype, auto concentration) {
     require(is_concentration(concentration),
             "concentration must be positive and finite, got {concentration}");
   }
@@ -30,9 +29,7 @@ struct Gamma : Unchecked {
     }
   };
 
-  static void launch(const Draw& draw, const auto& device) {
-    in_stages<Gamma, Stage>(draw, device);
-  }
+  static void launch(const auto& device) { in_stages<Gamma, Stage>(device); }
 };
 
 }  // namespace paddle_rng::portable

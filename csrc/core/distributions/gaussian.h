@@ -19,8 +19,7 @@ struct Gaussian : Unchecked {
       .fill = "normal_",
   };
 
-  template <class Require, class T>
-  static HOST_DEVICE void check(Require& require, Dtype dtype, T mean, T std) {
+  static HOST_DEVICE void check(auto& require, Dtype dtype, auto mean, auto std) {
     require(math::is_finite_in(mean, dtype), "mean must be finite in {dtype}, got {mean}");
     require(math::is_finite_in(std, dtype), "std must be finite in {dtype}, got {std}");
     require(std >= 0, "std must not be negative, got {std}");
@@ -63,7 +62,8 @@ struct Gaussian : Unchecked {
     }
   };
 
-  static void launch(const Draw& draw, const auto& device) {
+  static void launch(const auto& device) {
+    const Draw& draw = device.draw;
     if (draw.dtype() != Dtype::kFloat64 && !draw.has(kParameter + 1)) {
       const float mean = draw.scalars.real[0], std = draw.scalars.real[1];
       if (draw.has(kParameter) ? device.try_dense_groups(PairAroundInputs{{}, std})
@@ -71,7 +71,7 @@ struct Gaussian : Unchecked {
         return;
       }
     }
-    in_groups<Gaussian, Pair>(draw, device);
+    in_groups<Gaussian, Pair>(device);
   }
 };
 

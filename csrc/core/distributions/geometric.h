@@ -15,8 +15,7 @@ struct Geometric : Unchecked {
       .function = "geometric",
   };
 
-  template <class Require, class T>
-  static HOST_DEVICE void check(Require& require, Dtype, T p) {
+  static HOST_DEVICE void check(auto& require, Dtype, auto p) {
     require((p > 0) & (p <= 1), "p must be in (0, 1], got {p}");
   }
 
@@ -46,9 +45,9 @@ struct Geometric : Unchecked {
     }
   };
 
-  static void launch(const Draw& draw, const auto& device) {
-    if (!kFloating.has(draw.dtype())) return in_groups<Geometric, AsInteger>(draw, device);
-    in_groups<Geometric, Inversion>(draw, device);
+  static void launch(const auto& device) {
+    if (!kFloating.has(device.draw.dtype())) return in_groups<Geometric, AsInteger>(device);
+    in_groups<Geometric, Inversion>(device);
   }
 };
 

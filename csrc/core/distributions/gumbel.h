@@ -10,16 +10,12 @@ struct Gumbel : Unchecked {
 
   template <class T>
   struct Inversion : RealSampler<T> {
-    explicit Inversion(Dtype) {}
-
     HOST_DEVICE void operator()(const math::BitsOf<T>* word, T* value) const {
       *value = standard_gumbel(*word);
     }
   };
 
-  static void launch(const Draw& draw, const auto& device) {
-    in_groups<Gumbel, Inversion>(draw, device);
-  }
+  static void launch(const auto& device) { in_groups<Gumbel, Inversion>(device); }
 };
 
 }  // namespace paddle_rng::portable

@@ -5,7 +5,7 @@
 
 namespace paddle_rng::portable {
 
-struct LogNormal : Unchecked {
+struct LogNormal : Gaussian {
   static constexpr Spec kSpec = {
       .name = "log_normal",
       .domain = 31,
@@ -15,28 +15,21 @@ struct LogNormal : Unchecked {
       .function = "log_normal",
   };
 
-  template <class Require, class T>
-  static HOST_DEVICE void check(Require& require, Dtype dtype, T mean, T std) {
-    Gaussian::check(require, dtype, mean, std);
-  }
-
   template <class T>
-  struct Powers : Gaussian::Pair<T> {
+  struct Powers : Pair<T> {
     T float16_floor;
 
     HOST_DEVICE Powers(Dtype dtype, T mean, T std)
-        : Gaussian::Pair<T>(dtype, mean, std), float16_floor(kept_positive(T(0), dtype)) {}
+        : Pair<T>(dtype, mean, std), float16_floor(kept_positive(T(0), dtype)) {}
 
     HOST_DEVICE void operator()(const math::BitsOf<T>* words, T* values) const {
-      Gaussian::Pair<T>::operator()(words, values);
+      Pair<T>::operator()(words, values);
       values[0] = math::max(math::wide_exp(values[0]), float16_floor);
       values[1] = math::max(math::wide_exp(values[1]), float16_floor);
     }
   };
 
-  static void launch(const Draw& draw, const auto& device) {
-    in_groups<LogNormal, Powers>(draw, device);
-  }
+  static void launch(const auto& device) { in_groups<LogNormal, Powers>(device); }
 };
 
 }  // namespace paddle_rng::portable

@@ -19,7 +19,7 @@ struct MultinomialClasses : Unchecked {
 
   static void check_rows(const Draw& draw) { multinomial::check_on_cpu(draw); }
 
-  static void launch(const Draw&, const auto& device) { device.classes(); }
+  static void launch(const auto& device) { device.classes(); }
 };
 
 }  // namespace paddle_rng::portable

@@ -14,16 +14,12 @@ struct MultinomialPoints : Unchecked {
   };
 
   struct Point : RealSampler<double> {
-    explicit Point(Dtype) {}
-
     HOST_DEVICE void operator()(const uint64_t* word, double* point) const {
       *point = half_open_unit(*word);
     }
   };
 
-  static void launch(const Draw& draw, const auto& device) {
-    in_groups<MultinomialPoints, Point>(draw, device);
-  }
+  static void launch(const auto& device) { in_groups<MultinomialPoints, Point>(device); }
 };
 
 }  // namespace paddle_rng::portable

@@ -37,16 +37,12 @@ struct MultinomialRace : Unchecked {
   struct Speed : RealSampler<double> {
     static constexpr bool kReadsInput = true;
 
-    explicit Speed(Dtype) {}
-
     HOST_DEVICE void operator()(const uint64_t* word, double* weight) const {
       *weight = *weight > 0 ? *weight / fine_exponential(*word) : -1;
     }
   };
 
-  static void launch(const Draw& draw, const auto& device) {
-    in_groups<MultinomialRace, Speed>(draw, device);
-  }
+  static void launch(const auto& device) { in_groups<MultinomialRace, Speed>(device); }
 };
 
 }  // namespace paddle_rng::portable

@@ -8,7 +8,7 @@ namespace paddle_rng::portable {
 struct NextKey : Unchecked {
   static constexpr Spec kSpec = {.name = "key", .dtypes = {Dtype::kInt64}, .has_rows = true};
 
-  static void launch(const Draw&, const auto& device) { device.key(); }
+  static void launch(const auto& device) { device.key(); }
 };
 
 }  // namespace paddle_rng::portable

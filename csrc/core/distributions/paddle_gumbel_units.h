@@ -13,12 +13,11 @@ struct PaddleGumbelUnits : Unchecked {
       .paddle = paddle::Distribution::kGumbelUnits,
   };
 
-  template <class Require, class T>
-  static HOST_DEVICE void check_portable(Require& require, Dtype, T, T) {
+  static HOST_DEVICE void check_portable(auto& require, Dtype, auto, auto) {
     require(false, "only Paddle's streams have paddle_gumbel_units");
   }
 
-  static void launch(const Draw&, const auto&) {}
+  static void launch(const auto&) {}
 };
 
 }  // namespace paddle_rng::portable

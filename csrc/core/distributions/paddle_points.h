@@ -14,12 +14,11 @@ struct PaddlePoints : Unchecked {
       .paddle = paddle::Distribution::kMultinomialPoints,
   };
 
-  template <class Require, class T>
-  static HOST_DEVICE void check_portable(Require& require, Dtype, T, T) {
+  static HOST_DEVICE void check_portable(auto& require, Dtype, auto, auto) {
     require(false, "only Paddle's streams have paddle_points");
   }
 
-  static void launch(const Draw&, const auto&) {}
+  static void launch(const auto&) {}
 };
 
 }  // namespace paddle_rng::portable

@@ -83,9 +83,8 @@ struct Poisson : Unchecked {
       .paddle = paddle::Distribution::kPoisson,
   };
 
-  template <class Require, class T>
-  static HOST_DEVICE void check(Require& require, Dtype, T x) {
-    require((x >= 0) & (x < T(INFINITY)), "x must hold finite, non-negative rates, got {x}");
+  static HOST_DEVICE void check(auto& require, Dtype, auto x) {
+    require((x >= 0) & (x < INFINITY), "x must hold finite, non-negative rates, got {x}");
   }
 
   struct Stages : StagedSampler<double, uint64_t> {
@@ -110,11 +109,8 @@ struct Poisson : Unchecked {
     }
   };
 
-  template <class>
-  using ForAnyType = Stages;
-
-  static void launch(const Draw& draw, const auto& device) {
-    if (!device.try_dense_poisson()) in_stages<Poisson, ForAnyType>(draw, device);
+  static void launch(const auto& device) {
+    if (!device.try_dense_poisson()) in_stages<Poisson, Stages>(device);
   }
 };
 

@@ -16,8 +16,7 @@ struct Randint : Unchecked {
   };
 
   // Scalar bounds may be symbolic, so the operator has checks of its own for them.
-  template <class Require, class T>
-  static HOST_DEVICE void check(Require& require, Dtype dtype, T low, T last) {
+  static HOST_DEVICE void check(auto& require, Dtype dtype, auto low, auto last) {
     const DtypeTraits traits = traits_of(dtype);
     require(low <= last, "low must be less than high, got low={low} and high - 1={high}");
     require(low >= traits.least, "dtype {dtype} cannot hold low={low}");
@@ -33,9 +32,9 @@ struct Randint : Unchecked {
     use(BoundedInteger<Value, uint64_t>(low, last));
   }
 
-  static void launch(const Draw& draw, const auto& device) {
-    visit_integer(draw.dtype(), [&]<class T>(T) {
-      in_groups_by_method<Randint, T>(draw, device, draw.scalars.integer);
+  static void launch(const auto& device) {
+    visit_integer(device.draw.dtype(), [&]<class T>(T) {
+      in_groups_by_method<Randint, T>(device, device.draw.scalars.integer);
     });
   }
 };

@@ -154,8 +154,8 @@ struct Randperm : Unchecked {
       .paddle = paddle::Distribution::kRandperm,
   };
 
-  static void launch(const Draw& draw, const auto& device) {
-    const int64_t n = draw.scalars.integer[1] + 1;
+  static void launch(const auto& device) {
+    const int64_t n = device.draw.scalars.integer[1] + 1;
     if (n <= ExactShuffle::kLongest) return device.rows(ExactShuffle(n));
     // Two rounds cut a pair's dependence by about the size of a half, so small halves need more.
     if (n <= 1024) return device.rows(KeyedBijection<32>(n));

@@ -23,8 +23,6 @@ struct StochasticRound : Unchecked {
     using InputFor = float;
     static constexpr int kLostBits = std::is_same_v<Half, Float16> ? 13 : 16;
 
-    explicit Rounding(Dtype) {}
-
     HOST_DEVICE void operator()(const uint32_t* word, float* x) const {
       // The sum carries if the word's leading bits are less than the bits that are lost.
       const uint32_t sum = math::bit_cast<uint32_t>(*x) + (~*word >> (32 - kLostBits));
@@ -40,10 +38,10 @@ struct StochasticRound : Unchecked {
     }
   };
 
-  static void launch(const Draw& draw, const auto& device) {
-    if (draw.dtype() == Dtype::kFloat16)
-      return in_groups<StochasticRound, Rounding<Float16>>(draw, device);
-    in_groups<StochasticRound, Rounding<BFloat16>>(draw, device);
+  static void launch(const auto& device) {
+    if (device.draw.dtype() == Dtype::kFloat16)
+      return in_groups<StochasticRound, Rounding<Float16>>(device);
+    in_groups<StochasticRound, Rounding<BFloat16>>(device);
   }
 };
 

@@ -10,17 +10,13 @@ struct TorchBernoulli : Bernoulli {
 
   template <class T>
   struct Trial : Bernoulli::Trial<T> {
-    explicit Trial(Dtype dtype) : Bernoulli::Trial<T>(dtype) {}
-
     HOST_DEVICE void operator()(const math::BitsOf<T>* word, T* p) const {
       KERNEL_ASSERT((*p >= 0) & (*p <= 1), "a probability must be in [0, 1]");
       *p = open_unit(*word) < *p ? 1 : 0;
     }
   };
 
-  static void launch(const Draw& draw, const auto& device) {
-    in_groups<TorchBernoulli, Trial>(draw, device);
-  }
+  static void launch(const auto& device) { in_groups<TorchBernoulli, Trial>(device); }
 };
 
 }  // namespace paddle_rng::portable

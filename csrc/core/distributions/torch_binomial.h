@@ -35,12 +35,7 @@ struct TorchBinomial : Unchecked {
     }
   };
 
-  template <class>
-  using ForAnyType = Stages;
-
-  static void launch(const Draw& draw, const auto& device) {
-    in_stages<TorchBinomial, ForAnyType>(draw, device);
-  }
+  static void launch(const auto& device) { in_stages<TorchBinomial, Stages>(device); }
 };
 
 }  // namespace paddle_rng::portable

@@ -23,9 +23,7 @@ struct TorchGamma : Unchecked {
     }
   };
 
-  static void launch(const Draw& draw, const auto& device) {
-    in_stages<TorchGamma, Stage>(draw, device);
-  }
+  static void launch(const auto& device) { in_stages<TorchGamma, Stage>(device); }
 };
 
 }  // namespace paddle_rng::portable

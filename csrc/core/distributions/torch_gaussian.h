@@ -9,8 +9,7 @@ namespace paddle_rng::portable {
 struct TorchGaussian : Unchecked {
   static constexpr Spec kSpec = variant_of(Gaussian::kSpec, "torch_gaussian");
 
-  template <class Require, class T>
-  static HOST_DEVICE void check(Require& require, Dtype, T, T std) {
+  static HOST_DEVICE void check(auto& require, Dtype, auto, auto std) {
     require(std >= 0, "std must not be negative, got {std}");
   }
 
@@ -24,9 +23,10 @@ struct TorchGaussian : Unchecked {
     }
   };
 
-  static void launch(const Draw& draw, const auto& device) {
-    visit_working(draw.dtype(),
-                  [&]<class T>(T) { device.varying_groups(Element<T>{{{}, draw.dtype()}}); });
+  static void launch(const auto& device) {
+    visit_working(device.draw.dtype(), [&]<class T>(T) {
+      device.varying_groups(Element<T>{{{}, device.draw.dtype()}});
+    });
   }
 };
 

@@ -23,7 +23,8 @@ struct TorchKept : Unchecked {
     }
   };
 
-  static void launch(const Draw& draw, const auto& device) {
+  static void launch(const auto& device) {
+    const Draw& draw = device.draw;
     visit_working(draw.dtype(), [&]<class T>(T) {
       device.groups(Factor<T>{{}, float(draw.scalars.real[0]), T(draw.scalars.real[1])});
     });

@@ -25,8 +25,8 @@ struct TorchMultinomialRace : Unchecked {
     }
   };
 
-  static void launch(const Draw& draw, const auto& device) {
-    device.varying_groups(Speed{{}, scale_of_weights(draw.scalars.integer[1])});
+  static void launch(const auto& device) {
+    device.varying_groups(Speed{{}, scale_of_weights(device.draw.scalars.integer[1])});
   }
 };
 

@@ -10,8 +10,7 @@ struct TorchPoisson : Unchecked {
   static constexpr Spec kSpec = variant_of(Poisson::kSpec, "torch_poisson");
 
   // A kernel would skip a bad element, which must reach the assertion in the first stage.
-  template <class Require, class T>
-  static HOST_DEVICE void check(Require& require, Dtype, T x) {
+  static HOST_DEVICE void check(auto& require, Dtype, auto x) {
     require(is_in_cuda_kernel() | (x >= 0), "x must hold non-negative rates, got {x}");
   }
 
@@ -29,12 +28,7 @@ struct TorchPoisson : Unchecked {
     }
   };
 
-  template <class>
-  using ForAnyType = Stages;
-
-  static void launch(const Draw& draw, const auto& device) {
-    in_stages<TorchPoisson, ForAnyType>(draw, device);
-  }
+  static void launch(const auto& device) { in_stages<TorchPoisson, Stages>(device); }
 };
 
 }  // namespace paddle_rng::portable

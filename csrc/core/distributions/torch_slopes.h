@@ -25,9 +25,7 @@ struct TorchSlopes : Unchecked {
     }
   };
 
-  static void launch(const Draw& draw, const auto& device) {
-    in_groups<TorchSlopes, Slope>(draw, device);
-  }
+  static void launch(const auto& device) { in_groups<TorchSlopes, Slope>(device); }
 };
 
 }  // namespace paddle_rng::portable

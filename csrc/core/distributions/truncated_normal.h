@@ -116,16 +116,14 @@ struct TruncatedNormal : Unchecked {
       .fill = "truncated_normal_",
   };
 
-  template <class Require, class T>
-  static HOST_DEVICE void check(Require& require, Dtype dtype, T mean, T std, T a, T b) {
+  static HOST_DEVICE void check(auto& require, Dtype dtype, auto mean, auto std, auto a, auto b) {
     require(math::is_finite_in(mean, dtype), "mean must be finite in {dtype}, got {mean}");
     require(math::is_finite_in(std, dtype), "std must be finite in {dtype}, got {std}");
     require(std > 0, "std must be positive, got {std}");
     require(a < b, "a must be less than b, got a={a} and b={b}");
   }
 
-  template <class Require>
-  static HOST_DEVICE void check_portable(Require& require, Dtype dtype, double, double, double a,
+  static HOST_DEVICE void check_portable(auto& require, Dtype dtype, double, double, double a,
                                          double b) {
     require(Clamp<double>::closed(dtype, a, b).has_values(),
             "no {dtype} value lies in [a, b], got a={a} and b={b}");
@@ -140,9 +138,9 @@ struct TruncatedNormal : Unchecked {
     use(TailTruncatedNormal<T>(dtype, truncation));
   }
 
-  static void launch(const Draw& draw, const auto& device) {
-    visit_working(draw.dtype(), [&]<class T>(T) {
-      in_groups_by_method<TruncatedNormal, T>(draw, device, draw.scalars.real);
+  static void launch(const auto& device) {
+    visit_working(device.draw.dtype(), [&]<class T>(T) {
+      in_groups_by_method<TruncatedNormal, T>(device, device.draw.scalars.real);
     });
   }
 };

@@ -18,16 +18,14 @@ struct Uniform : Unchecked {
       .fill = "uniform_",
   };
 
-  template <class Require, class T>
-  static HOST_DEVICE void check(Require& require, Dtype dtype, T min, T max) {
+  static HOST_DEVICE void check(auto& require, Dtype dtype, auto min, auto max) {
     require(math::is_finite_in(min, dtype), "min must be finite in {dtype}, got {min}");
     require(math::is_finite_in(max, dtype), "max must be finite in {dtype}, got {max}");
     require(math::is_finite_in(max - min, dtype == Dtype::kFloat64 ? dtype : Dtype::kFloat32),
             "max - min overflows in a draw of {dtype}, got min={min} and max={max}");
   }
 
-  template <class Require>
-  static HOST_DEVICE void check_portable(Require& require, Dtype dtype, double min, double max) {
+  static HOST_DEVICE void check_portable(auto& require, Dtype dtype, double min, double max) {
     require(Clamp<double>::half_open(dtype, min, max).has_values(),
             "no {dtype} value lies in [min, max), got min={min} and max={max}");
   }
@@ -46,9 +44,7 @@ struct Uniform : Unchecked {
     }
   };
 
-  static void launch(const Draw& draw, const auto& device) {
-    in_groups<Uniform, Clamped>(draw, device);
-  }
+  static void launch(const auto& device) { in_groups<Uniform, Clamped>(device); }
 };
 
 }  // namespace paddle_rng::portable

@@ -1,4 +1,5 @@
-// From a distribution D and its sampler to a launch. `device` is OnCpu or OnCuda.
+// From a distribution D and its sampler to a launch. `device` is OnCpu or OnCuda, and holds the
+// draw.
 //
 // With parameters that are arrays, an element gets what the scalar form would give it at its index,
 // were its own parameters the scalars.
@@ -12,7 +13,7 @@
 
 namespace paddle_rng::portable {
 
-// T is float or double. Its constructor takes the dtype and then the parameters.
+// T is float or double. If it has scalar parameters, its constructor takes the dtype and those.
 template <class T, int kWords = 1, int kValues = 1>
 using RealSampler = Sampler<T, math::BitsOf<T>, kWords, kValues>;
 
@@ -82,21 +83,25 @@ struct PerElement : Sampler<typename S::Value, typename S::Word, S::kWords, S::k
 };
 
 // For a sampler that does not reject. If it reads an input, its other parameters are scalars.
-template <class D, class S>
-void in_groups(const Draw& draw, const auto& device) {
-  if constexpr (!S::kReadsInput && kParameterCount<D> > 0) {
+template <class D, class S, class Device>
+void in_groups(const Device& device) {
+  constexpr int kScalars = kParameterCount<D> - S::kReadsInput;
+  const Draw& draw = device.draw;
+  if constexpr (!S::kReadsInput && kScalars > 0) {
     if (draw.has_array_parameters())
-      return device.varying_groups(
-          PerElement<D, S, std::decay_t<decltype(device)>::kChecksFirst>{{}, draw.dtype()});
+      return device.varying_groups(PerElement<D, S, Device::kChecksFirst>{{}, draw.dtype()});
   }
-  const auto make = [&](auto... scalars) { return S(draw.dtype(), scalars...); };
-  device.groups(
-      spread<kParameterCount<D> - S::kReadsInput>(make, draw.scalars.real + S::kReadsInput));
+  if constexpr (kScalars == 0) {
+    device.groups(S());
+  } else {
+    const auto make = [&](auto... scalars) { return S(draw.dtype(), scalars...); };
+    device.groups(spread<kScalars>(make, draw.scalars.real + S::kReadsInput));
+  }
 }
 
 template <class D, template <class> class S>
-void in_groups(const Draw& draw, const auto& device) {
-  visit_working(draw.dtype(), [&]<class T>(T) { in_groups<D, S<T>>(draw, device); });
+void in_groups(const auto& device) {
+  visit_working(device.draw.dtype(), [&]<class T>(T) { in_groups<D, S<T>>(device); });
 }
 
 template <class D, class ValueType, class ParameterType>
@@ -118,7 +123,8 @@ struct ByMethod {
 // For a distribution whose parameters decide the sampler, and with that the words of an element.
 // D has `choose<Value>(use, dtype, parameters...)`, which calls use(sampler).
 template <class D, class Value, class Parameter>
-void in_groups_by_method(const Draw& draw, const auto& device, const Parameter* scalars) {
+void in_groups_by_method(const auto& device, const Parameter* scalars) {
+  const Draw& draw = device.draw;
   if (draw.has_array_parameters())
     return device.elements(ByMethod<D, Value, Parameter>{draw.dtype()});
   const auto use = [&](const auto& sampler) { device.groups(sampler); };
@@ -127,9 +133,14 @@ void in_groups_by_method(const Draw& draw, const auto& device, const Parameter* 
 }
 
 // For a staged sampler, whose inputs are D's parameters.
+template <class D, class S>
+void in_stages(const auto& device) {
+  visit_working(device.draw.dtype(), [&]<class T>(T) { device.template staged<D, S, T>(); });
+}
+
 template <class D, template <class> class S>
-void in_stages(const Draw& draw, const auto& device) {
-  visit_working(draw.dtype(), [&]<class T>(T) { device.template staged<D, S<T>, T>(); });
+void in_stages(const auto& device) {
+  visit_working(device.draw.dtype(), [&]<class T>(T) { device.template staged<D, S<T>, T>(); });
 }
 
 }  // namespace paddle_rng::portable

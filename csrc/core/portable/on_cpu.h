@@ -57,7 +57,7 @@ struct OnCpu {
 
 template <class D>
 void draw_on_cpu(const Draw& draw, const Ticket& ticket, Origin origin) {
-  D::launch(draw, OnCpu{draw, ticket.read(), origin, {Origin::kGiven, D::kSpec.domain}});
+  D::launch(OnCpu{draw, ticket.read(), origin, {Origin::kGiven, D::kSpec.domain}});
 }
 
 // The parameters of an element that D does not accept, if there is one.

@@ -75,7 +75,7 @@ struct OnCuda {
 
 template <class D>
 void draw_on_cuda(const Draw& draw, const Ticket& ticket, Origin origin) {
-  D::launch(draw, OnCuda{draw, ticket, {origin, D::kSpec.domain}});
+  D::launch(OnCuda{draw, ticket, {origin, D::kSpec.domain}});
 }
 
 }  // namespace paddle_rng::portable

@@ -4,7 +4,7 @@
 //   kSpec
 //   check(require, dtype, parameters...)           optional; calls require(condition, message)
 //   check_portable(require, dtype, parameters...)  the same, for what Paddle's streams let pass
-//   launch(draw, device)                           calls one of the functions in layouts.h
+//   launch(device)                                 calls one of the functions in layouts.h
 //
 // A message names a value as {mean} or {dtype}. It must name each parameter that its condition
 // uses.
