@@ -3,8 +3,8 @@
 #pragma once
 
 #include "core/launch/tokens.h"
-#include "core/portable/gumbel.h"
 #include "core/portable/layouts.h"
+#include "core/portable/standard.h"
 
 namespace paddle_rng::portable {
 

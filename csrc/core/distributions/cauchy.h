@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/portable/layouts.h"
-#include "core/portable/normal.h"
+#include "core/portable/standard.h"
 
 namespace paddle_rng::portable {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/portable/gumbel.h"
 #include "core/portable/layouts.h"
+#include "core/portable/standard.h"
 
 namespace paddle_rng::portable {
 

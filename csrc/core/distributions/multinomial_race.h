@@ -4,8 +4,8 @@
 
 #include <bit>
 
-#include "core/portable/gumbel.h"
 #include "core/portable/layouts.h"
+#include "core/portable/standard.h"
 
 namespace paddle_rng::portable {
 

@@ -4,7 +4,7 @@
 
 #include "core/portable/clamp.h"
 #include "core/portable/layouts.h"
-#include "core/portable/normal.h"
+#include "core/portable/standard.h"
 
 namespace paddle_rng::portable {
 

@@ -1,11 +1,21 @@
 // One draw, in plain numbers and pointers: operands over a grid.
 #pragma once
 
+#include "core/dtype.h"
 #include "core/engines/generator_state.h"
-#include "core/launch/arrays.h"
 #include "core/launch/grid.h"
 
 namespace paddle_rng {
+
+// The memory of a dense launch: contiguous arrays of `count` elements. `input` has the output's
+// dtype, and may be the output.
+struct Arrays {
+  Dtype dtype;
+  int64_t count;
+  void* output;
+  const void* input = nullptr;
+  uint8_t* mask = nullptr;
+};
 
 struct Array {
   void* data = nullptr;  // At the grid's first element.

@@ -3,8 +3,6 @@
 #include <vector>
 
 #include "core/host.h"
-#include "core/launch/cpu/isa.h"
-#include "core/launch/cpu/threads.h"
 #include "core/multinomial/rows.h"
 #include "core/portable/on_cpu.h"
 

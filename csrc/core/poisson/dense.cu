@@ -1,9 +1,7 @@
 // Poisson by the estimates of estimates.cuh. A warp holds a tile of rates in shared memory, and
 // sorts them by method. Among the rejections, a lane whose element is done takes the next.
 #include "core/distributions/poisson.h"
-#include "core/launch/cuda/launch.cuh"
-#include "core/launch/cuda/ticket.cuh"
-#include "core/poisson/dense.h"
+#include "core/portable/on_cuda.cuh"
 
 namespace paddle_rng::portable {
 namespace {

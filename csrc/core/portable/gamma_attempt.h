@@ -2,9 +2,8 @@
 #pragma once
 
 #include "core/portable/clamp.h"
-#include "core/portable/gumbel.h"
 #include "core/portable/layouts.h"
-#include "core/portable/normal.h"
+#include "core/portable/standard.h"
 
 namespace paddle_rng::portable {
 

@@ -7,8 +7,10 @@
 namespace paddle_rng::portable {
 
 // children[i] = derive(parents[i], origin, data[i])
-void derive_on_cpu(const Key* parents, const int64_t* data, Origin origin, int64_t count,
-                   Key* children);
+inline void derive_on_cpu(const Key* parents, const int64_t* data, Origin origin, int64_t count,
+                          Key* children) {
+  for (int64_t i = 0; i < count; ++i) children[i] = derive(parents[i], origin, data[i]);
+}
 void derive_on_cuda(const Key* parents, const int64_t* data, Origin origin, int64_t count,
                     Key* children);
 

@@ -23,8 +23,7 @@ __global__ void derive_keys(const Key* parents, const int64_t* data, Origin orig
 }  // namespace
 
 void write_keys_on_cuda(const Ticket& ticket, Origin origin, int64_t count, Key* keys) {
-  constexpr int kWarp = 32;
-  cuda::launch(write_keys, 1, kWarp, ticket, origin, count, keys);
+  cuda::launch(write_keys, 1, cuda::kWarp, ticket, origin, count, keys);
 }
 
 void derive_on_cuda(const Key* parents, const int64_t* data, Origin origin, int64_t count,

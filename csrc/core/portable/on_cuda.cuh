@@ -6,11 +6,13 @@
 #include "core/launch/cuda/staged.cuh"
 #include "core/launch/cuda/tokens.cuh"
 #include "core/multinomial/rows.h"
-#include "core/poisson/dense.h"
 #include "core/portable/keys.h"
 #include "core/portable/layouts.h"
 
 namespace paddle_rng::portable {
+
+// In poisson/dense.cu. For a dense draw of at most 32 bits an element.
+void dense_poisson_on_cuda(const Draw& draw, const Ticket& ticket, const Seeder& seeder);
 
 // A staged sampler, as staged.cuh wants it. Its tile holds T, and it may compute in a wider type.
 template <class D, class S>

@@ -2,7 +2,7 @@
 // might underflow, its logarithm, which is negative.
 #pragma once
 
-#include "core/launch/arrays.h"
+#include "core/launch/draw.h"
 #include "core/portable/gamma_attempt.h"
 
 namespace paddle_rng::portable {

@@ -13,7 +13,7 @@
 #include <optional>
 
 #include "core/launch/draw.h"
-#include "core/paddle/distribution.h"
+#include "core/paddle/draw.h"
 #include "core/portable/bits.h"
 
 namespace paddle_rng::portable {

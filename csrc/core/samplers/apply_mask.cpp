@@ -1,8 +1,6 @@
 #include "core/samplers/apply_mask.h"
 
 #include "core/launch/cpu/batch.h"
-#include "core/launch/cpu/isa.h"
-#include "core/launch/cpu/threads.h"
 
 namespace paddle_rng {
 namespace {

@@ -2,9 +2,6 @@
 
 #include <bit>
 
-#include "core/launch/cpu/isa.h"
-#include "core/launch/cpu/threads.h"
-
 namespace paddle_rng::cpu {
 namespace {
 

@@ -2,8 +2,9 @@
 // slots.
 #pragma once
 
-#include "core/function_ref.h"
 #include "core/launch/cpu/convert.h"
+#include "core/launch/cpu/isa.h"
+#include "core/launch/cpu/threads.h"
 
 namespace paddle_rng::cpu {
 

@@ -2,8 +2,6 @@
 #pragma once
 
 #include "core/launch/cpu/batch.h"
-#include "core/launch/cpu/isa.h"
-#include "core/launch/cpu/threads.h"
 
 namespace paddle_rng::cpu {
 

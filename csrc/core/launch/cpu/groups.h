@@ -5,7 +5,6 @@
 #pragma once
 
 #include "core/launch/cpu/batch.h"
-#include "core/launch/cpu/threads.h"
 #include "core/launch/cpu/tile.h"
 
 namespace paddle_rng::cpu {

@@ -4,8 +4,6 @@
 #include <algorithm>
 
 #include "core/launch/cpu/batch.h"
-#include "core/launch/cpu/isa.h"
-#include "core/launch/cpu/threads.h"
 
 namespace paddle_rng::cpu {
 

@@ -8,9 +8,6 @@
 
 #include "core/launch/cpu/batch.h"
 #include "core/launch/cpu/find_tagged.h"
-#include "core/launch/cpu/isa.h"
-#include "core/launch/cpu/prefetch.h"
-#include "core/launch/cpu/threads.h"
 #include "core/launch/sampler.h"
 
 namespace paddle_rng::cpu {

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
+#include "core/launch/cpu/convert.h"
 #include "core/launch/cpu/isa.h"
-#include "core/launch/cpu/prefetch.h"
 #include "core/launch/sampler.h"
 
 namespace paddle_rng::cpu {

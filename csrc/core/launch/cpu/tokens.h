@@ -5,8 +5,6 @@
 #include <vector>
 
 #include "core/launch/cpu/batch.h"
-#include "core/launch/cpu/isa.h"
-#include "core/launch/cpu/threads.h"
 #include "core/launch/tokens.h"
 
 namespace paddle_rng::cpu {

@@ -6,7 +6,6 @@
 #include <optional>
 
 #include "core/launch/cuda/pack.cuh"
-#include "core/launch/draw.h"
 
 namespace paddle_rng::cuda {
 

@@ -6,7 +6,6 @@
 // need `at(g, attempt)` too.
 #pragma once
 
-#include "core/launch/cuda/launch.cuh"
 #include "core/launch/cuda/pack.cuh"
 #include "core/launch/cuda/ticket.cuh"
 #include "core/launch/sampler.h"

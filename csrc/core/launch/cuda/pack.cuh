@@ -1,8 +1,8 @@
 // Wide loads and stores, converting between a dtype and its working type.
 #pragma once
 
-#include "core/launch/arrays.h"
 #include "core/launch/cuda/launch.cuh"
+#include "core/launch/draw.h"
 
 namespace paddle_rng::cuda {
 

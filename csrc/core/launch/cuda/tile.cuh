@@ -6,7 +6,6 @@
 #pragma once
 
 #include "core/launch/cuda/pack.cuh"
-#include "core/launch/draw.h"
 
 namespace paddle_rng::cuda {
 

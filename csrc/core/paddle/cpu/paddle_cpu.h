@@ -13,6 +13,8 @@ void check(const Draw& draw);
 bool needs_host(Distribution distribution);
 
 void draw_on_cpu(const Draw& draw, Twister& engine);
+// The Poisson case of draw_on_cpu. It refuses rates at which Paddle hangs.
+void fill_poisson(const Arrays& arrays, Twister& engine);
 
 // `engine` is in device memory. If it is null, a private engine takes the ticket's seed.
 void draw_on_cuda(const Draw& draw, Twister* engine, const Ticket& ticket);

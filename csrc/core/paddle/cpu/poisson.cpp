@@ -1,17 +1,18 @@
 // A product of uniforms below rate 12, and Devroye's rejection method (1986, X.3.3) from there on.
-#include "core/paddle/cpu/poisson.h"
-
 #include <algorithm>
 #include <optional>
 #include <utility>
 #include <vector>
 
-#include "core/launch/cpu/isa.h"
 #include "core/paddle/cpu/libm_samplers.h"
+#include "core/paddle/cpu/paddle_cpu.h"
 #include "core/paddle/launch/cpu/arrays.h"
 
 namespace paddle_rng::paddle::cpu_stream {
 namespace {
+
+// Counts of 2^31 and more are rejected, so Paddle hangs at rates much above this.
+constexpr double kMaxPoissonRate = 0x1p31;
 
 double log_factorial(double k) {
   int sign;  // Plain lgamma writes a global.
@@ -153,6 +154,10 @@ double poisson(double rate, Uniforms& uniforms) {
 }  // namespace
 
 void fill_poisson(const Arrays& arrays, Twister& engine) {
+  const auto rate = cpu::input_within(arrays, std::nextafter(kMaxPoissonRate, HUGE_VAL),
+                                      std::numeric_limits<double>::max());
+  require(!rate, "Paddle's CPU Poisson never returns at rates above 2^31, but x holds ",
+          rate.value_or(0), kUsePortable);
   constexpr int64_t kTile = 1024;
   double values[kTile];
   Uniforms uniforms(engine);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/engines/mt19937_64.h"
-#include "core/launch/arrays.h"
+#include "core/launch/draw.h"
 #include "core/samplers/bounded.h"
 
 namespace paddle_rng::paddle::cpu_stream {
@@ -33,8 +33,7 @@ struct StepPair {
   }
 };
 
-// Both fill arrays.count / n rows, one after another.
-void shuffle_on_cpu(const Arrays& arrays, uint32_t n, Twister& engine);
+// It fills arrays.count / n rows, one after another.
 void shuffle_on_cuda(const Arrays& arrays, uint32_t n, Twister* engine);
 
 }  // namespace paddle_rng::paddle::cpu_stream

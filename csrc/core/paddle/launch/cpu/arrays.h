@@ -5,8 +5,6 @@
 #include <optional>
 
 #include "core/launch/cpu/batch.h"
-#include "core/launch/cpu/isa.h"
-#include "core/launch/cpu/threads.h"
 
 namespace paddle_rng::cpu {
 

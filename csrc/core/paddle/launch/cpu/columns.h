@@ -2,7 +2,6 @@
 // of kGroupSize successive rows.
 #pragma once
 
-#include "core/launch/cpu/threads.h"
 #include "core/launch/cpu/tile.h"
 #include "core/paddle/launch/cpu/arrays.h"
 

@@ -2,7 +2,6 @@
 // of kGroupSize successive rows. A thread takes neighbouring columns, so that its stores are wide.
 #pragma once
 
-#include "core/launch/cuda/launch.cuh"
 #include "core/launch/cuda/pack.cuh"
 #include "core/launch/cuda/ticket.cuh"
 #include "core/launch/sampler.h"

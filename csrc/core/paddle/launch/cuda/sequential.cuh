@@ -6,11 +6,9 @@
 // is full, so the split needs only an estimate of the words to come.
 #pragma once
 
-#include "core/dtype.h"
-#include "core/launch/arrays.h"
+#include "core/launch/draw.h"
 #include "core/launch/sampler.h"
-#include "core/paddle/launch/cuda/twister_batches.cuh"
-#include "core/paddle/launch/cuda/twister_jump.cuh"
+#include "core/paddle/launch/cuda/twister.cuh"
 
 namespace paddle_rng::cuda {
 

@@ -1,9 +1,7 @@
 // A jump is the XOR of those 312-word windows of the next 19,937 words that a polynomial selects.
-#include "core/paddle/launch/cuda/twister_jump.cuh"
-
 #include <bit>
 
-#include "core/paddle/launch/cuda/twister_batches.cuh"
+#include "core/paddle/launch/cuda/twister.cuh"
 
 namespace paddle_rng::cuda {
 namespace {

@@ -60,4 +60,18 @@ __device__ inline void produce_first(Batch (&batches)[2], const Twister& engine)
   __syncthreads();
 }
 
+// Jumping ahead cuts one sequence into stretches that blocks can run at once.
+// These three must match tools/jump_table.py.
+inline constexpr int kMaxStretches = 128;
+inline constexpr int64_t kShortestStretch = 106 * Twister::kWords;
+inline constexpr int kStretchDoublings = 6;
+
+struct Stretch {
+  Twister start;
+  uint32_t rejected;
+};
+
+// Stretch i starts i * (kShortestStretch << doublings) words after word 0 of `engine`.
+void jump_to_stretches(const Twister* engine, int doublings, int count, Stretch* stretches);
+
 }  // namespace paddle_rng::cuda

@@ -1,4 +1,4 @@
-// The standard normal, which several samplers are built on. T is float or double.
+// Standard normal, exponential and Gumbel values, which several samplers are built on.
 #pragma once
 
 #include "core/math/elementary.h"
@@ -25,6 +25,18 @@ HOST_DEVICE void standard_normal_pair(const math::BitsOf<T>* words, T* pair) {
   const bool swapped = words[1] & 1;
   pair[0] = math::mul(radius, swapped ? cosine : sine);
   pair[1] = math::mul(radius, swapped ? sine : cosine);
+}
+
+// An argmax picks the smallest exponentials, so those come from near 0, where open_unit is finest.
+// As -log(u) they would be 6e-8 apart in float.
+template <class Word>
+HOST_DEVICE auto fine_exponential(Word word) {
+  return -math::log_of_complement(open_unit(word));
+}
+
+template <class Word>
+HOST_DEVICE auto standard_gumbel(Word word) {
+  return -math::log(fine_exponential(word));
 }
 
 }  // namespace paddle_rng::portable
