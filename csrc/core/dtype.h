@@ -119,7 +119,8 @@ HOST_DEVICE void visit_filled_by(Dtype dtype, const Visitor& visitor) {
   visitor(Value{});
 }
 
-// The dtypes that a Value can be stored in. An unsigned one has the signed one's bits.
+// The dtypes that a Value can be stored in. An unsigned dtype is written as the signed one of its
+// size.
 CALLS_EITHER_SIDE template <class Value, class Visitor>
 HOST_DEVICE void visit_stored(Dtype dtype, const Visitor& visitor) {
   using enum Dtype;
@@ -139,13 +140,13 @@ HOST_DEVICE void visit_stored(Dtype dtype, const Visitor& visitor) {
   }
 }
 
-// The dtypes that a Value can be loaded from.
+// The dtypes that a Value can be loaded from. An unsigned Value is a byte of a mask.
 CALLS_EITHER_SIDE template <class Value, class Visitor>
 HOST_DEVICE void visit_loaded(Dtype dtype, const Visitor& visitor) {
   if constexpr (std::is_floating_point_v<Value>) {
     visit_floating(dtype, visitor);
   } else {
-    visitor(Value{});
+    visitor(std::conditional_t<std::is_unsigned_v<Value>, uint8_t, Value>{});
   }
 }
 

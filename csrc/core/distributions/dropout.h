@@ -2,7 +2,6 @@
 #pragma once
 
 #include "core/distributions/dropout_mask.h"
-#include "core/portable/layouts.h"
 
 namespace paddle_rng::portable {
 

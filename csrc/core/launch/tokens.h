@@ -18,6 +18,7 @@
 namespace paddle_rng {
 
 inline constexpr int kTokensPerBlock = 4;
+using Logits = float[kTokensPerBlock];
 
 // The order is total, so the best is the same however a row is split.
 struct Candidate {
@@ -42,6 +43,13 @@ struct Survey {
   float top = -INFINITY;  // The greatest logit.
   bool has_nan = false;
 
+  // Takes in a block's logits, and returns the greatest of them. It leaves `best` alone.
+  HOST_DEVICE float add(const Logits& x) {
+    const float greatest = fmaxf(fmaxf(x[0], x[1]), fmaxf(x[2], x[3]));
+    top = fmaxf(top, greatest);
+    has_nan |= (x[0] != x[0]) | (x[1] != x[1]) | (x[2] != x[2]) | (x[3] != x[3]);
+    return greatest;
+  }
   HOST_DEVICE Survey with(const Survey& other) const {
     return {other.best.beats(best) ? other.best : best, fmaxf(top, other.top),
             has_nan || other.has_nan};

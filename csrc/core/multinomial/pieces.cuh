@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/launch/cuda/launch.cuh"
+#include "core/launch/cuda/ticket.cuh"
 #include "core/multinomial/rows.h"
 #include "core/portable/for_torch.h"
 

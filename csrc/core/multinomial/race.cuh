@@ -2,7 +2,6 @@
 // the others get the definition's float64 speed.
 #pragma once
 
-#include "core/launch/cuda/ticket.cuh"
 #include "core/multinomial/pieces.cuh"
 
 namespace paddle_rng::portable::multinomial {

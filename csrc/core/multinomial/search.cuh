@@ -3,7 +3,6 @@
 // its stretch, and then adds up that stretch again.
 #pragma once
 
-#include "core/launch/cuda/ticket.cuh"
 #include "core/multinomial/pieces.cuh"
 
 namespace paddle_rng::portable::multinomial {

@@ -22,6 +22,20 @@ inline void check_paddle_limits(const Draw& draw) {
   }
 }
 
+// The base of each stream's uniform. Only gumbel_softmax's bounds are not rounded to float32.
+template <class T, class Word>
+struct UniformBounds : Sampler<T, Word> {
+  T min, width;
+
+  UniformBounds(T min, T max) : min(min), width(max - min) {}
+  explicit UniformBounds(const Draw& draw) : UniformBounds(bound(draw, 0), bound(draw, 1)) {}
+
+  static T bound(const Draw& draw, int i) {
+    const bool is_exact = draw.distribution == Distribution::kGumbelUnits;
+    return is_exact ? draw.parameters[i] : draw.narrow_parameter(i);
+  }
+};
+
 // bernoulli_ fills its tensor with uniform values, then compares. One equal to p stays as it is.
 template <class Uniform>
 struct ThresholdedUniform : Uniform {
@@ -40,13 +54,6 @@ struct ThresholdedUniform : Uniform {
     *value = u < p ? 1 : u > p ? 0 : u;
   }
 };
-
-template <template <class> class Uniform, class Visitor>
-void visit_gumbel_units(const Draw& draw, const Visitor& visitor) {
-  visit_working(draw.arrays.dtype, [&]<class T>(T) {
-    visitor(Uniform<T>(T(draw.parameters[0]), T(draw.parameters[1])));
-  });
-}
 
 template <class Keep, class Visitor>
 void visit_dropout(const Draw& draw, const Visitor& visitor) {

@@ -37,7 +37,8 @@ struct Distribution : Spec {
   // On the CPU, for parameters that are arrays. On CUDA a bad element gives NaN, or -1, instead.
   void (*check_elements)(const Draw&);
 
-  // The draw's key is key_at(the ticket's position, origin).
+  // The draw's key is key_at(the ticket's position, origin). Samplers are set up on the calling
+  // thread, which must hold a cpu::StandardFloatMode.
   void (*on_cpu)(const Draw&, const Ticket&, Origin);
   void (*on_cuda)(const Draw&, const Ticket&, Origin);
 };

@@ -14,7 +14,6 @@
 #include "core/launch/cpu/tokens.h"
 #include "core/multinomial/rows.h"
 #include "core/portable/check_scalars.h"
-#include "core/portable/layouts.h"
 
 namespace paddle_rng::portable {
 

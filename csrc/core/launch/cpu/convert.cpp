@@ -7,13 +7,13 @@
 namespace paddle_rng::cpu {
 namespace {
 
-// `step` is the stride of the array, and kIsLoad says which side that is.
-template <bool kIsLoad, class From, class To>
+// One side is contiguous, and the other has the stride `step`.
+template <bool kSourceSteps, class From, class To>
 INLINED void convert_line(const From* __restrict from, To* __restrict to, int64_t count,
                           int64_t step) {
   if (step == 1) {
     for (int64_t i = 0; i < count; ++i) to[i] = convert<To>(from[i]);
-  } else if (!kIsLoad) {
+  } else if (!kSourceSteps) {
     for (int64_t i = 0; i < count; ++i) to[i * step] = convert<To>(from[i]);
   } else if (step == 0) {
     std::fill_n(to, count, convert<To>(*from));
@@ -33,30 +33,36 @@ bool are_side_by_side(const Pieces& pieces) {
   return std::ranges::adjacent_find(pieces.all, breaks) == pieces.all.end();
 }
 
-// Calls along(offset, slot, count) for lines within pieces, or else across(offset, slot, count,
-// slot_step) for lines that cross them and are contiguous in memory. A short piece gets
-// one(offset, slot) for each element.
-void for_each_line(const Pieces& pieces, const auto& along, const auto& across, const auto& one) {
-  constexpr int kShortest = 8;
-  vectorized([&] {
+// `from` is the array and `to` the tile if kIsLoad, and otherwise the other way round. Pieces that
+// lie side by side go by the lines that cross them, which are contiguous in the array.
+template <bool kIsLoad, class From, class To>
+void convert_pieces(const From* from, To* to, const Pieces& given) {
+  constexpr int kShortest = 8;  // Fewer elements do not repay a vector loop.
+  vectorized([from, to, pieces = given] {
+    const auto source = [=](int64_t at, int slot) { return from + (kIsLoad ? at : slot); };
+    const auto target = [=](int64_t at, int slot) { return to + (kIsLoad ? slot : at); };
     const Piece& first = pieces.all[0];
     if (pieces.all.size() >= kShortest && pieces.stride > 1 && are_side_by_side(pieces)) {
+      const int count = pieces.all.size(), slot_step = pieces.all[1].slot - first.slot;
       for (int i = 0; i < first.count; ++i) {
-        across(first.offset[pieces.operand] + i * pieces.stride, first.slot + i, pieces.all.size(),
-               pieces.all[1].slot - first.slot);
+        const int64_t at = first.offset[pieces.operand] + i * pieces.stride;
+        const int slot = first.slot + i;
+        convert_line<!kIsLoad>(source(at, slot), target(at, slot), count, slot_step);
       }
       return;
     }
     for (const Piece& piece : pieces.all) {
-      const int64_t offset = piece.offset[pieces.operand];
+      const int64_t start = piece.offset[pieces.operand];
       if (piece.count >= kShortest) {
-        along(offset, piece.slot, piece.count);
+        convert_line<kIsLoad>(source(start, piece.slot), target(start, piece.slot), piece.count,
+                              pieces.stride);
         continue;
       }
       UNROLL
       for (int i = 0; i < kShortest - 1; ++i) {
         if (i >= piece.count) break;
-        one(offset + i * pieces.stride, piece.slot + i);
+        const int64_t at = start + i * pieces.stride;
+        *target(at, piece.slot + i) = convert<To>(*source(at, piece.slot + i));
       }
     }
   });
@@ -86,32 +92,14 @@ void store(const Line& to, const Value* values) {
 template <class Value>
 void load(const Array& from, const Pieces& pieces, Value* values) {
   visit_loaded<Value>(from.dtype, [&]<class T>(T) {
-    const T* const array = static_cast<const T*>(from.data);
-    for_each_line(
-        pieces,
-        [=](int64_t at, int slot, int count) {
-          convert_line<true>(array + at, values + slot, count, pieces.stride);
-        },
-        [=](int64_t at, int slot, int count, int step) {
-          convert_line<false>(array + at, values + slot, count, step);
-        },
-        [=](int64_t at, int slot) { values[slot] = convert<Value>(array[at]); });
+    convert_pieces<true>(static_cast<const T*>(from.data), values, pieces);
   });
 }
 
 template <class Value>
 void store(const Array& to, const Pieces& pieces, const Value* values) {
   visit_stored<Value>(to.dtype, [&]<class T>(T) {
-    T* const array = static_cast<T*>(to.data);
-    for_each_line(
-        pieces,
-        [=](int64_t at, int slot, int count) {
-          convert_line<false>(values + slot, array + at, count, pieces.stride);
-        },
-        [=](int64_t at, int slot, int count, int step) {
-          convert_line<true>(values + slot, array + at, count, step);
-        },
-        [=](int64_t at, int slot) { array[at] = convert<T>(values[slot]); });
+    convert_pieces<false>(values, static_cast<T*>(to.data), pieces);
   });
 }
 

@@ -38,7 +38,9 @@ void fill_groups(const Draw& draw, const Ticket& ticket, const Seeder& seeder, c
   const Tiling tiling(draw, kGroupSize<S>);
   // A tile writes a mask four bytes at a time, which is slower.
   if (tiling.threads > 0 && (!tiling.has_only_packs() || draw.has(kMask))) {
-    return fill_boxed_groups(draw, ticket, seeder, sampler);
+    const Boxing boxing(draw, kGroupSize<S>, kMostCells<S>, /*takes_shifted_runs=*/S::kReadsInput);
+    return launch(boxed_groups<S, Seeder>, boxing.corners.count(), kThreads, boxing, ticket, seeder,
+                  sampler);
   }
   launch(tiled_groups<S, Seeder>, blocks_for(tiling.threads), kThreads, tiling, ticket, seeder,
          sampler);

@@ -47,13 +47,4 @@ __global__ void __launch_bounds__(kThreads, S::kReadsInput ? 4 : kBoxesPerSm)
   }
 }
 
-// The draw is not empty.
-template <class S, class Seeder>
-void fill_boxed_groups(const Draw& draw, const Ticket& ticket, const Seeder& seeder,
-                       const S& sampler) {
-  const Boxing boxing(draw, kGroupSize<S>, kMostCells<S>, /*takes_shifted_runs=*/S::kReadsInput);
-  launch(boxed_groups<S, Seeder>, boxing.corners.count(), kThreads, boxing, ticket, seeder,
-         sampler);
-}
-
 }  // namespace paddle_rng::cuda

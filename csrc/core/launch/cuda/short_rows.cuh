@@ -4,7 +4,6 @@
 
 #include <bit>
 
-#include "core/launch/cpu/float_mode.h"
 #include "core/launch/cuda/pack.cuh"
 #include "core/launch/cuda/places.cuh"
 #include "core/launch/tokens.h"
@@ -13,8 +12,6 @@ namespace paddle_rng::cuda {
 
 template <class T, class Bits>
 struct ShortRow {
-  using Logits = float[kTokensPerBlock];
-
   const T* logits;
   int length;
   int64_t stride;
@@ -25,10 +22,7 @@ struct ShortRow {
   __device__ Survey survey(float floor, const auto& scoring) const {
     Survey own;
     for_each_group([&](int group, const Logits& x) {
-      const float top = fmaxf(fmaxf(x[0], x[1]), fmaxf(x[2], x[3]));
-      own.top = fmaxf(own.top, top);
-      own.has_nan |= (x[0] != x[0]) | (x[1] != x[1]) | (x[2] != x[2]) | (x[3] != x[3]);
-      if (top < floor) return;
+      if (own.add(x) < floor) return;
       const Block block = bits.at(group);
       UNROLL
       for (int i = 0; i < kTokensPerBlock; ++i) {
@@ -149,7 +143,6 @@ bool try_short_rows(const Draw& draw, const Ticket& ticket, const Seeder& seeder
       std::min<unsigned>(blocks_for(rows << lane_bits), kShortRowBlocksPerSm * multiprocessors());
   const bool shares_filters = std::none_of(draw.array + kParameter + 1, draw.array + kArrays,
                                            [](const Array& each) { return each.data; });
-  const cpu::StandardFloatMode mode;
   visit_floating(draw.array[kParameter].dtype, [&]<class T>(T) {
     launch(short_token_rows<T, S, Seeder>, blocks, kThreads, GridPlaces<int64_t>(draw), ticket,
            seeder, S::filters_of(draw.scalars.real), shares_filters, lane_bits);

@@ -118,13 +118,9 @@ class Tile {
   template <class Value>
   __device__ void load(int operand, Values<Value>& values) const {
     const Array& array = tiling_.operands.array[operand];
-    if constexpr (std::is_unsigned_v<Value>) {
-      load_from(static_cast<const uint8_t*>(array.data), operand, values);
-    } else {
-      visit_loaded<Value>(array.dtype, [&]<class T>(T) {
-        load_from(static_cast<const T*>(array.data), operand, values);
-      });
-    }
+    visit_loaded<Value>(array.dtype, [&]<class T>(T) {
+      load_from(static_cast<const T*>(array.data), operand, values);
+    });
   }
 
   template <class Value>

@@ -11,10 +11,7 @@
 
 #include <bit>
 
-#include "core/launch/cuda/pack.cuh"
-#include "core/launch/cuda/places.cuh"
 #include "core/launch/cuda/short_rows.cuh"
-#include "core/launch/tokens.h"
 
 namespace paddle_rng::cuda {
 
@@ -100,8 +97,6 @@ struct Leaders {
 
 template <class T, class Bits>
 struct TokenRow {
-  using Logits = float[kTokensPerBlock];
-
   const T* logits;
   int64_t length, stride;
   const Bits& bits;
@@ -116,9 +111,7 @@ struct TokenRow {
     leaders.reset();
     Survey own;
     for_each_group([&](int64_t group, const Logits& x) {
-      const float top = fmaxf(fmaxf(x[0], x[1]), fmaxf(x[2], x[3]));
-      own.top = fmaxf(own.top, top);
-      own.has_nan |= (x[0] != x[0]) | (x[1] != x[1]) | (x[2] != x[2]) | (x[3] != x[3]);
+      const float top = own.add(x);
       if (top < floor) return;
       const Block block = bits.at(group);
       const uint32_t least =

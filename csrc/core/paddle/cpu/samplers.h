@@ -41,15 +41,11 @@ struct BoundedIntegerByHalves : BoundedInteger<Value, uint64_t> {
 };
 
 template <class T>
-struct Uniform : Sampler<T, uint64_t> {
-  T min, width;
-
-  Uniform(T min, T max) : min(min), width(max - min) {}
-  explicit Uniform(const Draw& draw)
-      : Uniform(draw.narrow_parameter(0), draw.narrow_parameter(1)) {}
+struct Uniform : UniformBounds<T, uint64_t> {
+  using UniformBounds<T, uint64_t>::UniformBounds;
 
   HOST_DEVICE void operator()(const uint64_t* word, T* value) const {
-    *value = math::mul(unit<T>(*word), width) + min;
+    *value = math::mul(unit<T>(*word), this->width) + this->min;
   }
 };
 
@@ -88,9 +84,8 @@ void visit_one_word_sampler(const Draw& draw, const Visitor& visitor) {
       });
     case Distribution::kUniform:
     case Distribution::kMultinomialPoints:  // Its parameters are 0 and 1.
-      return visit_real<Uniform>(draw, visitor);
     case Distribution::kGumbelUnits:
-      return visit_gumbel_units<Uniform>(draw, visitor);
+      return visit_real<Uniform>(draw, visitor);
     case Distribution::kBernoulli:
       return visit_real<Bernoulli>(draw, visitor);
     case Distribution::kBernoulliFill:

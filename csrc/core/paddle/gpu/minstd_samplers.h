@@ -10,15 +10,11 @@ namespace paddle_rng::paddle::gpu_stream {
 inline constexpr int32_t kLargestWord = minstd::kModulus - 2;
 
 template <class T>
-struct SeededUniform : Sampler<T, uint32_t> {
-  T min, width;
-
-  SeededUniform(T min, T max) : min(min), width(max - min) {}
-  explicit SeededUniform(const Draw& draw)
-      : SeededUniform(draw.narrow_parameter(0), draw.narrow_parameter(1)) {}
+struct SeededUniform : UniformBounds<T, uint32_t> {
+  using UniformBounds<T, uint32_t>::UniformBounds;
 
   HOST_DEVICE void operator()(const uint32_t* word, T* value) const {
-    *value = math::fma(T(int32_t(*word)) / (1 + T(kLargestWord)), width, min);
+    *value = math::fma(T(int32_t(*word)) / (1 + T(kLargestWord)), this->width, this->min);
   }
 };
 

@@ -12,7 +12,6 @@
 #include "core/paddle/launch/cpu/sort.h"
 
 namespace paddle_rng::paddle::gpu_stream {
-
 namespace {
 
 struct Launcher {
@@ -27,8 +26,8 @@ struct Launcher {
     cpu::fill_groups(paddle_rng::Draw::of(arrays), ticket.read(), seeder, sampler);
   }
 
-  void poisson(auto library, const Draw& draw, const Ticket& ticket) const {
-    poisson_on_cpu(library, draw.arrays, PoissonSeeder().at(ticket.read()));
+  void poisson(auto library, const Arrays& arrays, const Ticket& ticket) const {
+    poisson_on_cpu(library, arrays, PoissonSeeder().at(ticket.read()));
   }
 
   void randperm(const Arrays& arrays, uint32_t n, Ticket& ticket) const {

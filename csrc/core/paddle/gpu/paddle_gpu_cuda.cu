@@ -39,9 +39,9 @@ struct Launcher {
   }
 
   template <class Library>
-  void poisson(Library, const Draw& draw, const Ticket& ticket) const {
-    visit_working(draw.arrays.dtype, [&]<class T>(T) {
-      cuda::fill_dense_staged<Poisson<Library>, T>(paddle_rng::Draw::of(draw.arrays), ticket,
+  void poisson(Library, const Arrays& arrays, const Ticket& ticket) const {
+    visit_working(arrays.dtype, [&]<class T>(T) {
+      cuda::fill_dense_staged<Poisson<Library>, T>(paddle_rng::Draw::of(arrays), ticket,
                                                    PoissonSeeder());
     });
   }

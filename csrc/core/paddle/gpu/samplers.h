@@ -23,16 +23,12 @@ struct Randint : Sampler<T, uint32_t> {
 };
 
 template <class T, class Library>
-struct Uniform : Sampler<T, math::BitsOf<T>> {
-  T min, width;
-
-  Uniform(T min, T max) : min(min), width(max - min) {}
-  explicit Uniform(const Draw& draw)
-      : Uniform(draw.narrow_parameter(0), draw.narrow_parameter(1)) {}
+struct Uniform : UniformBounds<T, math::BitsOf<T>> {
+  using UniformBounds<T, math::BitsOf<T>>::UniformBounds;
 
   HOST_DEVICE void operator()(const math::BitsOf<T>* word, T* value) const {
     const T u = Library::unit(*word);
-    *value = u == 1 ? min : math::fma(u, width, min);
+    *value = u == 1 ? this->min : math::fma(u, this->width, this->min);
   }
 };
 

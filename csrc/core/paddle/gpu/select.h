@@ -50,7 +50,7 @@ void select_in(const Draw& draw, Ticket& ticket, const Launcher& launcher) {
     case Distribution::kBernoulliFill:
       return visit_real<BernoulliFill, Library>(draw, columns);
     case Distribution::kPoisson:
-      return launcher.poisson(Library(), draw, ticket.take(kPoissonWords));
+      return launcher.poisson(Library(), arrays, ticket.take(kPoissonWords));
     case Distribution::kDropout:
     case Distribution::kDropoutMask:
       return visit_dropout<Keep<Library>>(draw, [&](const auto& sampler) {
@@ -64,7 +64,7 @@ void select_in(const Draw& draw, Ticket& ticket, const Launcher& launcher) {
       return launcher.groups(arrays, ticket.take(4), GroupSeeder{kThreadForEachGroup},
                              MultinomialPoint<Library>());
     case Distribution::kGumbelUnits:
-      return visit_gumbel_units<SeededUniform>(draw, minstd);
+      return visit_real<SeededUniform>(draw, minstd);
     case Distribution::kNone:
       throw std::logic_error("Paddle has no GPU sampler for this distribution");
   }
