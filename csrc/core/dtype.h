@@ -92,20 +92,17 @@ HOST_DEVICE void visit_floating(Dtype dtype, const Visitor& visitor) {
   visitor(float{});
 }
 
-template <class Visitor>
-void visit_working(Dtype dtype, const Visitor& visitor) {
+void visit_working(Dtype dtype, const auto& visitor) {
   dtype == Dtype::kFloat64 ? visitor(double{}) : visitor(float{});
 }
 
 // Integers of any dtype but int32 are made as int64.
-template <class Visitor>
-void visit_integer(Dtype dtype, const Visitor& visitor) {
+void visit_integer(Dtype dtype, const auto& visitor) {
   dtype == Dtype::kInt32 ? visitor(int32_t{}) : visitor(int64_t{});
 }
 
 // The dtypes of 32 and 64 bits that are signed.
-template <class Visitor>
-void visit_index_dtype(Dtype dtype, const Visitor& visitor) {
+void visit_index_dtype(Dtype dtype, const auto& visitor) {
   kFloating.has(dtype) ? visit_working(dtype, visitor) : visit_integer(dtype, visitor);
 }
 

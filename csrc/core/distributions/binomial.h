@@ -100,8 +100,7 @@ struct Binomial : Unchecked {
   struct Stages : StagedSampler<double, uint64_t, 2> {
     enum Stage { kShortSearch, kLongSearch, kFullSearch, kSqueeze, kTest, kStages };
 
-    template <class T>
-    static HOST_DEVICE int stage_of(const T* inputs) {
+    static HOST_DEVICE int stage_of(const auto* inputs) {
       const double mean = RarerOutcome(inputs[0], inputs[1]).mean;
       return (mean >= 1) * kLongSearch + (mean >= 10) * (kSqueeze - kLongSearch);
     }

@@ -90,8 +90,7 @@ struct Poisson : Unchecked {
   struct Stages : StagedSampler<double, uint64_t> {
     enum Stage { kShortSearch, kLongSearch, kFullSearch, kSqueeze, kTest, kStages };
 
-    template <class T>
-    static HOST_DEVICE int stage_of(const T* rate) {
+    static HOST_DEVICE int stage_of(const auto* rate) {
       return (*rate >= 1) * kLongSearch + (*rate >= 10) * (kSqueeze - kLongSearch);
     }
 

@@ -16,8 +16,7 @@ struct TorchBinomial : Unchecked {
 
   // The first stage settles each element that is not random.
   struct Stages : Binomial::Stages {
-    template <class T>
-    static HOST_DEVICE int stage_of(const T* inputs) {
+    static HOST_DEVICE int stage_of(const auto* inputs) {
       const double whole[] = {math::floor(double(inputs[0])), inputs[1]};
       return is_random(inputs[0], inputs[1]) * Binomial::Stages::stage_of(whole);
     }

@@ -72,8 +72,7 @@ struct Group {
   }
 
   // A rejected sample takes the same words of the next attempt's block.
-  template <class Bits>
-  HOST_DEVICE void retry(const S& sampler, const Bits& bits, int64_t group) {
+  HOST_DEVICE void retry(const S& sampler, const auto& bits, int64_t group) {
     if (accepted()) [[likely]]
       return;
     for (uint32_t attempt = 1; !accepted() && attempt < kMaxAttempts; ++attempt) {

@@ -64,8 +64,7 @@ struct Piece {
 
   // A lane's part of the step from `done`: weight i lies own + place(i) into it. Outside the piece
   // the weights are zero.
-  template <class Place>
-  __device__ void load(T (&loaded)[kInStep], int done, int own, Place place) const {
+  __device__ void load(T (&loaded)[kInStep], int done, int own, auto place) const {
     if (pieces.stride == 1 && done >= 0 && done + Pieces::kStep <= length) {
       const T* from = weights + (done + own);
       UNROLL

@@ -29,14 +29,8 @@ HOST_DEVICE void standard_normal_pair(const math::BitsOf<T>* words, T* pair) {
 
 // An argmax picks the smallest exponentials, so those come from near 0, where open_unit is finest.
 // As -log(u) they would be 6e-8 apart in float.
-template <class Word>
-HOST_DEVICE auto fine_exponential(Word word) {
-  return -math::log_of_complement(open_unit(word));
-}
+HOST_DEVICE auto fine_exponential(auto word) { return -math::log_of_complement(open_unit(word)); }
 
-template <class Word>
-HOST_DEVICE auto standard_gumbel(Word word) {
-  return -math::log(fine_exponential(word));
-}
+HOST_DEVICE auto standard_gumbel(auto word) { return -math::log(fine_exponential(word)); }
 
 }  // namespace paddle_rng::portable

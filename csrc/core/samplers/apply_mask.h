@@ -22,8 +22,7 @@ struct Multiplying {
 };
 
 // Calls visitor(T{}, scale), where scale(mask byte, x) gives an element's result.
-template <class Visitor>
-void visit_masking(Dtype dtype, Masking masking, const Visitor& visitor) {
+void visit_masking(Dtype dtype, Masking masking, const auto& visitor) {
   visit_floating(dtype, [&]<class T>(T) {
     const Scaling<WorkingType<T>> scaling(masking.p, dtype);
     masking.multiplies ? visitor(T{}, Multiplying<WorkingType<T>>{scaling.inverse})

@@ -60,8 +60,7 @@ struct Batch {
     return buffer;
   }
 
-  template <class Value>
-  void store(int operand, const Value* values) const {
+  void store(int operand, const auto* values) const {
     cpu::store(draw.array[operand], {pieces, operand, stride[operand]}, values);
   }
 

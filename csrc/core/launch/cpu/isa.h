@@ -13,28 +13,18 @@ EXPORTED const char* isa_name();
 
 // `flatten` inlines all that the body calls, so all of it is compiled for the target. No function
 // that uses the wider instructions is left for the linker to share with baseline code.
-template <class Body>
-[[gnu::flatten, gnu::noinline]] auto run_scalar(const Body& body) {
-  return body();
-}
+[[gnu::flatten, gnu::noinline]] auto run_scalar(const auto& body) { return body(); }
 
 #ifdef __x86_64__
 #define TARGET_AVX2 gnu::target("avx2,fma,f16c,bmi2")
 #define TARGET_AVX512 gnu::target("avx512f,avx512dq,avx512bw,avx512vl,avx2,fma,f16c,bmi2")
 
-template <class Body>
-[[TARGET_AVX2, gnu::flatten]] auto run_avx2(const Body& body) {
-  return body();
-}
+[[TARGET_AVX2, gnu::flatten]] auto run_avx2(const auto& body) { return body(); }
 
-template <class Body>
-[[TARGET_AVX512, gnu::flatten]] auto run_avx512(const Body& body) {
-  return body();
-}
+[[TARGET_AVX512, gnu::flatten]] auto run_avx512(const auto& body) { return body(); }
 #endif
 
-template <class Body>
-auto vectorized(const Body& body) {
+auto vectorized(const auto& body) {
 #ifdef __x86_64__
   if (isa() == Isa::kAvx512) return run_avx512(body);
   if (isa() == Isa::kAvx2) return run_avx2(body);

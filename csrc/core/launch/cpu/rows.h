@@ -8,8 +8,7 @@
 namespace paddle_rng::cpu {
 
 // Replaces rising logical indices by their values. Many lanes at once fill the vector units.
-template <class S, class Bits>
-INLINED void map_rows(const S& sampler, const Bits& bits, int64_t* values, int count) {
+INLINED void map_rows(const auto& sampler, const auto& bits, int64_t* values, int count) {
   for (int i = 0; i < count;) {
     const int64_t row = values[i] / sampler.width, start = row * sampler.width;
     const int row_end =
@@ -25,8 +24,7 @@ INLINED void map_rows(const S& sampler, const Bits& bits, int64_t* values, int c
 
 // The sampler has `width`, `row_key(bits, row)` and `map<kLanes>(key, columns)`, which replaces
 // columns by their values.
-template <class S, class Seeder>
-void fill_rows(const Draw& draw, Position position, const Seeder& seeder, const S& sampler) {
+void fill_rows(const Draw& draw, Position position, const auto& seeder, const auto& sampler) {
   constexpr int kSlots = 1024;
   for_each_batch(draw, 1, kSlots, kGrain, [&](const Batch& batch) {
     alignas(64) int64_t tile[kSlots];

@@ -36,8 +36,7 @@ struct PackedLines {
 
   Line lines[kLines];
 
-  template <class AddressOf>
-  __device__ explicit PackedLines(const AddressOf& address_of) {
+  __device__ explicit PackedLines(const auto& address_of) {
     UNROLL
     for (int i = 0; i < kLines; ++i) lines[i] = *reinterpret_cast<const Line*>(address_of(i));
   }

@@ -27,8 +27,7 @@ struct DensePlaces {
   }
 
   // Returns use(bits, index).
-  template <class Bits, class Use>
-  __device__ auto with_bits(int64_t element, const Bits& bits, Use use) const {
+  __device__ auto with_bits(int64_t element, const auto& bits, auto use) const {
     return use(bits, first_index + element);
   }
 
@@ -62,8 +61,7 @@ struct GridPlaces {
     for (int i = 0; i < kCount; ++i) values[i] = parameter<Parameter>(i, offset);
   }
 
-  template <class Bits, class Use>
-  __device__ auto with_bits(int64_t element, const Bits& bits, Use use) const {
+  __device__ auto with_bits(int64_t element, const auto& bits, auto use) const {
     const Offsets offset = draw.grid.locate(element);
     return use(bits_for(draw, offset[kKeys], bits), draw.index_at(offset));
   }

@@ -32,8 +32,7 @@ struct RowElement {
   static constexpr int kParameters = 0;
   S sampler;
 
-  template <class Bits>
-  __device__ int64_t operator()(const Bits& bits, int64_t index) const {
+  __device__ int64_t operator()(const auto& bits, int64_t index) const {
     int64_t value = index % sampler.width;
     sampler.template map<1>(sampler.row_key(bits, index / sampler.width), &value);
     return value;

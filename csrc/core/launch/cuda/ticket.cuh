@@ -10,8 +10,7 @@ namespace paddle_rng::cuda {
 //
 // The last block to have read a generator's state advances it, so a draw is one launch and needs
 // nothing from the host. The host keeps launches on one state from overlapping.
-template <class Seeder>
-__device__ const auto& claim(const Ticket& ticket, const Seeder& seeder) {
+__device__ const auto& claim(const Ticket& ticket, const auto& seeder) {
   __shared__ decltype(seeder.at(Position{})) bits;
   Position position;
   if (threadIdx.x == 0) bits = seeder.at(position = ticket.read());

@@ -141,8 +141,7 @@ class Tile {
     }
   }
 
-  template <class Body>
-  static __device__ void for_each(const Body& body) {
+  static __device__ void for_each(const auto& body) {
     UNROLL
     for (int i = 0; i < kTileRows * kWidth; ++i) body(i / kWidth, i % kWidth);
   }
@@ -167,8 +166,7 @@ class Tile {
   }
 
   // Calls body(row, column, offset) for each element that lies inside the grid.
-  template <class Body>
-  __device__ void for_each_element(int operand, const Body& body) const {
+  __device__ void for_each_element(int operand, const auto& body) const {
     const int64_t stride = tiling_.runs.along.stride[operand];
     UNROLL
     for (int row = 0; row < kTileRows; ++row) {

@@ -79,8 +79,7 @@ struct Leaders {
     return of_rank(*static_cast<const volatile unsigned*>(&bar_rank));
   }
 
-  template <class Scoring>
-  __device__ __noinline__ void challenge(Scoring scoring, float floor, int64_t group,
+  __device__ __noinline__ void challenge(auto scoring, float floor, int64_t group,
                                          Pack<float, kTokensPerBlock> logits, Block block) {
     Candidate& own = best[threadIdx.x];
     UNROLL

@@ -73,8 +73,7 @@ struct Keep {
 };
 
 // For the distributions that have a sampler in this file.
-template <class Visitor>
-void visit_one_word_sampler(const Draw& draw, const Visitor& visitor) {
+void visit_one_word_sampler(const Draw& draw, const auto& visitor) {
   switch (draw.distribution) {
     case Distribution::kRandint:
       return visit_integer(draw.arrays.dtype, [&]<class T>(T) {

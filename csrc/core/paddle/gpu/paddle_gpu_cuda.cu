@@ -27,14 +27,12 @@ __global__ void finish_runs(const uint32_t* keys, uint32_t* indices, uint32_t n,
 struct Launcher {
   int64_t card_threads;
 
-  template <class S>
-  void columns(const Arrays& arrays, const Ticket& ticket, const S& sampler) const {
+  void columns(const Arrays& arrays, const Ticket& ticket, const auto& sampler) const {
     cuda::fill_by_columns(arrays, card_threads, ticket, ThreadSeeder(), sampler);
   }
 
-  template <class Seeder, class S>
-  void groups(const Arrays& arrays, const Ticket& ticket, const Seeder& seeder,
-              const S& sampler) const {
+  void groups(const Arrays& arrays, const Ticket& ticket, const auto& seeder,
+              const auto& sampler) const {
     cuda::fill_dense_groups(arrays, ticket, seeder, sampler);
   }
 

@@ -35,9 +35,8 @@ HOST_DEVICE uint32_t poisson_by_product(Curand, const ThreadWords& words, uint64
 // One round of cuRAND's rejection loop, made from its own approximations of the incomplete gamma
 // function. Calling the whole loop would hold every lane of a warp for the unluckiest one.
 // If it returns true, `value` has changed from the rate to the count.
-template <class T>
 __device__ bool poisson_attempt(Curand, const ThreadWords& start, uint64_t element,
-                                uint32_t attempt, T& value) {
+                                uint32_t attempt, auto& value) {
   const ThreadWords words = start.after(2 * attempt);
   Block block = words.aligned(element, 0);
   if (words.shift() == 3) {

@@ -71,9 +71,8 @@ HOST_DEVICE bool accepts_proposal(double rate, double count, double u, double v)
 // One round of the rejection loop. If it returns true, `value` has changed from the rate to the
 // count. A round takes four words, but a negative proposal (at most 5 in 10^7) takes only two. The
 // number of the attempt then no longer says where the next round starts, so the loop ends here.
-template <class T>
 HOST_DEVICE bool poisson_attempt(Rocrand, const ThreadWords& start, uint64_t element,
-                                 uint32_t attempt, T& value) {
+                                 uint32_t attempt, auto& value) {
 #ifdef __CUDA_ARCH__
   float estimate;
   const Verdict verdict = estimate_attempt(start.at(element, attempt), value, estimate);

@@ -12,8 +12,7 @@ namespace paddle_rng::paddle::gpu_stream {
 enum class Verdict { kRejected, kAccepted, kUnsure };
 
 // The rate is from 64 to 4000. It sets `count` if it accepts.
-template <class T>
-__device__ Verdict estimate_attempt(const Block& block, T exact_rate, float& count) {
+__device__ Verdict estimate_attempt(const Block& block, auto exact_rate, float& count) {
   // u, 1 - u and v from their top 32 bits. Each is within a relative 2 e and an absolute 2^-33.
   const auto top = [&](int i) { return (block.word[i + 1] & ~0x7FFu) | block.word[i] >> 21; };
   const auto unit = [](uint32_t bits) { return fmaf(float(bits), 0x1p-32f, 0x1p-33f); };

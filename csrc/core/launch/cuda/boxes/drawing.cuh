@@ -15,8 +15,7 @@ struct RunPart {
 };
 
 // Calls visit(part) for each run that this thread helps to draw.
-template <class Visit>
-__device__ void for_each_run(const Boxing& boxing, const Box& box, const Visit& visit) {
+__device__ void for_each_run(const Boxing& boxing, const Box& box, const auto& visit) {
   const uint32_t near_size = box.size[boxing.role[1]], far_size = box.size[boxing.role[2]];
   RunPart part = {.length = int(box.size[boxing.role[0]] * (boxing.joins_runs ? near_size : 1)),
                   .first = int(boxing.runs_at_once.quotient(threadIdx.x)),

@@ -162,8 +162,7 @@ struct Line {
 };
 
 // Calls visit(line) for all of this thread's elements.
-template <class Visit>
-__device__ void for_each_line(const Boxing& boxing, const Box& box, const Visit& visit) {
+__device__ void for_each_line(const Boxing& boxing, const Box& box, const auto& visit) {
   const auto& [fast, slow, fixed] = boxing.side;
   const auto lane_on = [](const Side& side) {
     return side.lanes.remainder(side.inner_lanes.quotient(threadIdx.x));

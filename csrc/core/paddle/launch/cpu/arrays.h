@@ -8,13 +8,11 @@
 
 namespace paddle_rng::cpu {
 
-template <class Value>
-void load(const Arrays& arrays, int64_t first, int64_t count, Value* values) {
+void load(const Arrays& arrays, int64_t first, int64_t count, auto* values) {
   load({{const_cast<void*>(arrays.input), arrays.dtype}, first, count}, values);
 }
 
-template <class Value>
-void store(const Arrays& arrays, int64_t first, int64_t count, const Value* values) {
+void store(const Arrays& arrays, int64_t first, int64_t count, const auto* values) {
   store({{arrays.output, arrays.dtype}, first, count}, values);
 }
 
