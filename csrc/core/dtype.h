@@ -1,4 +1,5 @@
-// The element types, and from each to its C++ type. A visitor is given a dtype that it can take.
+// The element types. Each visit_* function calls visitor(T{}) with the C++ type T for a dtype, and
+// does not check that the dtype is one of those that it covers.
 #pragma once
 
 #include <initializer_list>
@@ -101,7 +102,7 @@ void visit_integer(Dtype dtype, const auto& visitor) {
   dtype == Dtype::kInt32 ? visitor(int32_t{}) : visitor(int64_t{});
 }
 
-// The dtypes of 32 and 64 bits that are signed.
+// The dtypes that permutations are written in: int32, int64, float32 and float64.
 void visit_index_dtype(Dtype dtype, const auto& visitor) {
   kFloating.has(dtype) ? visit_working(dtype, visitor) : visit_integer(dtype, visitor);
 }

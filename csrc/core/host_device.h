@@ -1,8 +1,8 @@
 // Annotations for code that both the host compiler and nvcc build.
 #pragma once
 
-// For all that cpu::vectorized reaches. clang's `flatten` goes only one call deep, which would
-// leave the rest in the baseline instruction set.
+// Marks each function that a cpu::vectorized body calls. clang's `flatten` goes only one call deep,
+// which would leave the rest in the baseline instruction set.
 #ifdef __clang__
 #define INLINED inline __attribute__((always_inline))
 #else

@@ -9,7 +9,7 @@ namespace paddle_rng::portable {
 struct TorchPoisson : Unchecked {
   static constexpr Spec kSpec = variant_of(Poisson::kSpec, "torch_poisson");
 
-  // A kernel would skip a bad element, which must reach the assertion in the first stage.
+  // On CUDA a bad rate must pass, or the kernel would skip it and miss the assertion below.
   static HOST_DEVICE void check(auto& require, Dtype, auto x) {
     require(is_in_cuda_kernel() | (x >= 0), "x must hold non-negative rates, got {x}");
   }

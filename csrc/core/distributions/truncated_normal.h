@@ -61,7 +61,7 @@ struct WideTruncatedNormal : RealSampler<T, 2, 2> {
 template <class T>
 struct FlatTruncatedNormal : RealSampler<T, 2> {
   static constexpr bool kRejects = true;
-  T unit;  // Of the next two: 4 if they would overflow, else 1.
+  T unit;  // Divides near and extent: 4 if they would overflow, else 1.
   T near, extent;
   T constant, linear, quadratic;  // The fall of the log density from its peak, in the uniform.
   Clamp<T> clamp;

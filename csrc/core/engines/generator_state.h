@@ -28,7 +28,7 @@ struct GeneratorState {
 
   // False after the ways in which a buffer gets overwritten: with zeros, with uninitialised memory,
   // or with an average, which passes through floats. No float holds an odd number beyond 2^53, and
-  // half of all words are such.
+  // half of the words of a seeded twister are such numbers.
   bool is_intact() const {
     const auto fits_no_float = [](int64_t word) {
       return word % 2 != 0 && word / (1LL << 53) != 0;

@@ -41,7 +41,8 @@ struct Scalars {
 struct Operands {
   Array array[kArrays];
   Scalars scalars;
-  // What a third word beside each key, and each entry of kShifts, count for. See index_at.
+  // The logical index moves by the first times a key's third word, and by the second times an entry
+  // of kShifts.
   uint64_t key_shift_pitch = 0, shift_pitch = 0;
 
   HOST_DEVICE Dtype dtype() const { return array[kOutput].dtype; }
@@ -53,8 +54,7 @@ struct Operands {
     return {words[0], words[1]};
   }
 
-  // The logical index, where data moves it from the grid's own. key_shift_pitch is a whole number
-  // of groups.
+  // An element's logical index, shifts included. key_shift_pitch is a whole number of groups.
   HOST_DEVICE uint64_t index_at(const Offsets& offset) const {
     const auto words = [&](int operand) {
       return static_cast<const uint64_t*>(array[operand].data) + offset[operand];
@@ -73,7 +73,7 @@ struct Operands {
 struct Draw : Operands {
   Grid grid;
 
-  // Whether Arrays could stand for its arrays.
+  // Whether all arrays are contiguous in the grid's order, and parameters have the output's dtype.
   bool has_dense_arrays() const {
     for (int operand = kOutput; operand < kArrays; ++operand) {
       if (!has(operand)) continue;

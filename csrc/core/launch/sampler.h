@@ -25,12 +25,12 @@ struct Sampler {
   static constexpr bool kReadsInput = false;  // `values` holds the input on entry.
   static constexpr bool kRejects = false;     // Returns false to ask for other words.
   static constexpr bool kMasks = false;       // Returns a byte for the mask.
-  // For parameters that vary. A kernel asks `takes(parameters)` of each element, and gives `insist`
-  // one answer for many, since a branch at each would keep their arithmetic from overlapping.
+  // For parameters that vary. The CUDA kernel calls `takes(parameters)` for each element, and then
+  // `insist(all were taken)` once: a branch at each would keep their arithmetic from overlapping.
   static constexpr bool kAsserts = false;
-  static constexpr bool kWantsRegisters = false;  // That kernel then has fewer threads at a time.
-  static constexpr bool kIsCommon = false;  // In float32 it earns the kernels of group_map.cuh.
-  // A thread of the dense kernel takes so many at a time, whose loads and arithmetic overlap.
+  static constexpr bool kWantsRegisters = false;  // Gives that kernel fewer blocks at a time.
+  static constexpr bool kIsCommon = false;        // Worth compiling group_map.cuh for, in float32.
+  // The groups that a thread of the dense kernel draws together, so that their work overlaps.
   static constexpr int kGroupsAtOnce = 4;
 };
 

@@ -1,4 +1,4 @@
-// Where a kernel finds its Position, when that may lie in device memory.
+// A ticket tells a kernel where to find its Position, which may lie in device memory.
 #pragma once
 
 #include "core/engines/generator_state.h"

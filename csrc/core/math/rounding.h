@@ -5,7 +5,8 @@
 
 namespace paddle_rng::math {
 
-// float(x), which GCC 12 drops if it vectorises a pair of them that are widened again.
+// float(x). The volatile is for GCC 12, which skips the rounding if it vectorises two such
+// conversions whose results are widened again.
 HOST_DEVICE float to_float32(float x) { return x; }
 HOST_DEVICE float to_float32(double x) {
 #ifdef __CUDA_ARCH__

@@ -85,7 +85,7 @@ void search_row(const HostRow<T>& row, int64_t* __restrict ends, int64_t* output
   }
 }
 
-// A call on the CPU races in steps, which vectorise. This serves a program exported on a GPU.
+// Only a program exported on a GPU comes here. CPU calls use the faster multinomial_race.
 template <class T>
 void race_row(const HostRow<T>& row, const Bits& bits, uint64_t first_index, int64_t* output) {
   const Rows& rows = row.rows;

@@ -6,7 +6,7 @@
 
 namespace paddle_rng::portable::multinomial {
 
-// Below every share, both as a float and by its bits.
+// The share of a class that is out of the race. It is below all others, as a float and as an int.
 inline constexpr float kOut = -0x1p-126f;
 
 // An exponential is at least its uniform, and that at least the word's high half over 2^32. So a

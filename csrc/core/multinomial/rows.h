@@ -21,8 +21,8 @@ inline constexpr int kMostLeaders = 32;
 struct Rows {
   int64_t samples, count, length, stride;
   bool replaces;
-  // Then a bad row stops the device, and classes of weight zero follow when the others run out.
-  // Otherwise those samples are -1.
+  // If true, a bad row stops the device, and classes of weight zero follow when the others run out.
+  // If false, the samples are -1 in both cases.
   bool is_for_torch;
   double scale;
 

@@ -60,7 +60,7 @@ __global__ void __launch_bounds__(cuda::kThreads)
   }
 }
 
-// The first of the ends that lies above `place`, which becomes the place after the end before that.
+// Returns the first part whose end lies above `place`, and makes `place` relative to its start.
 __device__ inline int64_t enter(const int64_t* ends, int64_t count, int64_t& place) {
   int64_t low = 0, high = count - 1;
   while (low < high) {

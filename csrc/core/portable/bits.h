@@ -30,7 +30,7 @@ struct Bits {
     return {PhiloxKey::of(key.seed), key.offset ^ uint64_t(domain) << 56};
   }
 
-  // Those of this key combined with another by xor.
+  // The bits of the xor of this key and `other`.
   HOST_DEVICE Bits mixed_with(Key other) const {
     const uint64_t seed = key.round[0][0] | uint64_t{key.round[0][1]} << 32;
     return {PhiloxKey::of(seed ^ other.seed), tweak ^ other.offset};
@@ -44,7 +44,7 @@ struct Bits {
     return philox(key, Block::of(index, counter_high(attempt)));
   }
 
-  // With the index's high half fixed, two of Philox's products are too.
+  // It keeps the index's high half fixed, so two of Philox's products leave the caller's loop.
   template <int kStride>
   struct Cursor {
     const Bits& bits;

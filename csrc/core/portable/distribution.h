@@ -10,7 +10,8 @@
 
 namespace paddle_rng::portable {
 
-// Throws at the first condition that fails, unless it is about a parameter that is an array.
+// The `require` of a check on scalars. It throws at the first condition that fails, unless the
+// message names a parameter that is an array, which check_elements sees to.
 class Refusal {
  public:
   // Bit i of `arrays` stands for parameter i.

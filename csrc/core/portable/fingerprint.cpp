@@ -12,7 +12,7 @@ struct Hash {
   void add(double x) { value = value * 0x100000001B3 + math::bit_cast<uint64_t>(x) % 0xFFFFFFFB; }
 };
 
-// Few draws would show these faults, so the operands are chosen for them.
+// Random draws would seldom show a wrong or an unwanted fused multiply-add. These operands do.
 template <class T>
 void add_hard_cases(Hash& hash) {
   const volatile T epsilon = std::numeric_limits<T>::epsilon();

@@ -1,5 +1,4 @@
-// From a distribution D and its sampler to a launch. `device` is OnCpu or OnCuda, and holds the
-// draw.
+// From a distribution D and its sampler to a launch. `device` is an OnCpu or an OnCuda.
 //
 // With parameters that are arrays, an element gets what the scalar form would give it at its index,
 // were its own parameters the scalars.
@@ -38,7 +37,8 @@ struct Verdict {
   HOST_DEVICE void operator()(bool condition, const char*) { holds &= condition; }
 };
 
-// The base of each distribution, whose own checks hide these.
+// The base of each distribution, whose own checks hide these. By the result Nothing, check_elements
+// sees that there is no check, and skips its pass over the parameters.
 struct Unchecked {
   struct Nothing {};
   static HOST_DEVICE Nothing check(const auto&...) { return {}; }

@@ -24,7 +24,7 @@ inline void fill_blocks(const Bits& bits, const int64_t* indices, int count, voi
 }
 
 struct OnCpu {
-  static constexpr bool kChecksFirst = true;  // No element is bad.
+  static constexpr bool kChecksFirst = true;  // check_elements has refused any bad element.
   const Draw& draw;
   Position position;
   Origin origin;

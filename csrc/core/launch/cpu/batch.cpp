@@ -38,7 +38,7 @@ class Walker {
   Offsets offset_;
 };
 
-// Its count may be zero or less, at the end of a run.
+// The part of a run from run_start[kColumn] on. Past the run's end, its count is zero or less.
 Piece piece_at(const Runs& runs, const Offsets& run_start, int columns, int group_size) {
   Piece piece = {run_start};
   const int64_t start = piece.offset[kColumn] - (piece.offset[kIndex] & (group_size - 1));

@@ -52,7 +52,7 @@ class StagedTile {
   // A scalar step takes as long as a vector one, so short queues are filled up with idle work.
   static int padded(int count) { return (count + 15) / 16 * 16; }
 
-  // The operator has refused invalid inputs.
+  // Puts each element in the queue of its first stage. The operator has refused invalid inputs.
   INLINED void enqueue(int count) {
     alignas(64) uint8_t stages[kElements + kTagPadding];
     for (int i = 0; i < count; ++i) {
@@ -104,7 +104,7 @@ class StagedTile {
       for (int i = 0; i < count; ++i) inputs[input][i] = values_[input][piece[i]];
       std::fill(inputs[input] + count, inputs[input] + padded(count), inputs[input][0]);
     }
-    // Or GCC, lest it read too far, ends with scalar steps where a stage uses every other word.
+    // If a stage uses every other word, GCC otherwise ends in scalar steps to avoid over-reading.
     words = std::assume_aligned<64>(words);
     Value* const values = inputs[0];
     for (int64_t i = 0; i < padded(count); ++i) {
@@ -143,7 +143,7 @@ class StagedTile {
   uint16_t queues_[S::kStages][kElements + kTagPadding];
   int lengths_[S::kStages];
   bool are_consecutive_;
-  int64_t first_index_, indices_[kElements];  // The one, or else the other.
+  int64_t first_index_, indices_[kElements];  // The first if are_consecutive_, else the second.
   Prefetcher next_input_, output_;
 };
 

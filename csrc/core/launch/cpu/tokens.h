@@ -132,7 +132,7 @@ inline float top_of_bad_row(const Draw& draw) {
   return found;
 }
 
-// No row is bad.
+// For a draw in which top_of_bad_row has found nothing.
 template <class S, class Seeder>
 void fill_tokens(const Draw& draw, Position position, const Seeder& seeder) {
   for_each_row(draw, [&](const Offsets& offset, const float* logits) {

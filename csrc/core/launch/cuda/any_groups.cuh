@@ -12,7 +12,7 @@ template <class S, class Seeder>
 bool try_dense_groups(const Draw& draw, const Ticket& ticket, const Seeder& seeder,
                       const S& sampler) {
   constexpr int64_t kWidth = kGroupSize<S>;
-  // From group 0, blocks start at multiples of a power of two, and so no cursor has to carry.
+  // A cursor cannot carry past a multiple of 2^32 groups. In a draw from group 0 none has to.
   const int64_t first_group = draw.grid.first_index / kWidth;
   const bool carries =
       first_group != 0 && uint32_t(first_group) + draw.grid.count() / kWidth > UINT32_MAX;
@@ -29,7 +29,7 @@ template <class S, class Seeder>
 void fill_groups(const Draw& draw, const Ticket& ticket, const Seeder& seeder, const S& sampler) {
   if (try_dense_groups(draw, ticket, seeder, sampler)) return;
   if constexpr (S::kIsCommon && std::is_same_v<typename S::Value, float>) {
-    // A tile locates its thread and expands its key once, which repays it in long runs of a fill.
+    // The map finds a key for each group and a tile once, so tiles win for long runs with no input.
     const bool wants_map = S::kReadsInput || draw.grid.axis[0].size < 512;
     if (const auto map = wants_map ? GroupMap::of(draw, kGroupSize<S>) : std::nullopt) {
       return fill_dense_groups(draw.dense(), ticket, seeder, sampler, *map);

@@ -74,7 +74,7 @@ __global__ void __launch_bounds__(kThreads)
     dense_groups(Arrays arrays, Ticket ticket, Seeder seeder, S sampler,
                  const __grid_constant__ Groups groups, unsigned whole_blocks, int per_thread) {
   constexpr int64_t kSize = kGroupSize<S>;
-  // With a constant, the compiler drops a comparison that takes a twentieth of an exponential.
+  // Only float16 needs the floor. Its comparison takes a twentieth of an exponential's time.
   if constexpr (requires { sampler.float16_floor; } && !std::is_same_v<T, Float16>) {
     sampler.float16_floor = -INFINITY;
   }
@@ -101,7 +101,7 @@ template <class S, class Seeder, class Groups = ConsecutiveGroups>
 void fill_dense_groups(const Arrays& arrays, const Ticket& ticket, const Seeder& seeder,
                        const S& sampler, const Groups& order = {}) {
   const int64_t groups = math::ceil_div<int64_t>(arrays.count, kGroupSize<S>);
-  // Memory is faster for short blocks, and arithmetic for long ones.
+  // Samplers that read an input are faster with few groups a thread, and the others with many.
   const int per_thread =
       S::kGroupsAtOnce *
       items_per_thread(groups / S::kGroupsAtOnce, (S::kReadsInput ? 8 : 32) / S::kGroupsAtOnce);

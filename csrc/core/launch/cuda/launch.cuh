@@ -24,7 +24,7 @@ inline int multiprocessors() { return attribute(cudaDevAttrMultiProcessorCount);
 // ticket, the round keys), but only once the card is full.
 inline int items_per_thread(int64_t items, int most) {
   constexpr int kBlocksToFill = 16;
-  if (items < kThreads * kBlocksToFill) return 1;  // A small draw would feel the question.
+  if (items < kThreads * kBlocksToFill) return 1;  // Spares a small draw the query.
   return std::clamp<int64_t>(items / (kThreads * kBlocksToFill * multiprocessors()), 1, most);
 }
 
@@ -38,7 +38,7 @@ __device__ inline int64_t first_item(int per_thread = 1) {
   return int64_t{blockIdx.x} * (per_thread * kThreads) + threadIdx.x;
 }
 
-// The same address in shared memory. nvcc would otherwise work it out anew in each branch.
+// Pins an address in shared memory to a register. nvcc would otherwise recompute it in each branch.
 template <class T>
 __device__ T* in_a_register(T* shared) {
   uint32_t address = __cvta_generic_to_shared(shared);

@@ -18,7 +18,7 @@ struct ShortRow {
   Bits bits;
   int lanes;
 
-  // Some lane would pass an estimate at nearly every turn, so every token gets its score.
+  // Every token gets its exact score: in rows this short, some lane would nearly always need one.
   __device__ Survey survey(float floor, const auto& scoring) const {
     Survey own;
     for_each_group([&](int group, const Logits& x) {

@@ -10,7 +10,7 @@
 namespace paddle_rng::cuda {
 
 inline constexpr int kTileRows = 4;
-// It caps a thread's registers, so that enough loads are in flight.
+// As a launch bound this caps a thread's registers, so that enough loads are in flight.
 inline constexpr int kTileBlocksPerSm = 3;
 
 struct Tiling {
@@ -46,9 +46,9 @@ struct Tiling {
     for (int operand = 0; operand < kOperands; ++operand) {
       row_step[operand] = rows.stride[operand] + rows.stride[kColumn] * runs.along.stride[operand];
     }
-    // Locating a thread costs as much as drawing a tile, so it takes several: fewer if it loads,
-    // which is faster for short threads. Along memory, enough are left side by side for two
-    // sectors.
+    // Locating a thread costs as much as drawing a tile, so a thread takes several tiles: fewer if
+    // it loads parameters. Where runs lie along memory, at least eight threads stay side by side,
+    // so that they fill two 32-byte sectors.
     const int most = std::clamp<int64_t>(crosses ? tiles_along : tiles_along / 8, 1,
                                          draw.has_array_parameters() ? 4 : 16);
     const int per_thread = items_per_thread(4 * tiles_along * runs.starts.count(), most);

@@ -66,7 +66,7 @@ struct Shortlist {
 // kept away from the registers of the loop over a row.
 struct Leaders {
   Candidate best[kMostRowThreads];
-  // The highest bar that any thread has reached. When it arrives changes only the work done.
+  // The highest Candidate::bar of any thread. A stale one costs work, but changes no result.
   unsigned bar_rank;
 
   __device__ void reset() {
@@ -100,7 +100,7 @@ struct TokenRow {
   int64_t length, stride;
   const Bits& bits;
   Shortlist& shortlist;
-  int sharing_blocks;  // Of the next pass. It is a power of two.
+  int sharing_blocks;  // How many blocks share the next pass. It is a power of two.
   bool is_listed = false;
   float own_top;  // Of this thread's tokens, at the last survey.
 

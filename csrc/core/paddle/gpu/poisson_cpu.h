@@ -97,6 +97,7 @@ class RocrandQueue {
   uint64_t blocks_[2 * cpu::kTileBlocks];
 };
 
+// It refuses the rates of cuRAND's rejection method.
 inline void poisson_on_cpu(Curand library, const Arrays& arrays, const ThreadWords& words) {
   const auto refused = cpu::input_within(arrays, kLeastRejectionRate, kGreatestRejectionRate);
   require(!refused, "x holds the rate ", refused.value_or(0),

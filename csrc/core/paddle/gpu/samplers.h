@@ -7,7 +7,7 @@
 
 namespace paddle_rng::paddle::gpu_stream {
 
-// word mod range, with the bias that this has.
+// word mod range, which is biased, as Paddle's is.
 template <class T>
 struct Randint : Sampler<T, uint32_t> {
   uint32_t low, range, reciprocal;  // A range of 2^32 is stored as zero.

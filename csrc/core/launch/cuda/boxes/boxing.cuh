@@ -10,7 +10,7 @@
 
 namespace paddle_rng::cuda {
 
-// For numbers below 2^15.
+// Divides by multiplying, for numbers below 2^15.
 struct Divisor {
   uint32_t value, factor;
 
@@ -50,7 +50,7 @@ struct Boxing {
   int role[3];      // Which side holds the runs, and along which two they are stacked.
   bool joins_runs;  // Whether those along the first of the two continue each other, as one run.
   Divisor runs_in_box, runs_at_once, near_runs;
-  Offsets run_stride[3];  // These two are by role.
+  Offsets run_stride[3];  // This and cell_step are in the order of `role`.
   int cell_step[3];
   PackedRows rows;
 
@@ -216,7 +216,7 @@ struct Box {
 template <class S>
 using Cell = std::conditional_t<S::kReadsInput, typename S::Word, typename S::Value>;
 
-// 32 for each thread, and room for padding.
+// 128 bytes or 32 cells for each thread, whichever is less, and room for padding.
 template <class S>
 inline constexpr int kMostCells = ((sizeof(Cell<S>) == 8 ? 16 : 32) + 1) * kThreads;
 

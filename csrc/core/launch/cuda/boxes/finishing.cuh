@@ -112,7 +112,7 @@ __device__ void finish_rows(const Boxing& boxing, const Box& box, const S& sampl
   finish_packs<T>(boxing.operands.array, box.corner[kOutput], packs, sampler, cells, place_of);
 }
 
-// The input then comes into the L2 cache while the box is drawn.
+// Brings the box's input into the L2 cache while its groups are drawn.
 __device__ inline void prefetch_one_row(const Boxing& boxing, const Box& box) {
   constexpr uint32_t kLineBytes = 128;
   const Array& input = boxing.operands.array[kParameter];
