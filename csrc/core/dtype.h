@@ -1,4 +1,5 @@
-// The element types, and from each to its C++ type. A visitor is given a dtype that it can take.
+// The element types. Each visit_* function calls visitor(T{}) with the C++ type T for a dtype, and
+// does not check that the dtype is one of those that it covers.
 #pragma once
 
 #include <initializer_list>
@@ -92,20 +93,17 @@ HOST_DEVICE void visit_floating(Dtype dtype, const Visitor& visitor) {
   visitor(float{});
 }
 
-template <class Visitor>
-void visit_working(Dtype dtype, const Visitor& visitor) {
+void visit_working(Dtype dtype, const auto& visitor) {
   dtype == Dtype::kFloat64 ? visitor(double{}) : visitor(float{});
 }
 
 // Integers of any dtype but int32 are made as int64.
-template <class Visitor>
-void visit_integer(Dtype dtype, const Visitor& visitor) {
+void visit_integer(Dtype dtype, const auto& visitor) {
   dtype == Dtype::kInt32 ? visitor(int32_t{}) : visitor(int64_t{});
 }
 
-// The dtypes of 32 and 64 bits that are signed.
-template <class Visitor>
-void visit_index_dtype(Dtype dtype, const Visitor& visitor) {
+// The dtypes that permutations are written in: int32, int64, float32 and float64.
+void visit_index_dtype(Dtype dtype, const auto& visitor) {
   kFloating.has(dtype) ? visit_working(dtype, visitor) : visit_integer(dtype, visitor);
 }
 
@@ -119,7 +117,8 @@ HOST_DEVICE void visit_filled_by(Dtype dtype, const Visitor& visitor) {
   visitor(Value{});
 }
 
-// The dtypes that a Value can be stored in. An unsigned one has the signed one's bits.
+// The dtypes that a Value can be stored in. An unsigned dtype is written as the signed one of its
+// size.
 CALLS_EITHER_SIDE template <class Value, class Visitor>
 HOST_DEVICE void visit_stored(Dtype dtype, const Visitor& visitor) {
   using enum Dtype;
@@ -139,13 +138,13 @@ HOST_DEVICE void visit_stored(Dtype dtype, const Visitor& visitor) {
   }
 }
 
-// The dtypes that a Value can be loaded from.
+// The dtypes that a Value can be loaded from. An unsigned Value is a byte of a mask.
 CALLS_EITHER_SIDE template <class Value, class Visitor>
 HOST_DEVICE void visit_loaded(Dtype dtype, const Visitor& visitor) {
   if constexpr (std::is_floating_point_v<Value>) {
     visit_floating(dtype, visitor);
   } else {
-    visitor(Value{});
+    visitor(std::conditional_t<std::is_unsigned_v<Value>, uint8_t, Value>{});
   }
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "core/distributions/dropout_mask.h"
-#include "core/portable/layouts.h"
 
 namespace paddle_rng::portable {
 
@@ -18,9 +17,7 @@ struct Dropout : Unchecked {
   template <class T>
   using Fused = DropoutSampler<T, Keep>;
 
-  static void launch(const Draw& draw, const auto& device) {
-    in_groups<Dropout, Fused>(draw, device);
-  }
+  static void launch(const auto& device) { in_groups<Dropout, Fused>(device); }
 };
 
 }  // namespace paddle_rng::portable

@@ -16,8 +16,7 @@ struct TorchBinomial : Unchecked {
 
   // The first stage settles each element that is not random.
   struct Stages : Binomial::Stages {
-    template <class T>
-    static HOST_DEVICE int stage_of(const T* inputs) {
+    static HOST_DEVICE int stage_of(const auto* inputs) {
       const double whole[] = {math::floor(double(inputs[0])), inputs[1]};
       return is_random(inputs[0], inputs[1]) * Binomial::Stages::stage_of(whole);
     }
@@ -35,12 +34,7 @@ struct TorchBinomial : Unchecked {
     }
   };
 
-  template <class>
-  using ForAnyType = Stages;
-
-  static void launch(const Draw& draw, const auto& device) {
-    in_stages<TorchBinomial, ForAnyType>(draw, device);
-  }
+  static void launch(const auto& device) { in_stages<TorchBinomial, Stages>(device); }
 };
 
 }  // namespace paddle_rng::portable

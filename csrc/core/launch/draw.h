@@ -1,11 +1,21 @@
 // One draw, in plain numbers and pointers: operands over a grid.
 #pragma once
 
+#include "core/dtype.h"
 #include "core/engines/generator_state.h"
-#include "core/launch/arrays.h"
 #include "core/launch/grid.h"
 
 namespace paddle_rng {
+
+// The memory of a dense launch: contiguous arrays of `count` elements. `input` has the output's
+// dtype, and may be the output.
+struct Arrays {
+  Dtype dtype;
+  int64_t count;
+  void* output;
+  const void* input = nullptr;
+  uint8_t* mask = nullptr;
+};
 
 struct Array {
   void* data = nullptr;  // At the grid's first element.
@@ -31,7 +41,8 @@ struct Scalars {
 struct Operands {
   Array array[kArrays];
   Scalars scalars;
-  // What a third word beside each key, and each entry of kShifts, count for. See index_at.
+  // The logical index moves by the first times a key's third word, and by the second times an entry
+  // of kShifts.
   uint64_t key_shift_pitch = 0, shift_pitch = 0;
 
   HOST_DEVICE Dtype dtype() const { return array[kOutput].dtype; }
@@ -43,8 +54,7 @@ struct Operands {
     return {words[0], words[1]};
   }
 
-  // The logical index, where data moves it from the grid's own. key_shift_pitch is a whole number
-  // of groups.
+  // An element's logical index, shifts included. key_shift_pitch is a whole number of groups.
   HOST_DEVICE uint64_t index_at(const Offsets& offset) const {
     const auto words = [&](int operand) {
       return static_cast<const uint64_t*>(array[operand].data) + offset[operand];
@@ -63,7 +73,7 @@ struct Operands {
 struct Draw : Operands {
   Grid grid;
 
-  // Whether Arrays could stand for its arrays.
+  // Whether all arrays are contiguous in the grid's order, and parameters have the output's dtype.
   bool has_dense_arrays() const {
     for (int operand = kOutput; operand < kArrays; ++operand) {
       if (!has(operand)) continue;

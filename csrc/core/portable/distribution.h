@@ -10,7 +10,8 @@
 
 namespace paddle_rng::portable {
 
-// Throws at the first condition that fails, unless it is about a parameter that is an array.
+// The `require` of a check on scalars. It throws at the first condition that fails, unless the
+// message names a parameter that is an array, which check_elements sees to.
 class Refusal {
  public:
   // Bit i of `arrays` stands for parameter i.
@@ -37,7 +38,8 @@ struct Distribution : Spec {
   // On the CPU, for parameters that are arrays. On CUDA a bad element gives NaN, or -1, instead.
   void (*check_elements)(const Draw&);
 
-  // The draw's key is key_at(the ticket's position, origin).
+  // The draw's key is key_at(the ticket's position, origin). Samplers are set up on the calling
+  // thread, which must hold a cpu::StandardFloatMode.
   void (*on_cpu)(const Draw&, const Ticket&, Origin);
   void (*on_cuda)(const Draw&, const Ticket&, Origin);
 };

@@ -14,7 +14,6 @@
 #include "core/launch/cpu/tokens.h"
 #include "core/multinomial/rows.h"
 #include "core/portable/check_scalars.h"
-#include "core/portable/layouts.h"
 
 namespace paddle_rng::portable {
 
@@ -25,7 +24,7 @@ inline void fill_blocks(const Bits& bits, const int64_t* indices, int count, voi
 }
 
 struct OnCpu {
-  static constexpr bool kChecksFirst = true;  // No element is bad.
+  static constexpr bool kChecksFirst = true;  // check_elements has refused any bad element.
   const Draw& draw;
   Position position;
   Origin origin;
@@ -57,7 +56,7 @@ struct OnCpu {
 
 template <class D>
 void draw_on_cpu(const Draw& draw, const Ticket& ticket, Origin origin) {
-  D::launch(draw, OnCpu{draw, ticket.read(), origin, {Origin::kGiven, D::kSpec.domain}});
+  D::launch(OnCpu{draw, ticket.read(), origin, {Origin::kGiven, D::kSpec.domain}});
 }
 
 // The parameters of an element that D does not accept, if there is one.

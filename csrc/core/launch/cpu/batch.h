@@ -2,8 +2,9 @@
 // slots.
 #pragma once
 
-#include "core/function_ref.h"
 #include "core/launch/cpu/convert.h"
+#include "core/launch/cpu/isa.h"
+#include "core/launch/cpu/threads.h"
 
 namespace paddle_rng::cpu {
 
@@ -59,8 +60,7 @@ struct Batch {
     return buffer;
   }
 
-  template <class Value>
-  void store(int operand, const Value* values) const {
+  void store(int operand, const auto* values) const {
     cpu::store(draw.array[operand], {pieces, operand, stride[operand]}, values);
   }
 

@@ -5,8 +5,6 @@
 #include <vector>
 
 #include "core/launch/cpu/batch.h"
-#include "core/launch/cpu/isa.h"
-#include "core/launch/cpu/threads.h"
 #include "core/launch/tokens.h"
 
 namespace paddle_rng::cpu {
@@ -134,7 +132,7 @@ inline float top_of_bad_row(const Draw& draw) {
   return found;
 }
 
-// No row is bad.
+// For a draw in which top_of_bad_row has found nothing.
 template <class S, class Seeder>
 void fill_tokens(const Draw& draw, Position position, const Seeder& seeder) {
   for_each_row(draw, [&](const Offsets& offset, const float* logits) {

@@ -1,8 +1,8 @@
 // Wide loads and stores, converting between a dtype and its working type.
 #pragma once
 
-#include "core/launch/arrays.h"
 #include "core/launch/cuda/launch.cuh"
+#include "core/launch/draw.h"
 
 namespace paddle_rng::cuda {
 
@@ -36,8 +36,7 @@ struct PackedLines {
 
   Line lines[kLines];
 
-  template <class AddressOf>
-  __device__ explicit PackedLines(const AddressOf& address_of) {
+  __device__ explicit PackedLines(const auto& address_of) {
     UNROLL
     for (int i = 0; i < kLines; ++i) lines[i] = *reinterpret_cast<const Line*>(address_of(i));
   }

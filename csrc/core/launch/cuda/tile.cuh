@@ -6,12 +6,11 @@
 #pragma once
 
 #include "core/launch/cuda/pack.cuh"
-#include "core/launch/draw.h"
 
 namespace paddle_rng::cuda {
 
 inline constexpr int kTileRows = 4;
-// It caps a thread's registers, so that enough loads are in flight.
+// As a launch bound this caps a thread's registers, so that enough loads are in flight.
 inline constexpr int kTileBlocksPerSm = 3;
 
 struct Tiling {
@@ -47,9 +46,9 @@ struct Tiling {
     for (int operand = 0; operand < kOperands; ++operand) {
       row_step[operand] = rows.stride[operand] + rows.stride[kColumn] * runs.along.stride[operand];
     }
-    // Locating a thread costs as much as drawing a tile, so it takes several: fewer if it loads,
-    // which is faster for short threads. Along memory, enough are left side by side for two
-    // sectors.
+    // Locating a thread costs as much as drawing a tile, so a thread takes several tiles: fewer if
+    // it loads parameters. Where runs lie along memory, at least eight threads stay side by side,
+    // so that they fill two 32-byte sectors.
     const int most = std::clamp<int64_t>(crosses ? tiles_along : tiles_along / 8, 1,
                                          draw.has_array_parameters() ? 4 : 16);
     const int per_thread = items_per_thread(4 * tiles_along * runs.starts.count(), most);
@@ -119,13 +118,9 @@ class Tile {
   template <class Value>
   __device__ void load(int operand, Values<Value>& values) const {
     const Array& array = tiling_.operands.array[operand];
-    if constexpr (std::is_unsigned_v<Value>) {
-      load_from(static_cast<const uint8_t*>(array.data), operand, values);
-    } else {
-      visit_loaded<Value>(array.dtype, [&]<class T>(T) {
-        load_from(static_cast<const T*>(array.data), operand, values);
-      });
-    }
+    visit_loaded<Value>(array.dtype, [&]<class T>(T) {
+      load_from(static_cast<const T*>(array.data), operand, values);
+    });
   }
 
   template <class Value>
@@ -146,8 +141,7 @@ class Tile {
     }
   }
 
-  template <class Body>
-  static __device__ void for_each(const Body& body) {
+  static __device__ void for_each(const auto& body) {
     UNROLL
     for (int i = 0; i < kTileRows * kWidth; ++i) body(i / kWidth, i % kWidth);
   }
@@ -172,8 +166,7 @@ class Tile {
   }
 
   // Calls body(row, column, offset) for each element that lies inside the grid.
-  template <class Body>
-  __device__ void for_each_element(int operand, const Body& body) const {
+  __device__ void for_each_element(int operand, const auto& body) const {
     const int64_t stride = tiling_.runs.along.stride[operand];
     UNROLL
     for (int row = 0; row < kTileRows; ++row) {

@@ -11,10 +11,7 @@
 
 #include <bit>
 
-#include "core/launch/cuda/pack.cuh"
-#include "core/launch/cuda/places.cuh"
 #include "core/launch/cuda/short_rows.cuh"
-#include "core/launch/tokens.h"
 
 namespace paddle_rng::cuda {
 
@@ -69,7 +66,7 @@ struct Shortlist {
 // kept away from the registers of the loop over a row.
 struct Leaders {
   Candidate best[kMostRowThreads];
-  // The highest bar that any thread has reached. When it arrives changes only the work done.
+  // The highest Candidate::bar of any thread. A stale one costs work, but changes no result.
   unsigned bar_rank;
 
   __device__ void reset() {
@@ -82,8 +79,7 @@ struct Leaders {
     return of_rank(*static_cast<const volatile unsigned*>(&bar_rank));
   }
 
-  template <class Scoring>
-  __device__ __noinline__ void challenge(Scoring scoring, float floor, int64_t group,
+  __device__ __noinline__ void challenge(auto scoring, float floor, int64_t group,
                                          Pack<float, kTokensPerBlock> logits, Block block) {
     Candidate& own = best[threadIdx.x];
     UNROLL
@@ -100,13 +96,11 @@ struct Leaders {
 
 template <class T, class Bits>
 struct TokenRow {
-  using Logits = float[kTokensPerBlock];
-
   const T* logits;
   int64_t length, stride;
   const Bits& bits;
   Shortlist& shortlist;
-  int sharing_blocks;  // Of the next pass. It is a power of two.
+  int sharing_blocks;  // How many blocks share the next pass. It is a power of two.
   bool is_listed = false;
   float own_top;  // Of this thread's tokens, at the last survey.
 
@@ -116,9 +110,7 @@ struct TokenRow {
     leaders.reset();
     Survey own;
     for_each_group([&](int64_t group, const Logits& x) {
-      const float top = fmaxf(fmaxf(x[0], x[1]), fmaxf(x[2], x[3]));
-      own.top = fmaxf(own.top, top);
-      own.has_nan |= (x[0] != x[0]) | (x[1] != x[1]) | (x[2] != x[2]) | (x[3] != x[3]);
+      const float top = own.add(x);
       if (top < floor) return;
       const Block block = bits.at(group);
       const uint32_t least =

@@ -27,21 +27,19 @@ __global__ void finish_runs(const uint32_t* keys, uint32_t* indices, uint32_t n,
 struct Launcher {
   int64_t card_threads;
 
-  template <class S>
-  void columns(const Arrays& arrays, const Ticket& ticket, const S& sampler) const {
+  void columns(const Arrays& arrays, const Ticket& ticket, const auto& sampler) const {
     cuda::fill_by_columns(arrays, card_threads, ticket, ThreadSeeder(), sampler);
   }
 
-  template <class Seeder, class S>
-  void groups(const Arrays& arrays, const Ticket& ticket, const Seeder& seeder,
-              const S& sampler) const {
+  void groups(const Arrays& arrays, const Ticket& ticket, const auto& seeder,
+              const auto& sampler) const {
     cuda::fill_dense_groups(arrays, ticket, seeder, sampler);
   }
 
   template <class Library>
-  void poisson(Library, const Draw& draw, const Ticket& ticket) const {
-    visit_working(draw.arrays.dtype, [&]<class T>(T) {
-      cuda::fill_dense_staged<Poisson<Library>, T>(paddle_rng::Draw::of(draw.arrays), ticket,
+  void poisson(Library, const Arrays& arrays, const Ticket& ticket) const {
+    visit_working(arrays.dtype, [&]<class T>(T) {
+      cuda::fill_dense_staged<Poisson<Library>, T>(paddle_rng::Draw::of(arrays), ticket,
                                                    PoissonSeeder());
     });
   }

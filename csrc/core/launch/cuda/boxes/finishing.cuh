@@ -112,7 +112,7 @@ __device__ void finish_rows(const Boxing& boxing, const Box& box, const S& sampl
   finish_packs<T>(boxing.operands.array, box.corner[kOutput], packs, sampler, cells, place_of);
 }
 
-// The input then comes into the L2 cache while the box is drawn.
+// Brings the box's input into the L2 cache while its groups are drawn.
 __device__ inline void prefetch_one_row(const Boxing& boxing, const Box& box) {
   constexpr uint32_t kLineBytes = 128;
   const Array& input = boxing.operands.array[kParameter];
@@ -162,8 +162,7 @@ struct Line {
 };
 
 // Calls visit(line) for all of this thread's elements.
-template <class Visit>
-__device__ void for_each_line(const Boxing& boxing, const Box& box, const Visit& visit) {
+__device__ void for_each_line(const Boxing& boxing, const Box& box, const auto& visit) {
   const auto& [fast, slow, fixed] = boxing.side;
   const auto lane_on = [](const Side& side) {
     return side.lanes.remainder(side.inner_lanes.quotient(threadIdx.x));

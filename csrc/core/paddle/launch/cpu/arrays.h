@@ -5,18 +5,14 @@
 #include <optional>
 
 #include "core/launch/cpu/batch.h"
-#include "core/launch/cpu/isa.h"
-#include "core/launch/cpu/threads.h"
 
 namespace paddle_rng::cpu {
 
-template <class Value>
-void load(const Arrays& arrays, int64_t first, int64_t count, Value* values) {
+void load(const Arrays& arrays, int64_t first, int64_t count, auto* values) {
   load({{const_cast<void*>(arrays.input), arrays.dtype}, first, count}, values);
 }
 
-template <class Value>
-void store(const Arrays& arrays, int64_t first, int64_t count, const Value* values) {
+void store(const Arrays& arrays, int64_t first, int64_t count, const auto* values) {
   store({{arrays.output, arrays.dtype}, first, count}, values);
 }
 

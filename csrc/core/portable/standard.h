@@ -1,4 +1,4 @@
-// The standard normal, which several samplers are built on. T is float or double.
+// Standard normal, exponential and Gumbel values, which several samplers are built on.
 #pragma once
 
 #include "core/math/elementary.h"
@@ -26,5 +26,11 @@ HOST_DEVICE void standard_normal_pair(const math::BitsOf<T>* words, T* pair) {
   pair[0] = math::mul(radius, swapped ? cosine : sine);
   pair[1] = math::mul(radius, swapped ? sine : cosine);
 }
+
+// An argmax picks the smallest exponentials, so those come from near 0, where open_unit is finest.
+// As -log(u) they would be 6e-8 apart in float.
+HOST_DEVICE auto fine_exponential(auto word) { return -math::log_of_complement(open_unit(word)); }
+
+HOST_DEVICE auto standard_gumbel(auto word) { return -math::log(fine_exponential(word)); }
 
 }  // namespace paddle_rng::portable
