@@ -8,18 +8,21 @@ import re
 
 import pytest
 import torch
-from frozen_data import record_objects, record_version_1, record_version_2
+from frozen_data import record_objects, record_version_1, record_version_2, record_version_3
 from frozen_data.record_version_1 import next_outputs, parameters, public_callables
 from support import same
 
 import paddle_rng as pr
 from stored.frozen import DATA
 
-RECORDERS = {"version_1": record_version_1, "version_2": record_version_2}
+RECORDERS = {
+    "version_1": record_version_1,
+    "version_2": record_version_2,
+    "version_3": record_version_3,
+}
 INTERFACES = {name: json.loads((DATA / name / "interface.json").read_text()) for name in RECORDERS}
 SCHEMAS = {name: interface["schemas"] for name, interface in INTERFACES.items()}
 SCHEMAS["version_2"] += (DATA / "version_2/per_sample_schemas.txt").read_text().splitlines()
-LATER_SCHEMAS = (DATA / "per_sample_schemas_3.txt").read_text().splitlines()
 OUTPUTS = {name: torch.load(DATA / name / "outputs.pt") for name in RECORDERS}
 pytestmark = pytest.mark.every_torch
 each_version = pytest.mark.parametrize("version", RECORDERS)
@@ -32,7 +35,7 @@ def _named_generator():
 
 @each_version
 def test_schemas(version):
-    for released in map(torch._C.parse_schema, SCHEMAS[version] + LATER_SCHEMAS):
+    for released in map(torch._C.parse_schema, SCHEMAS[version]):
         packet = getattr(torch.ops.paddle_rng, released.name.partition("::")[2])
         schema = getattr(packet, released.overload_name or "default")._schema
         assert schema.is_backward_compatible_with(released)
@@ -57,7 +60,7 @@ def test_exported_programs(name, version):
 
 
 def check_stores_only_frozen_operators(program):
-    frozen = re.findall(r"paddle_rng::(\w+)", str([*SCHEMAS.values(), LATER_SCHEMAS]))
+    frozen = re.findall(r"paddle_rng::(\w+)", str(SCHEMAS))
     stored = set(re.findall(r"ops\.paddle_rng\.(\w+)", str(program.graph)))
     assert stored and stored <= set(frozen)
 
@@ -88,6 +91,21 @@ def test_a_program_exported_inside_per_sample(name):
     same(record_objects.in_a_block(todays.module()), torch.cat(eager, dim=1))
 
 
+@pytest.mark.parametrize("name", ["plain", "decomposed"])
+def test_a_program_that_finds_its_samples_when_it_runs(name):
+    pr.take_over_torch()
+    released = torch.export.load(DATA / f"version_3/per_sample_{name}.pt2").module()
+    same(record_objects.in_a_block(released), torch.load(DATA / "version_3/per_sample_outputs.pt"))
+
+
+@pytest.mark.cuda
+def test_a_program_exported_on_cuda():
+    program, x = torch.export.load(DATA / "version_3/on_cuda.pt2"), record_version_1.X
+    assert "multinomial_classes" in str(program.graph)
+    check_stores_only_frozen_operators(program)
+    same(program.module()(x.cuda()), record_version_3.Choices()(x))
+
+
 def test_a_program_with_its_rows_keys_refuses_a_block_that_it_cannot_follow():
     released = torch.export.load(DATA / "version_2/per_sample_decomposed.pt2").module()
     block = pr.per_sample(pr.key(0), [1, 2], positions=[[0, 0, 1], [0, 1, 2]])
@@ -114,16 +132,29 @@ def test_a_pickled_callback():
     assert type(loaded) is lightning.RandomState
 
 
-def test_a_pickle_of_today_names_only_public_modules():
+def our_modules_in(pickled):
     class Reader(pickle.Unpickler):
         def find_class(self, module, name):
             modules.add(module)
             return super().find_class(module, name)
 
     modules = set()
-    Reader(io.BytesIO(pickle.dumps([load_objects("version_2"), dict(public_callables())]))).load()
-    ours = {each.removeprefix("paddle_rng") for each in modules if each.startswith("paddle_rng")}
-    assert ours == {"", ".data", ".init", ".nn", ".porting"}
+    Reader(io.BytesIO(pickled)).load()
+    return {each.removeprefix("paddle_rng") for each in modules if each.startswith("paddle_rng")}
+
+
+def test_a_pickle_of_today_names_only_public_modules():
+    pickled = pickle.dumps([load_objects("version_3"), dict(public_callables())])
+    assert our_modules_in(pickled) == {"", ".data", ".init", ".nn", ".porting"}
+
+
+@pytest.mark.slow
+def test_pickled_callbacks_and_the_masks_that_they_give():
+    for library in "accelerate", "lightning", "transformers":
+        pytest.importorskip(library)
+    callbacks, masks = pickle.loads((DATA / "version_3/callbacks.pickle").read_bytes())
+    assert our_modules_in(pickle.dumps(callbacks)) == {"", ".lightning", ".transformers"}
+    assert record_version_3.masks_under(callbacks) == masks
 
 
 @each_version
@@ -149,3 +180,8 @@ def test_states_of_sources_and_samplers_and_the_routed_draws_that_follow():
         outputs["per_sample"] = [each for each in outputs["per_sample"] if each.dim() == 2]
     assert len(found["per_sample"]) == 2
     torch.testing.assert_close(found, expected, rtol=0, atol=0)
+
+
+def test_torchs_states_that_hold_a_source_and_a_loaders_state():
+    found = record_version_3.after_loading(torch.load(DATA / "version_3/states.pt"))
+    torch.testing.assert_close(found, OUTPUTS["version_3"]["states"], rtol=0, atol=0)
