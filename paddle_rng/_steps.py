@@ -5,10 +5,11 @@ A sample's id is its place in the whole batch of its optimiser step.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.utils.data import BatchSampler
 
 from ._samplers.keys import fold_in, key
 from ._sources.blocks import block_of
@@ -32,14 +33,22 @@ def _tensors_in(batch: Any) -> Iterator[Tensor]:
         yield from _tensors_in(vars(batch))
 
 
-def _token_matrix(batch: Any, name: str) -> Tensor | None:
-    found = batch.get(name) if isinstance(batch, Mapping) else None
-    return found.cpu() if isinstance(found, Tensor) and found.dim() == 2 else None
+def _token_matrices_in(batch: Any) -> Iterator[list[Tensor | None]]:
+    """The attention_mask and position_ids of each dict that has either."""
+    if isinstance(batch, Mapping):
+        found = batch.get("attention_mask"), batch.get("position_ids")
+        own = [x.cpu() if isinstance(x, Tensor) and x.dim() == 2 else None for x in found]
+        is_empty = all(each is None for each in own)
+        yield from _token_matrices_in(list(batch.values())) if is_empty else [own]
+    elif isinstance(batch, list | tuple):
+        for each in batch:
+            yield from _token_matrices_in(each)
 
 
 def _positions_in(batch: Any) -> Tensor | None:
     """Those of a batch for transformers, with -1 for padding. None if it is only right-padded."""
-    mask, positions = _token_matrix(batch, "attention_mask"), _token_matrix(batch, "position_ids")
+    found = list(_token_matrices_in(batch))
+    mask, positions = found[0] if len(found) == 1 else (None, None)  # A block has only one set.
     is_real = None if mask is None else mask != 0
     if is_real is not None and (is_real[:, 1:] > is_real[:, :-1]).any():
         return (is_real.cumsum(1) - 1).where(is_real, -1)
@@ -58,31 +67,54 @@ def _sequence_numbers(positions: Tensor) -> Tensor:
     return (begins.cumsum(1) - 1).clamp_min(0)
 
 
+def _cuts_evenly(batches: Any) -> bool:
+    is_torchs = getattr(type(batches), "__iter__", None) is BatchSampler.__iter__
+    return is_torchs and isinstance(batches.sampler, Sized)
+
+
+def has_even_batches(loader: Any) -> bool:
+    """Whether all are full but an epoch's last. A stream's workers each end on a short one."""
+    while hasattr(loader, "batch_sampler"):  # Accelerate wraps one in another.
+        loader = loader.batch_sampler
+    return _cuts_evenly(loader)
+
+
 def size_of_last_batch(loader: Any) -> int:
     """That of an epoch's last batch if it is short, and 0 if it is full or cannot be told."""
-    batches = getattr(loader, "batch_sampler", None)
-    order, size = getattr(batches, "sampler", None), getattr(batches, "batch_size", None)
-    is_known = isinstance(order, Sized) and size and not getattr(batches, "drop_last", True)
-    return len(order) % size if is_known else 0  # type: ignore[arg-type, operator]
+    batches: Any = getattr(loader, "batch_sampler", None)
+    is_known = _cuts_evenly(batches) and not batches.drop_last
+    return len(batches.sampler) % batches.batch_size if is_known else 0
 
 
-def _places_in_hand(places: range, short: int | None, fewest: int, most: int) -> range:
-    """The batch has ``fewest`` to ``most`` samples, and must have equally many for each item."""
+class MicroBatch(NamedTuple):
+    places: range  # Those of the items of a full one.
+    # None if it should be full. Else the items that it has if it is short, or 0 if that is unknown.
+    short: int | None
+    is_even: bool  # See has_even_batches.
 
-    def fits(items: int) -> bool:
-        return most // items * items >= fewest
 
-    if short and fits(short):
-        return places[:short]
-    # Without gradients the call may be no part of the step, as for a generated sample to log.
-    if short is None and not fits(len(places)) and torch.is_grad_enabled():
-        raise ValueError(
-            f"PerSample cannot tell whose these {most} rows or packed sequences are, since the "
-            f"loader's batch has {len(places)} items. If an item packs several sequences, use "
-            "batches of 1 with accumulation. If the trainer regroups or drops samples, leave the "
-            "callback out: call pr.take_over_torch(), and give pr.per_sample your own ids"
-        )
-    return places
+def _items_in(batch: MicroBatch, samples: range, each: int | None) -> int | None:
+    """Each item gives equally many samples, and one of ``samples`` is their total.
+
+    ``each`` is what an item gave last time. It tells three items of two rows from six of one.
+    """
+    size = len(batch.places)
+    as_before = samples[-1] // each if each and samples[-1] // each * each in samples else 0
+    if batch.short is None:
+        counts = [size] if batch.is_even else [size, as_before]
+    else:
+        counts = [as_before, batch.short, size]
+    return next((n for n in counts if 0 < n <= size and samples[-1] // n * n in samples), None)
+
+
+def _untraceable(samples: int, items: int) -> ValueError:
+    return ValueError(
+        f"PerSample cannot tell whose these {samples} rows or packed sequences are, since the "
+        f"loader's batch has {items} items. It counts the rows of input_ids, or else of the first "
+        "tensor. If an item packs several sequences, use batches of 1 with accumulation. If the "
+        "trainer regroups or drops samples, leave the callback out: call pr.take_over_torch(), "
+        "and give pr.per_sample your own ids"
+    )
 
 
 class StepNoise:
@@ -95,6 +127,9 @@ class StepNoise:
         self._find_positions, self._keywords = positions, keywords
         self._is_time_first = keywords.get("batch_axis") == 1
         self._input_axis = int(self._is_time_first)
+
+    def begin_run(self) -> None:
+        self._samples_of_item: dict[Sequence[int], int] = {}  # For each call of the model.
 
     def rows_of(self, batch: Any, usual: int | None = None) -> int:
         """``usual`` is the size of a full micro-batch."""
@@ -116,26 +151,38 @@ class StepNoise:
         positions = _positions_in(batch) if self._input_axis == 0 else None
         return positions.t() if self._is_time_first and positions is not None else positions
 
+    def _places_in_hand(
+        self, batch: MicroBatch, call: Sequence[int], rows: int, positions: Tensor | None
+    ) -> range:
+        size, samples, is_joined = len(batch.places), range(rows, rows + 1), False
+        if positions is not None and rows == 1:
+            # A position 0 alone is either padding or a sequence of one token.
+            fewest, most = (int((positions == each).sum()) for each in (1, 0))
+            samples, is_joined = range(fewest, max(fewest, most) + 1), size > 1
+        if is_joined:  # Nothing shows where an item of several sequences ends.
+            samples = range(samples.start, min(samples.stop, size + 1))
+        items = _items_in(batch, samples, self._samples_of_item.get(call)) if samples else None
+        if items:
+            self._samples_of_item[call] = samples[-1] // items
+        # Without gradients the call may be no part of the step, as for a generated sample to log.
+        elif (batch.short is None or not samples) and torch.is_grad_enabled():
+            raise _untraceable(samples.start, size)
+        return batch.places[:items]
+
     @not_compiled
     def block(
-        self, labels: Sequence[int], batch: Any, places: range, short: int | None
+        self, labels: tuple[int, ...], batch: Any, micro_batch: MicroBatch
     ) -> AbstractContextManager[None]:
-        """``labels`` make the key. ``places`` are those of the items of a full micro-batch.
-
-        ``short`` is None if this micro-batch is full. If it may not be, that is the number of items
-        that it then has, or 0 for an unknown number.
-        """
+        """``labels`` make the key: the seed, the step, and perhaps the number of the call."""
 
         def ids_of(numbers: Tensor, shift: int) -> Tensor:
             size = len(places)
             return places.start + numbers % size * places.step + (numbers // size << shift)
 
-        rows = fewest = most = self.rows_of(batch, len(places))
+        rows = self.rows_of(batch, len(micro_batch.places))
         if (positions := self._positions_of(batch)) is not None:
             positions = torch.as_tensor(positions, device="cpu")
-            if rows == 1:  # A position 0 alone is either padding or a sequence of one token.
-                fewest, most = (int((positions == each).sum()) for each in (1, 0))
-        places = _places_in_hand(places, short, fewest, max(fewest, most))
+        places = self._places_in_hand(micro_batch, labels[2:], rows, positions)
         ids = ids_of(torch.arange(rows, device="cpu"), _EXTRA_ROW_SHIFT)
         if positions is not None:
             by_rows = torch.atleast_2d(positions.t() if self._is_time_first else positions)

@@ -1,5 +1,6 @@
 """Callbacks for PyTorch Lightning. Importing this imports it."""
 
+from collections.abc import Mapping
 from functools import wraps
 from typing import Any
 from unittest.mock import patch
@@ -10,10 +11,17 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from ._extension.arguments import word
 from ._sources.ranks import rank_and_world_size
 from ._sources.states import get_rng_state, set_rng_state
-from ._steps import StepNoise, size_of_last_batch
+from ._steps import MicroBatch, StepNoise, has_even_batches, size_of_last_batch
 from ._take_over.switch import take_over_torch
 
 __all__ = ["PerSample", "RandomState"]
+
+
+def _batch_size(loader: Any) -> int | None:
+    """Of several loaders, the first one's, which also gives the batch's first tensor."""
+    if isinstance(loader, Mapping | list | tuple):
+        return _batch_size(next(iter(loader.values() if isinstance(loader, Mapping) else loader)))
+    return getattr(getattr(loader, "batch_sampler", loader), "batch_size", None)
 
 
 class PerSample(Callback):
@@ -41,6 +49,7 @@ class PerSample(Callback):
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         take_over_torch()
         self._taken = 0
+        self._noise.begin_run()
 
     def on_train_batch_start(
         self, trainer: Trainer, module: LightningModule, batch: Any, batch_idx: int
@@ -51,12 +60,15 @@ class PerSample(Callback):
         share = trainer.distributed_sampler_kwargs or {"rank": 0, "num_replicas": 1}
         ranks = share["num_replicas"]
         loader = trainer.train_dataloader
-        size = getattr(loader, "batch_size", None) or self._noise.rows_of(batch)
+        size = _batch_size(loader) or self._noise.rows_of(batch)
         first = self._taken * ranks + share["rank"]  # The ranks take the data's items in turn.
         self._taken += size
         places = range(first, first + size * ranks, ranks)
-        short = size_of_last_batch(loader) if trainer.is_last_batch else None
-        block = self._noise.block((self.seed, self._step), batch, places, short)
+        is_even = has_even_batches(loader)
+        short = None if is_even and not trainer.is_last_batch else size_of_last_batch(loader)
+        block = self._noise.block(
+            (self.seed, self._step), batch, MicroBatch(places, short, is_even)
+        )
         training_step = module.training_step
 
         # A block from this hook to the next would hold the optimiser's draws too.

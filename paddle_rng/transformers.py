@@ -10,7 +10,7 @@ from torch import nn
 from transformers import TrainerCallback
 
 from ._extension.library import control
-from ._steps import StepNoise, size_of_last_batch
+from ._steps import MicroBatch, StepNoise, has_even_batches, size_of_last_batch
 from ._take_over.switch import take_over_torch
 from ._torch_private.eager import not_compiled
 
@@ -45,7 +45,7 @@ class _Calls:
 
 
 def _short_size(loader: Any) -> int | None:
-    """The ``short`` of ``StepNoise.block``."""
+    """The ``short`` of a ``MicroBatch``."""
     from accelerate.state import GradientState
 
     progress = GradientState()
@@ -103,12 +103,15 @@ class PerSample(TrainerCallback):
         size = max(1, size // ranks) if args.accelerator_config.split_batches else size
 
         self._calls = _Calls()
+        self._noise.begin_run()
 
         @not_compiled
         def block_for(batch: dict[Any, Any]) -> AbstractContextManager[None]:
             first = (self._micro_batch * ranks + rank) * size
             labels = args.seed, state.global_step, self._calls.next_number()
-            return self._noise.block(labels, batch, range(first, first + size), _short_size(loader))
+            places, is_even = range(first, first + size), has_even_batches(loader)
+            micro_batch = MicroBatch(places, _short_size(loader), is_even)
+            return self._noise.block(labels, batch, micro_batch)
 
         @wraps(forward)
         def forward_in_block(*inputs: Any, **named: Any) -> Any:

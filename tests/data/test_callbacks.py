@@ -13,6 +13,7 @@ from take_over.library_models import MODELS, VOCABULARY
 from torch import nn
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
+from torch.utils.data import BatchSampler, DataLoader, IterableDataset, get_worker_info
 
 import paddle_rng as pr
 
@@ -248,30 +249,49 @@ class Masks(nn.PReLU):
         return {"loss": super().forward(kept).sum()}
 
 
-def masks_under(library, collate, size, folder, items=21):
+class Stream(IterableDataset):
+    def __init__(self, items):
+        self.items = items
+
+    def __iter__(self):
+        worker = get_worker_info()
+        return iter(self.items[worker.id :: worker.num_workers] if worker else self.items)
+
+
+def masks_under(library, collate, size, folder, items=21, loading="map"):
     """In one epoch, whose steps have six items."""
     callback = pytest.importorskip(f"paddle_rng.{library}", exc_type=ModuleNotFoundError).PerSample
     model, data = Masks(), list(range(items))
+    workers = 2 * (loading == "stream in workers")
+    if loading.startswith("stream"):
+        data = Stream(data)
     if library == "transformers":
         import transformers
 
         sizes = {"per_device_train_batch_size": size, "gradient_accumulation_steps": 6 // size}
         options = {"use_cpu": True, "report_to": [], "remove_unused_columns": False}
-        arguments = transformers.TrainingArguments(folder, num_train_epochs=1, **sizes, **options)
+        options |= {"max_steps": 4, "dataloader_num_workers": workers}
+        arguments = transformers.TrainingArguments(folder, **sizes, **options)
         transformers.Trainer(model, arguments, collate, data, callbacks=[callback()]).train()
         return model.masks
     import lightning
 
     class Module(lightning.LightningModule):
         def training_step(self, batch):
-            return model(**batch)
+            return model(**batch.get("first", batch))
 
         def configure_optimizers(self):
             return torch.optim.SGD(model.parameters())
 
     options = {"accelerator": "cpu", "barebones": True, "accumulate_grad_batches": 6 // size}
     trainer = lightning.Trainer(max_epochs=1, callbacks=[callback()], **options)
-    trainer.fit(Module(), pr.data.PortableDataLoader(data, size, collate_fn=collate))
+    if loading == "map":
+        loader = pr.data.PortableDataLoader(data, size, collate_fn=collate)
+    elif loading == "batch_sampler":
+        loader = DataLoader(data, batch_sampler=BatchSampler(data, size, False), collate_fn=collate)
+    else:
+        loader = DataLoader(data, size, collate_fn=collate, num_workers=workers)
+    trainer.fit(Module(), {"first": loader} if loading == "in a dict" else loader)
     return model.masks
 
 
@@ -288,24 +308,72 @@ def joined(items, sequences=lambda item: 1):
 each_library = pytest.mark.parametrize("library", ["transformers", "lightning"])
 
 
-@each_library
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("library", "loading"),
+    [
+        *itertools.product(["transformers", "lightning"], ["map", "stream"]),
+        *itertools.product(["lightning"], ["batch_sampler", "in a dict"]),
+    ],
+)
 @pytest.mark.parametrize("collate", [stacked, joined])
 @pytest.mark.parametrize("items", [21, 22])
-def test_an_epochs_short_last_batch(items, collate, library, tmp_path):
+def test_an_epochs_short_last_batch(items, collate, library, loading, tmp_path):
     """Three items that are stacked as for DPO have the rows of six."""
-    whole, *others = (masks_under(library, collate, size, tmp_path, items) for size in (6, 2, 1))
+    whole, *others = (masks_under(library, collate, n, tmp_path, items, loading) for n in (6, 2, 1))
     assert len({tuple(mask) for masks in whole.values() for mask in masks}) == 2 * items
     assert others == [whole, whole]
 
 
 @each_library
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("collate", [stacked, joined])
+def test_each_worker_of_a_stream_ends_on_a_short_batch(collate, library, tmp_path):
+    masks = masks_under(library, collate, 6, tmp_path, loading="stream in workers")
+    assert len({tuple(mask) for each in masks.values() for mask in each}) == 2 * 21
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_lightning_resumes_where_an_epochs_last_batch_has_another_size(tmp_path):
+    """Of 20 items, 8 are done. The last batch is then full, though 6 does not divide 20."""
+    lightning = pytest.importorskip("lightning")
+    from paddle_rng.lightning import PerSample
+
+    class Module(lightning.LightningModule):
+        def training_step(self, batch):
+            masks[self.global_step] = F.dropout(torch.ones(len(batch), 32))
+            return weight.sum()
+
+        def on_train_batch_end(self, *_):
+            self.trainer.save_checkpoint(tmp_path / f"{self.global_step}.ckpt")
+
+        def configure_optimizers(self):
+            return torch.optim.SGD([weight])
+
+    def fit(size, items, resume=None):
+        options = {"accelerator": "cpu", "barebones": True, "max_epochs": 1}
+        trainer = lightning.Trainer(callbacks=[PerSample()], **options)
+        trainer.fit(Module(), pr.data.PortableDataLoader(range(items), size), ckpt_path=resume)
+
+    masks, weight = {}, torch.ones(1, requires_grad=True)
+    fit(6, 30)
+    expected = masks[3]
+    fit(4, 20)
+    fit(6, 20, tmp_path / "2.ckpt")
+    assert torch.equal(masks[3], expected)
+
+
+@each_library
+@pytest.mark.filterwarnings("ignore")
 def test_samples_whose_items_cannot_be_told_are_refused(library, tmp_path):
     packs = functools.partial(joined, sequences=lambda item: 1 + item % 3)
-    for collate in packs, lambda items: stacked(items[1:]):
+    even_packs = functools.partial(joined, sequences=lambda item: 2)
+    for collate, loading in [
+        *itertools.product([packs, even_packs], ["map", "stream"]),
+        (lambda items: stacked([item for item in items if item != 10]), "map"),
+    ]:
         with pytest.raises(ValueError, match=r"cannot tell whose.* batches of 1"):
-            masks_under(library, collate, 6, tmp_path)
+            masks_under(library, collate, 6, tmp_path, 24, loading)
     assert len(masks_under(library, packs, 1, tmp_path)) == 21
 
 
