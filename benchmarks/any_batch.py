@@ -6,9 +6,8 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from case import Case
+from case import LEAST, Case
 from models import routed
-from report import LEAST
 from torch import Tensor
 from torch.utils.data import DataLoader
 

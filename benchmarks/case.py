@@ -13,6 +13,7 @@ import torch
 import paddle_rng as pr
 
 Calls = dict[str, Callable[[], object]]
+LEAST = 0.95  # Of torch's speed: the survey's usual target.
 
 
 @dataclass

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 import torch
 from any_batch import in_block, layout_of
-from case import Case, optional
+from case import LEAST, Case, optional
 from models import Gpt2, routed
-from report import LEAST
 from torch import Tensor, nn
 
 Model = tuple[nn.Module, Callable[[], Tensor]]  # With the function that gives its loss.

@@ -10,7 +10,7 @@ from figures import Row, figure, markdown, ratio, rows_of
 
 PAGE = Path(__file__).parents[1] / "docs/performance.md"
 DEVICES = {"cuda": "An H100", "cpu": "One CPU thread"}
-LEAST = 0.9  # Of torch's speed. A row below this is a loss, and needs a cause on the page.
+LOSS = 0.9  # Of torch's speed. A row below this is a loss, and needs a cause on the page.
 
 MODELS = {
     "BERT-base": "BERT",
@@ -101,7 +101,7 @@ def operators() -> str:
 
 
 def losses(device: str, pattern: str) -> list[Row]:
-    return [row for row in against_torch(device, pattern) if ratio(row) < LEAST]
+    return [row for row in against_torch(device, pattern) if ratio(row) < LOSS]
 
 
 def unexplained_losses() -> list[Row]:
@@ -134,7 +134,7 @@ def draw_chart() -> None:
         found = (against_torch(device, pattern) for pattern in BARS.values())
         worst = {place: min(map(ratio, rows)) for place, rows in enumerate(found) if rows}
         ratios = worst.values()
-        colours = ["#1f77b4" if each >= LEAST else "#d95f02" for each in ratios]
+        colours = ["#1f77b4" if each >= LOSS else "#d95f02" for each in ratios]
         bars = panel.barh(list(worst), [each - 1 for each in ratios], left=1, color=colours)
         panel.bar_label(bars, [f"{figure(each)}x" for each in ratios], padding=3)
         panel.set(title=title, xscale="log", xlim=(0.02, 400))

@@ -9,9 +9,8 @@ import any_batch
 import steps
 import torch
 import torch.nn.functional as F
-from case import Calls, Case
+from case import LEAST, Calls, Case
 from models import routed
-from report import LEAST
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 

@@ -105,7 +105,6 @@ def test_the_performance_page_has_the_stored_figures_and_a_cause_for_each_loss()
     assert run_python("-c", script) == "True []\n"
 
 
-@pytest.mark.slow
 def test_the_benchmarks_commands(tmp_path):
     only = "--only", "^small portable gaussian, 8", "--out", tmp_path / "rows.json"
     assert "| gaussian, 8 |" in run_python(ROOT / "benchmarks/run.py", "cpu", *only)
