@@ -100,10 +100,8 @@ def _items_in(batch: MicroBatch, samples: range, each: int | None) -> int | None
     """
     size = len(batch.places)
     as_before = samples[-1] // each if each and samples[-1] // each * each in samples else 0
-    if batch.short is None:
-        counts = [size] if batch.is_even else [size, as_before]
-    else:
-        counts = [as_before, batch.short, size]
+    is_full = batch.is_even and batch.short is None
+    counts = [size] if is_full else [as_before, batch.short or 0, size]
     return next((n for n in counts if 0 < n <= size and samples[-1] // n * n in samples), None)
 
 
