@@ -63,11 +63,25 @@ def _add_for_saving(planner: Any, _: _Path, own: _Path, value: Any) -> None:
         planner.mappings[_name(own)] = own
 
 
+def _ask_only_for_stored(planner: Any, under: _Path) -> None:
+    stored = planner.metadata.state_dict_metadata
+    for name, value in list(planner.state_dict.items()):
+        shape = getattr(value, "shape", None)
+        fits = name in stored and getattr(stored[name], "size", None) == shape
+        if name.startswith(f"{_name(under)}.") and not fits:
+            del planner.state_dict[name]
+
+
 def _add_for_loading(planner: Any, path: _Path, own: _Path, value: Any) -> None:
     """Asks for this rank's copy, if it is stored and the planner has not asked for it already."""
     name, stored = _name(own), planner.metadata.state_dict_metadata
     if isinstance(value, dict) and name not in stored and _name((*path, f"{OF_RANK}0")) in stored:
         value[IS_OF_ANOTHER_RANK] = True
+    # A state's entries depend on its source, and on whether CUDA has started, as saving makes it.
+    if isinstance(value, dict) and name in stored:  # The rank's copy has them all.
+        _ask_only_for_stored(planner, path)
+    elif isinstance(value, dict) and _name((*path, "torch", 0)) in stored:
+        _ask_only_for_stored(planner, (*path, "torch"))
     if name in stored and name not in planner.state_dict:
         if isinstance(value, Tensor):  # Loading is in place. The shared entry gets a spare tensor.
             value = planner.state_dict[_name(path)]  # The planner replaces one that is on meta.

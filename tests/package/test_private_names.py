@@ -57,8 +57,9 @@ def test_each_name_hidden_in_turn(untried):
     """The quick case traces only where that must fail."""
     cases = [([path], [*(FEATURES.keys() - untried), *refusals_without(path)]) for path in PATHS]
     program = ROOT / "tests/package/hidden_names.py"
+    for_forking = {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
     whole, *found = json.loads(
-        run_python(program, json.dumps([([], list(FEATURES)), *cases]), OMP_NUM_THREADS="1")
+        run_python(program, json.dumps([([], list(FEATURES)), *cases]), **for_forking)
     )
     assert [each for each in whole.values() if isinstance(each, str)] == []
     faults = []

@@ -4,11 +4,12 @@ import copy
 import functools
 import importlib.util
 import warnings
+from unittest.mock import patch
 
 import pytest
 import torch
 import torch.distributed.checkpoint as dcp
-from support import run_python, same, slow, through_a_file
+from support import STREAMS, run_python, same, slow, through_a_file
 from support.ranks import as_under_torchrun, of_all_ranks, run
 from torch import nn
 from torch.distributed.checkpoint import state_dict_saver
@@ -54,6 +55,15 @@ class Program:
         self.bare.set_state(state["bare"][0])
         pr.set_rng_state(state["rng"])
         self.sampler.load_state_dict(state["sampler"])
+
+
+def state_once_cuda_has_started():
+    """Saving a distributed checkpoint starts it, if there is a GPU."""
+    with (
+        patch("torch.cuda.is_initialized", lambda: True),
+        patch("torch.cuda.get_rng_state_all", lambda: [torch.zeros(16, dtype=torch.uint8)]),
+    ):
+        return pr.get_rng_state()
 
 
 def save_in_a_thread(*args, **kwargs):
@@ -123,11 +133,29 @@ def test_a_distributed_checkpoint_on_more_ranks_and_on_fewer(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
+@pytest.mark.parametrize("saved", ["torch", "portable", "paddle_cpu", "named", "cuda"])
+@pytest.mark.parametrize("loading", ["torch", "portable", "paddle_cpu", "named", "cuda"])
+def test_the_state_that_is_loaded_into_may_have_other_entries(saved, loading, tmp_path):
+    def state_under(kind, seed):
+        pr.seed(seed, kind) if kind in STREAMS else (pr.follow_torch(), torch.manual_seed(seed))
+        state = state_once_cuda_has_started() if kind == "cuda" else pr.get_rng_state()
+        if kind == "named":
+            state["named"][f"made by {seed}"] = pr.Generator(seed, "paddle_cpu").get_state()
+        return {"rng": state}
+
+    dcp.save(state_under(saved, 1), checkpoint_id=tmp_path)
+    expected = pr.uniform(3)
+    dcp.load(state := state_under(loading, 2), checkpoint_id=tmp_path)
+    pr.set_rng_state(state["rng"])
+    same(pr.uniform(3), expected)
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
 def test_a_distributed_checkpoint_of_an_earlier_release(tmp_path):
     """It has no entry for any rank, like one from a process that has never made a state."""
-    torch.save(
-        {"model": (saved := noisy(1)).state_dict(), "rng": pr.get_rng_state()}, tmp_path / "a"
-    )
+    with patch("torch.cuda.is_initialized", lambda: False):
+        stored = {"model": (saved := noisy(1)).state_dict(), "rng": pr.get_rng_state()}
+    torch.save(stored, tmp_path / "a")
     script = "import sys, torch, torch.distributed.checkpoint as dcp; "
     run_python(
         "-c",
@@ -137,7 +165,7 @@ def test_a_distributed_checkpoint_of_an_earlier_release(tmp_path):
     )
     expected, loaded = pr.uniform(3), noisy(2)
     dcp.load(
-        state := {"model": loaded.state_dict(), "rng": pr.get_rng_state()},
+        state := {"model": loaded.state_dict(), "rng": state_once_cuda_has_started()},
         checkpoint_id=tmp_path / "b",
     )
     loaded.load_state_dict(state["model"]), pr.set_rng_state(state["rng"])

@@ -130,12 +130,12 @@ def check_accumulation(rank, size):
     )
 
 
-def check_fsdp_initialisation(rank):
+def check_fsdp_initialisation(rank, size):
     def initialised(shard):
         with torch.device("meta"):
             model = MODELS["Llama"]()[0]
         if shard:
-            fully_shard(model)
+            fully_shard(model, mesh=init_device_mesh("cpu", (size,)))
         model.to_empty(device="cpu")
         torch.manual_seed(rank if shard else 0)
         for module in model.modules():
@@ -148,7 +148,7 @@ def check_fsdp_initialisation(rank):
 def check_libraries(rank, size):
     pr.take_over_torch()
     check_accumulation(rank, size)
-    check_fsdp_initialisation(rank)
+    check_fsdp_initialisation(rank, size)
 
 
 def test_two_ranks_equal_one_process(tmp_path):
