@@ -273,8 +273,9 @@ def masks_under(library, collate, size, folder, items=21, loading="map"):
         options |= {"max_steps": 4, "dataloader_num_workers": workers}
         arguments = transformers.TrainingArguments(folder, **sizes, **options)
         transformers.Trainer(model, arguments, collate, data, callbacks=[callback()]).train()
-        # Some versions make up a stream's last step from a second epoch.
-        return {item: masks[:2] for item, masks in model.masks.items()}
+        if loading == "stream":  # Some versions make up its last step from a second epoch.
+            return {item: masks[:2] for item, masks in model.masks.items()}
+        return model.masks
     import lightning
 
     class Module(lightning.LightningModule):
