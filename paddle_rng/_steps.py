@@ -152,13 +152,14 @@ class StepNoise:
     def _places_in_hand(
         self, batch: MicroBatch, call: Sequence[int], rows: int, positions: Tensor | None
     ) -> range:
-        size, samples, is_joined = len(batch.places), range(rows, rows + 1), False
+        size, samples = len(batch.places), range(rows, rows + 1)
         if positions is not None and rows == 1:
             # A position 0 alone is either padding or a sequence of one token.
             fewest, most = (int((positions == each).sum()) for each in (1, 0))
-            samples, is_joined = range(fewest, max(fewest, most) + 1), size > 1
-        if is_joined:  # Nothing shows where an item of several sequences ends.
-            samples = range(samples.start, min(samples.stop, size + 1))
+            most = max(fewest, most)
+            if size > 1:  # Nothing shows where a joined item of several sequences ends.
+                most = min(most, size)
+            samples = range(fewest, most + 1)
         items = _items_in(batch, samples, self._samples_of_item.get(call)) if samples else None
         if items:
             self._samples_of_item[call] = samples[-1] // items

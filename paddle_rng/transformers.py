@@ -102,6 +102,7 @@ class PerSample(TrainerCallback):
         size = getattr(loader.batch_sampler, "batch_size", None) or args.train_batch_size
         size = max(1, size // ranks) if args.accelerator_config.split_batches else size
 
+        is_even = has_even_batches(loader)
         self._calls = _Calls()
         self._noise.begin_run()
 
@@ -109,8 +110,7 @@ class PerSample(TrainerCallback):
         def block_for(batch: dict[Any, Any]) -> AbstractContextManager[None]:
             first = (self._micro_batch * ranks + rank) * size
             labels = args.seed, state.global_step, self._calls.next_number()
-            places, is_even = range(first, first + size), has_even_batches(loader)
-            micro_batch = MicroBatch(places, _short_size(loader), is_even)
+            micro_batch = MicroBatch(range(first, first + size), _short_size(loader), is_even)
             return self._noise.block(labels, batch, micro_batch)
 
         @wraps(forward)

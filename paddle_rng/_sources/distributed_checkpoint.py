@@ -64,11 +64,10 @@ def _add_for_saving(planner: Any, _: _Path, own: _Path, value: Any) -> None:
 
 
 def _ask_only_for_stored(planner: Any, under: _Path) -> None:
-    stored = planner.metadata.state_dict_metadata
-    for name, value in list(planner.state_dict.items()):
-        shape = getattr(value, "shape", None)
-        fits = name in stored and getattr(stored[name], "size", None) == shape
-        if name.startswith(f"{_name(under)}.") and not fits:
+    stored, prefix = planner.metadata.state_dict_metadata, f"{_name(under)}."
+    for name in [each for each in planner.state_dict if each.startswith(prefix)]:
+        shape = getattr(planner.state_dict[name], "shape", None)
+        if name not in stored or getattr(stored[name], "size", None) != shape:
             del planner.state_dict[name]
 
 
